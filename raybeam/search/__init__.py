@@ -1,0 +1,31 @@
+"""Beam-aware training and decoding, on tensors alone.
+
+Shapes are written with these names:
+
+    batch   examples
+    steps   the longest example's number of steps
+    width   slots in the present beam: 1 at the first step, then k
+    moves   what a node can do next; in tagging, the labels
+"""
+
+from raybeam.search.beam import Neighbours, Nodes
+from raybeam.search.decoding import decode
+from raybeam.search.interfaces import Loss, Scorer, Strategy, Task, Transition
+from raybeam.search.losses import LOSSES
+from raybeam.search.rollout import Rollout, rollout
+from raybeam.search.strategies import STRATEGIES
+
+__all__ = [
+    "LOSSES",
+    "STRATEGIES",
+    "Loss",
+    "Neighbours",
+    "Nodes",
+    "Rollout",
+    "Scorer",
+    "Strategy",
+    "Task",
+    "Transition",
+    "decode",
+    "rollout",
+]

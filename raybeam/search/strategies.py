@@ -1,0 +1,41 @@
+"""How the beam moves during training. Each function takes a beam's neighbours `n`."""
+
+import torch
+
+from raybeam.search.beam import Neighbours
+from raybeam.search.interfaces import Strategy, Transition
+
+
+def continue_(n: Neighbours) -> Transition:
+    """top(1..k), always."""
+    return Transition(n.top_k)
+
+
+def stop(n: Neighbours) -> Transition:
+    """top(1..k); a cost increase ends the example."""
+    return Transition(n.top_k, stop=n.cost_increase)
+
+
+def reset(n: Neighbours) -> Transition:
+    """top(1..k); on a cost increase, g alone, with its score."""
+    return Transition(n.top_k.replace(n.cost_increase.unsqueeze(1), n.target.first(n.k)))
+
+
+def reset_multiple(n: Neighbours) -> Transition:
+    """top(1..k); on a cost increase, top(1..k-1) and then g."""
+    last_slot = torch.arange(n.k, device=n.w.device) == n.k - 1
+    return Transition(n.top_k.replace(n.cost_increase.unsqueeze(1) & last_slot, n.target))
+
+
+def oracle(n: Neighbours) -> Transition:
+    """The k cheapest neighbours, cheapest first."""
+    return Transition(n.cheapest)
+
+
+STRATEGIES: dict[str, Strategy] = {
+    "continue": continue_,
+    "stop": stop,
+    "reset": reset,
+    "reset_multiple": reset_multiple,
+    "oracle": oracle,
+}

@@ -1,0 +1,1 @@
+"""Search problems: what each move costs, and which moves are legal."""
