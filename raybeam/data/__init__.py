@@ -1,0 +1,1 @@
+"""Corpora: reading them, numbering their symbols, and cutting them into batches."""

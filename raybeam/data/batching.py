@@ -1,0 +1,57 @@
+"""Sentences of similar length, as padded tensors."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from raybeam.data.encoding import EncodedSplit, Ints
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Past a sentence's end, the ids repeat those of its last token."""
+
+    words: Tensor  # [batch, steps]
+    postags: Tensor  # [batch, steps]
+    labels: Tensor  # [batch, steps]
+    lengths: Tensor  # [batch]
+
+
+class DeviceSplit:
+    """A split that lives on the device, so that a batch costs the host only its row numbers."""
+
+    def __init__(self, split: EncodedSplit, device: torch.device) -> None:
+        self.lengths = split.lengths
+        self._ids = torch.tensor(split.ids, device=device)  # [3, tokens]
+        self._lengths = torch.tensor(split.lengths, device=device)  # [sentences]
+        self._starts = self._lengths.cumsum(0) - self._lengths  # [sentences]
+
+    def batch(self, sentences: Ints) -> Batch:
+        rows = torch.tensor(sentences).to(self._ids.device, non_blocking=True)
+        lengths = self._lengths[rows]
+        step = torch.arange(int(self.lengths[sentences].max()), device=rows.device)
+        token = self._starts[rows, None] + step.minimum(lengths[:, None] - 1)  # [batch, steps]
+        words, postags, labels = self._ids[:, token]
+        return Batch(words, postags, labels, lengths)
+
+    def chunks(self, sentences: Ints, max_tokens: int) -> Iterator[Ints]:
+        """Group sentences by length, with at most `max_tokens` in a group, padding included.
+
+        A sentence longer than that stands alone.
+        """
+        remaining = sentences[np.argsort(-self.lengths[sentences], kind="stable")]
+        while len(remaining):
+            size = max(1, max_tokens // self.lengths[remaining[0]])
+            yield remaining[:size]
+            remaining = remaining[size:]
+
+
+def minibatches(lengths: Ints, batch_size: int, rng: np.random.Generator) -> list[Ints]:
+    """One epoch: every sentence once, in batches of similar length, in random order."""
+    shuffled = rng.permutation(len(lengths))
+    by_length = shuffled[np.argsort(lengths[shuffled], kind="stable")]
+    starts = rng.permutation(np.arange(0, len(lengths), batch_size))
+    return [by_length[start : start + batch_size] for start in starts]

@@ -1,0 +1,73 @@
+"""A corpus as numbers: a few flat arrays, cheap to send to a trial."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from raybeam.data.corpus import Corpus, Sentence
+
+Ints = NDArray[np.int64]
+
+UNKNOWN = 0  # the id of a word or POS tag that training saw once, or never
+UNSEEN_LABEL = -2  # equal to no prediction, nor to the padding of one
+
+
+@dataclass(frozen=True)
+class EncodedSplit:
+    ids: Ints  # [3, tokens]: words, POS tags and labels, sentence after sentence
+    lengths: Ints  # [sentences]
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """Symbols in the order of their ids. Words and POS tags count from 1, labels from 0."""
+
+    words: list[str]
+    postags: list[str]
+    labels: list[str]
+
+    @classmethod
+    def of(cls, train: Sequence[Sentence]) -> Self:
+        return cls(
+            words=_frequent((sentence.words for sentence in train), min_count=2),
+            postags=_frequent((sentence.postags for sentence in train), min_count=2),
+            labels=_frequent((sentence.labels for sentence in train), min_count=1),
+        )
+
+    def encode(self, sentences: Sequence[Sentence]) -> EncodedSplit:
+        word_ids = {word: i for i, word in enumerate(self.words, start=1)}
+        pos_ids = {pos: i for i, pos in enumerate(self.postags, start=1)}
+        label_ids = {label: i for i, label in enumerate(self.labels)}
+        ids = [
+            [word_ids.get(word, UNKNOWN) for s in sentences for word in s.words],
+            [pos_ids.get(pos, UNKNOWN) for s in sentences for pos in s.postags],
+            [label_ids.get(label, UNSEEN_LABEL) for s in sentences for label in s.labels],
+        ]
+        lengths = [len(sentence.words) for sentence in sentences]
+        return EncodedSplit(np.array(ids, np.int64), np.array(lengths, np.int64))
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """All that a run needs of a corpus."""
+
+    name: str
+    fingerprint: str
+    vocabulary: Vocabulary
+    splits: dict[str, EncodedSplit]
+
+    @classmethod
+    def of(cls, corpus: Corpus) -> Self:
+        vocabulary = Vocabulary.of(corpus.splits["train"])
+        splits = {split: vocabulary.encode(text) for split, text in corpus.splits.items()}
+        return cls(corpus.name, corpus.fingerprint(), vocabulary, splits)
+
+
+def _frequent(sequences: Iterable[Sequence[str]], min_count: int) -> list[str]:
+    """The symbols seen at least `min_count` times, in order of first appearance."""
+    counts = Counter(symbol for sequence in sequences for symbol in sequence)
+    return [symbol for symbol, count in counts.items() if count >= min_count]

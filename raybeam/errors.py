@@ -1,0 +1,15 @@
+"""The error that a user can mend, and the help that goes with it."""
+
+import difflib
+from collections.abc import Collection
+
+
+class InputError(Exception):
+    """A wrong call or bad input. The command line prints the message and exits with 2."""
+
+
+def suggest(given: str, valid: Collection[str], otherwise: str = "") -> str:
+    """Name the nearest valid spelling. If none is near, say `otherwise`, or list them all."""
+    if nearest := difflib.get_close_matches(given.lower(), valid, n=1):
+        return f"Did you mean {nearest[0]}?"
+    return otherwise or f"Choose from: {', '.join(valid)}."

@@ -1,0 +1,1 @@
+"""The scorers of the 2020 paper."""

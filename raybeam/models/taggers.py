@@ -1,0 +1,100 @@
+"""The two taggers of Negrinho, Gormley and Gordon (Findings of EMNLP 2020)."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from raybeam.data.batching import Batch
+from raybeam.models.layers import BiLSTM
+
+
+@dataclass(frozen=True)
+class Sizes:
+    words: int
+    postags: int
+    labels: int
+    word_dim: int
+    pos_dim: int
+    label_dim: int
+    hidden_dim: int
+
+
+@dataclass(frozen=True)
+class TaggerState:
+    context: tuple[Tensor, ...]  # steps × [batch, 1, features]; what the sentence contributes
+    h: Tensor  # [batch, width, hidden_dim]; the label LSTM's output
+    c: Tensor  # [batch, width, hidden_dim]; its cell
+
+
+class Tagger(nn.Module, ABC):
+    """A scorer that embeds words and POS tags, and runs an LSTM over each hypothesis's labels."""
+
+    def __init__(self, sizes: Sizes) -> None:
+        super().__init__()
+        self.sizes = sizes
+        self.word = nn.Embedding(sizes.words, sizes.word_dim)
+        self.pos = nn.Embedding(sizes.postags, sizes.pos_dim)
+        self.label = nn.Embedding(sizes.labels, sizes.label_dim)
+        self.history = nn.LSTMCell(sizes.label_dim, sizes.hidden_dim)
+
+    @abstractmethod
+    def read(self, x: Tensor, lengths: Tensor) -> Tensor:
+        """The work that all hypotheses share: [steps, batch, x] -> [steps, batch, features]."""
+
+    @abstractmethod
+    def score(self, state: TaggerState, step: int) -> Tensor:
+        """[batch, width, labels]"""
+
+    def start(self, batch: Batch) -> TaggerState:
+        x = torch.cat([self.word(batch.words.T), self.pos(batch.postags.T)], dim=2)
+        zero = x.new_zeros(len(batch.lengths), 1, self.sizes.hidden_dim)  # no start symbol
+        return TaggerState(self.read(x, batch.lengths).unsqueeze(2).unbind(0), zero, zero)
+
+    def advance(self, state: TaggerState, parent: Tensor, move: Tensor) -> TaggerState:
+        slot = parent.unsqueeze(2).expand(-1, -1, self.sizes.hidden_dim)  # [batch, k, hidden_dim]
+        parents = state.h.gather(1, slot).flatten(0, 1), state.c.gather(1, slot).flatten(0, 1)
+        h, c = self.history(self.label(move.flatten()), parents)
+        return TaggerState(state.context, h.view_as(slot), c.view_as(slot))
+
+
+class Main(Tagger):
+    """Wo·relu(Wc·u + Wh·h) + b, where u = relu(Wf·forward + Wb·backward) sees the whole sentence.
+
+    After Vaswani, Bisk, Sagae and Musa, "Supertagging with LSTMs" (NAACL 2016).
+    """
+
+    def __init__(self, sizes: Sizes) -> None:
+        super().__init__(sizes)
+        hidden = sizes.hidden_dim
+        self.encoder = BiLSTM(sizes.word_dim + sizes.pos_dim, hidden)
+        self.Wf, self.Wb, self.Wc, self.Wh = (
+            nn.Linear(hidden, hidden, bias=False) for _ in range(4)
+        )
+        self.Wo = nn.Linear(hidden, sizes.labels)
+
+    def read(self, x: Tensor, lengths: Tensor) -> Tensor:
+        forward, backward = self.encoder(x, lengths).chunk(2, dim=2)
+        return self.Wc((self.Wf(forward) + self.Wb(backward)).relu())
+
+    def score(self, state: TaggerState, step: int) -> Tensor:
+        return self.Wo((state.context[step] + self.Wh(state.h)).relu())
+
+
+class Simplified(Tagger):
+    """W·[h; x] + b: one linear layer, which sees no word but the current one."""
+
+    def __init__(self, sizes: Sizes) -> None:
+        super().__init__(sizes)
+        self.W = nn.Linear(sizes.hidden_dim + sizes.word_dim + sizes.pos_dim, sizes.labels)
+
+    def read(self, x: Tensor, lengths: Tensor) -> Tensor:
+        return x
+
+    def score(self, state: TaggerState, step: int) -> Tensor:
+        x = state.context[step].expand(-1, state.h.shape[1], -1)
+        return self.W(torch.cat([state.h, x], dim=2))
+
+
+MODELS: dict[str, type[Tagger]] = {"main": Main, "simplified": Simplified}
