@@ -21,6 +21,13 @@ class EncodedSplit:
     ids: Ints  # [3, tokens]: words, POS tags and labels, sentence after sentence
     lengths: Ints  # [sentences]
 
+    def sample(self, size: int) -> "EncodedSplit":
+        """At most `size` sentences, evenly spaced."""
+        sentences = len(self.lengths)
+        kept = np.zeros(sentences, bool)
+        kept[np.arange(size) * sentences // size] = True
+        return EncodedSplit(self.ids[:, kept.repeat(self.lengths)], self.lengths[kept])
+
 
 @dataclass(frozen=True)
 class Vocabulary:

@@ -9,6 +9,9 @@ from torch import Tensor, nn
 from raybeam.data.batching import Batch
 from raybeam.models.layers import BiLSTM
 
+ACTIVATION_BUDGET = 2**25
+"""Roughly how many numbers a search may keep for its backward pass."""
+
 
 @dataclass(frozen=True)
 class Sizes:
@@ -46,6 +49,11 @@ class Tagger(nn.Module, ABC):
     @abstractmethod
     def score(self, state: TaggerState, step: int) -> Tensor:
         """[batch, width, labels]"""
+
+    def max_tokens(self, beam_size: int) -> int:
+        """How many tokens, padding included, to search at once."""
+        per_hypothesis = self.sizes.labels + 8 * self.sizes.hidden_dim
+        return ACTIVATION_BUDGET // (beam_size * per_hypothesis)
 
     def start(self, batch: Batch) -> TaggerState:
         x = torch.cat([self.word(batch.words.T), self.pos(batch.postags.T)], dim=2)

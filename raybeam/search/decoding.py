@@ -34,7 +34,9 @@ def decode(
         outputs = scorer.score(scorer_state, step)
         legal = task.legal(task_state, step)
         if scoring == "log_softmax":
-            outputs = (outputs if legal is None else outputs.where(legal, -torch.inf)).log_softmax(2)
+            outputs = (outputs if legal is None else outputs.where(legal, -torch.inf)).log_softmax(
+                2
+            )
         scores = neighbour_scores(score, outputs, legal, accumulate=scoring != "last_step")
         score, index = scores.topk(min(beam_size, scores.shape[1]))
         parent, move = index // outputs.shape[2], index % outputs.shape[2]

@@ -1,0 +1,3 @@
+from raybeam.cli import main
+
+main()

@@ -1,0 +1,95 @@
+"""`raybeam sweep`"""
+
+import shlex
+from collections.abc import Sequence
+
+from raybeam.cli.live import live_view
+from raybeam.cli.terminal import command_line, count, outcome, print_table, say
+from raybeam.data.encoding import Dataset
+from raybeam.data.sources import load_corpus
+from raybeam.errors import InputError
+from raybeam.report.summary import summarize
+from raybeam.results.folder import ResultsFolder
+from raybeam.results.schema import SETTLED
+from raybeam.sweep import cluster
+from raybeam.sweep.plan import Plan
+from raybeam.sweep.space import load_space, parse_assignments
+from raybeam.training.config import spell
+from raybeam.training.run import Run
+
+
+def run_sweep(
+    source: str,
+    keys: Sequence[str],
+    data: str,
+    out: str,
+    seeds: int | None,
+    dry_run: bool,
+    address: str | None,
+    gpus_per_trial: float | None,
+) -> bool:
+    """Return whether all that was asked for is done."""
+    overrides = parse_assignments(keys)
+    if seeds is not None:
+        if "seed" in overrides:
+            raise InputError("Give either --seeds or seed=, not both.")
+        overrides["seed"] = list(range(seeds))
+    space = load_space(source).override(overrides)
+    plan = Plan.of(space, Dataset.of(load_corpus(data)), ResultsFolder.open(out))
+
+    missing, total = plan.missing(), len({run.id for run in plan.runs})
+    say(
+        f"{space.name} on {plan.dataset.name}: {count(total, 'run')}, "
+        f"{total - len(missing):,} already done, {len(missing):,} to train"
+    )
+    if dry_run:
+        for run in missing:
+            say(f"{run.id}  {run.name}")
+        return True
+
+    watch = f"tensorboard --logdir {shlex.quote(str(plan.folder.path / 'tensorboard'))}"
+    if missing:
+        with cluster.connect(address):
+            resources = cluster.trial_resources(gpus_per_trial)
+            plan.record(command_line())
+            say(f"Training on {'GPUs' if resources['gpu'] else 'CPU cores'}. Curves: {watch}")
+            _train(missing, plan, resources)
+    else:
+        plan.record(command_line())
+    return _print_results(plan)
+
+
+def _train(runs: Sequence[Run], plan: Plan, resources: dict[str, float]) -> None:
+    from raybeam.sweep.tuner import train_runs  # imports Ray, which `connect` must do first
+
+    with live_view(runs) as progress:
+        train_runs(runs, plan.dataset, plan.folder, resources, progress)
+
+
+def _print_results(plan: Plan) -> bool:
+    results, grid = plan.results(), plan.space.grid
+    say()
+    unsettled = {}
+    for run, result in zip(plan.runs, results, strict=True):
+        if result.get("status") not in SETTLED:
+            unsettled[run.id] = (
+                f"{run.name}  {outcome(result) if 'status' in result else 'missing'}"
+            )
+    if unsettled:
+        say("\n".join(unsettled.values()))
+        say(f"{count(len(unsettled), 'run')} did not finish. The same command tries again.\n")
+
+    seeds = len({run.config.seed for run in plan.runs})
+    spread = f"mean ± deviation over {seeds} seeds" if seeds > 1 else "one seed"
+    say(f"Dev accuracy in percent on {plan.dataset.name}, {spread}")
+    fixed = dict.fromkeys(["model", "recipe", "epochs", *grid])
+    say(
+        " ".join(
+            f"{key}={spell(results[0][key])}"
+            for key in fixed
+            if key not in plan.space.axes and key != "beam_size"
+        )
+    )
+    say()
+    print_table(*summarize(results, plan.space.axes))
+    return not unsettled

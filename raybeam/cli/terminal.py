@@ -1,0 +1,42 @@
+"""Printing. Users' text stays text: nothing is read as markup, and nothing is cut off."""
+
+import shlex
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from raybeam.results.schema import Row
+from raybeam.training.config import spell
+
+console = Console(markup=False, emoji=False, highlight=False)
+
+
+def say(text: str = "") -> None:
+    console.print(text, soft_wrap=True)
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    table = Table(*header, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for row in rows:
+        table.add_row(*map(spell, row))
+    table.width = console.measure(table, options=console.options.update_width(10_000)).maximum
+    console.print(table, crop=False)
+
+
+def outcome(row: Row) -> str:
+    """How a run ended, in a line."""
+    if row["status"] == "finished":
+        return f"dev accuracy {row['dev_accuracy']:.2%} at epoch {row['best_epoch']}"
+    return f"{row['status']}: {row['error'].splitlines()[0]}"
+
+
+def count(n: int, noun: str) -> str:
+    return f"{n:,} {noun}{'' if n == 1 else 's'}"
+
+
+def command_line() -> str:
+    return shlex.join(["raybeam", *sys.argv[1:]])

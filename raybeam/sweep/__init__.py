@@ -1,0 +1,1 @@
+"""Grids of runs: expanding them, planning them, and training them with Ray Tune."""

@@ -1,0 +1,84 @@
+"""Getting a Ray to run on: the user's cluster, or a private one on this machine."""
+
+import logging
+import os
+import secrets
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+from unittest.mock import patch
+
+from raybeam.errors import InputError
+
+ENVIRONMENT = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_AIR_NEW_OUTPUT": "0",  # the new output has no silent setting
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",  # the results folder holds the logs
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",  # or Tune would return from an interrupt as if done
+}
+PRIVATE = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # loopback only; on any system, despite its name
+    "RAY_AUTH_TOKEN": secrets.token_hex(32),  # or Ray would leave one in the home folder
+    "RAY_worker_niceness": "0",  # or trials would stall beside any other busy program
+}
+
+
+@contextmanager
+def connect(address: str | None) -> Iterator[None]:
+    """Join the cluster at `address`. With none, start a Ray that listens on loopback only.
+
+    Ray reads some of its environment on import, so it must not have been imported before.
+    """
+    private = address in (None, "", "local")
+    with patch.dict(os.environ, ENVIRONMENT | (PRIVATE if private else {})):
+        import ray
+
+        on_sigterm = signal.getsignal(signal.SIGTERM)
+        try:
+            if private:
+                _start_private()
+            else:
+                _join(str(address))
+            signal.signal(signal.SIGTERM, on_sigterm)  # Ray has put its own in place
+            yield
+        finally:
+            ray.shutdown()
+
+
+def _start_private() -> None:
+    import ray
+    import torch
+    from ray._private import node, ray_constants
+
+    if ray_constants.ENABLE_RAY_CLUSTER:
+        raise RuntimeError("Ray was imported too early to keep it on the loopback interface.")
+    # Ray's API server asks the cloud metadata addresses which provider it is on, even with usage
+    # statistics and the dashboard off. Tune does not need it, so it is never started. If a later
+    # Ray renames the method, this fails before anything is contacted.
+    with patch.object(node.Node, "start_api_server"):
+        ray.init(
+            address="local",
+            num_gpus=torch.cuda.device_count(),  # Ray would count those that torch cannot use
+            include_dashboard=False,
+            log_to_driver=False,
+            logging_level=logging.CRITICAL,
+        )
+
+
+def _join(address: str) -> None:
+    import ray
+
+    try:
+        ray.init(address=address, log_to_driver=False, logging_level=logging.CRITICAL)
+    except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
+        raise InputError(f"Cannot join a Ray cluster at {address}: {error}") from None
+
+
+def trial_resources(gpus_per_trial: float | None) -> dict[str, float]:
+    """One core for each trial, and by default a whole GPU if the cluster has any."""
+    import ray
+
+    has_gpus = ray.cluster_resources().get("GPU", 0) > 0
+    if gpus_per_trial and not has_gpus:  # Tune would wait for one forever
+        raise InputError(f"--gpus-per-trial is {gpus_per_trial:g}, but no usable GPU was found.")
+    return {"cpu": 1, "gpu": float(has_gpus) if gpus_per_trial is None else gpus_per_trial}

@@ -1,0 +1,60 @@
+"""What a launch asks for, and how much of it the results folder still lacks."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Self
+
+from raybeam.data.encoding import Dataset
+from raybeam.results.folder import ResultsFolder
+from raybeam.results.schema import SETTLED, Row
+from raybeam.sweep.space import Space
+from raybeam.training.run import Run
+
+
+@dataclass(frozen=True)
+class Plan:
+    space: Space
+    dataset: Dataset
+    folder: ResultsFolder
+    runs: list[Run]  # one for each point of the grid; two presets may come to the same run
+
+    @classmethod
+    def of(cls, space: Space, dataset: Dataset, folder: ResultsFolder) -> Self:
+        runs = [Run(config, dataset.name, dataset.fingerprint) for config in space.configs()]
+        return cls(space, dataset, folder, runs)
+
+    def results(self) -> list[Row]:
+        """Each run as it was asked for, with its stored outcome if it has one."""
+        return [(self.folder.read_run(run.id) or {}) | run.columns() for run in self.runs]
+
+    def missing(self) -> list[Run]:
+        """The runs to train, each once. The longest come first, so that few cores idle last."""
+        missing: dict[str, Run] = {}
+        for run, result in zip(self.runs, self.results(), strict=True):
+            if result.get("status") not in SETTLED:
+                missing.setdefault(run.id, run)
+        return sorted(missing.values(), key=work, reverse=True)
+
+    def record(self, command: str) -> None:
+        """Make the folder and note the launch in `sweeps/`, unless the same one is there."""
+        self.folder.create()
+        asked = json.dumps([self.space.name, [(run.id, run.config.preset) for run in self.runs]])
+        sweep_id = hashlib.sha256(asked.encode()).hexdigest()[:16]
+        if not self.folder.has("sweeps", sweep_id):
+            launch = {
+                "sweep_id": sweep_id,
+                "sweep": self.space.name,
+                "launched_at": datetime.now(UTC),
+                "command": command,
+                "axes": self.space.axes,
+            }
+            self.folder.write("sweeps", sweep_id, [launch | run.columns() for run in self.runs])
+
+
+def work(run: Run) -> float:
+    """A rough guess at a run's duration, in no unit: only ratios are used."""
+    config = run.config
+    shared = 4 if config.model == "main" else 1.5  # what a token costs besides its hypotheses
+    return config.epochs * (shared + config.beam_size) * (1 + 8 / config.batch_size)

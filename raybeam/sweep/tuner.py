@@ -1,0 +1,101 @@
+"""Training runs with Ray Tune, one trial a run."""
+
+import tempfile
+from collections.abc import Sequence
+from typing import Any
+
+import ray
+import torch
+from ray import tune
+from ray.tune.experiment import Trial
+
+from raybeam.data.encoding import Dataset
+from raybeam.results.folder import ResultsFolder
+from raybeam.results.schema import SETTLED, Row
+from raybeam.sweep.progress import Progress
+from raybeam.training.config import Config
+from raybeam.training.job import train_and_record
+from raybeam.training.records import record_end
+from raybeam.training.run import Run
+
+
+def train_runs(
+    runs: Sequence[Run],
+    dataset: Dataset,
+    folder: ResultsFolder,
+    resources: dict[str, float],
+    progress: Progress,
+) -> None:
+    """Give the runs to a fresh Tuner. Only the results folder says what is done.
+
+    Tune's own state is thrown away: restoring it would ignore a grid that has grown.
+    """
+    points = [{"id": run.id, "config": run.config.model_dump()} for run in runs]
+    trial = tune.with_parameters(_trial, dataset=dataset, folder=folder)
+    with tempfile.TemporaryDirectory(prefix="raybeam-", ignore_cleanup_errors=True) as scratch:
+        tune.Tuner(
+            tune.with_resources(trial, resources),
+            param_space={"run": tune.grid_search(points)},
+            tune_config=tune.TuneConfig(
+                reuse_actors=True,  # a new one spends seconds importing torch
+                trial_dirname_creator=lambda trial: trial.config["run"]["id"],
+            ),
+            run_config=tune.RunConfig(
+                name="raybeam",
+                storage_path=scratch,
+                verbose=0,
+                callbacks=[_Watcher(runs, folder, progress)],
+            ),
+        ).fit()
+
+
+def _trial(point: dict[str, Any], dataset: Dataset, folder: ResultsFolder) -> None:
+    def report(row: Row) -> None:
+        tune.report({"epoch": row["epoch"], "dev_accuracy": row["dev_accuracy"]})
+
+    # A trial with no share of a GPU can still see all of them, so ask what it was given.
+    device = torch.device("cuda" if ray.get_gpu_ids() and torch.cuda.is_available() else "cpu")
+    run = Run(Config(**point["run"]["config"]), dataset.name, dataset.fingerprint)
+    train_and_record(run, dataset, folder, device, on_epoch=report)
+
+
+class _Watcher(tune.Callback):
+    """Passes Tune's events on to the progress, and records the trials that could not do so."""
+
+    def __init__(self, runs: Sequence[Run], folder: ResultsFolder, progress: Progress) -> None:
+        self.runs = {run.id: run for run in runs}
+        self.folder, self.progress = folder, progress
+
+    def _run_of(self, trial: Trial) -> Run:
+        return self.runs[trial.config["run"]["id"]]
+
+    def on_trial_start(self, iteration: int, trials: list[Trial], trial: Trial, **_: Any) -> None:
+        self.progress.start(self._run_of(trial))
+
+    def on_trial_result(
+        self, iteration: int, trials: list[Trial], trial: Trial, result: Row, **_: Any
+    ) -> None:
+        self.progress.advance(self._run_of(trial), result["epoch"], result["dev_accuracy"])
+
+    def on_trial_complete(
+        self, iteration: int, trials: list[Trial], trial: Trial, **_: Any
+    ) -> None:
+        run = self._run_of(trial)
+        row = self.folder.read_run(run.id) or record_end(
+            self.folder, run, "failed", error="The trial's node does not share the results folder."
+        )
+        self.progress.end(run, row)
+
+    def on_trial_error(self, iteration: int, trials: list[Trial], trial: Trial, **_: Any) -> None:
+        run = self._run_of(trial)
+        row = self.folder.read_run(run.id)
+        if row is None or row["status"] not in SETTLED:
+            error = trial.get_error()
+            cause = getattr(error, "cause", None) or error  # what a remote task itself raised
+            message = f"{type(cause).__name__}: {cause}".splitlines()[0]
+            row = record_end(self.folder, run, "failed", error=message, traceback=str(error))
+        self.progress.end(run, row)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Tune pickles its callbacks for a restore that never comes, and a terminal cannot be."""
+        return {}

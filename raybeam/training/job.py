@@ -1,0 +1,126 @@
+"""One run from start to end: what `raybeam train` does, and what each trial of a sweep does."""
+
+import platform
+import time
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+
+import torch
+
+from raybeam.data.encoding import Dataset
+from raybeam.results.curves import Curves
+from raybeam.results.folder import ResultsFolder
+from raybeam.results.schema import Row
+from raybeam.training.evaluation import Evaluation
+from raybeam.training.model_files import model_files
+from raybeam.training.records import record_end
+from raybeam.training.run import Run
+from raybeam.training.trainer import Trainer
+
+
+def train_and_record(
+    run: Run,
+    dataset: Dataset,
+    folder: ResultsFolder,
+    device: torch.device,
+    *,
+    on_epoch: Callable[[Row], None] | None = None,
+    on_progress: Callable[[float], None] | None = None,
+) -> Row:
+    """Train, and return the run's row. A run that raises is recorded as failed, with its error.
+
+    `on_epoch` gets each epoch's row; `on_progress`, the share of the present epoch that is done.
+    """
+    started = time.perf_counter()
+    try:
+        with _repeatable_arithmetic():
+            trainer = Trainer(run.config, dataset, device)
+            outcome = _fit(trainer, run, dataset, folder, on_epoch, on_progress)
+    except Exception as error:
+        message = f"{type(error).__name__}: {error}"
+        outcome = {"status": "failed", "error": message, "traceback": traceback.format_exc()}
+    return record_end(
+        folder,
+        run,
+        **outcome,
+        seconds=time.perf_counter() - started,
+        device=str(device),
+        host=platform.node(),
+        torch_version=str(torch.__version__),
+    )
+
+
+def _fit(
+    trainer: Trainer,
+    run: Run,
+    dataset: Dataset,
+    folder: ResultsFolder,
+    on_epoch: Callable[[Row], None] | None,
+    on_progress: Callable[[float], None] | None,
+) -> Row:
+    """Train every epoch, keep the best by dev accuracy, and test with it once."""
+    history: list[Row] = []
+    best_accuracy = -1.0
+    with Curves(folder, run.name, run.columns()) as curves:
+        for epoch in range(1, run.config.epochs + 1):
+            training_pass = trainer.train_epoch(epoch, on_progress)
+            row = {"run_id": run.id, "epoch": epoch, **asdict(training_pass)}
+            history.append(row)
+            if trainer.diverged(training_pass):
+                folder.write("epochs", run.id, history)
+                return {"status": "diverged", "error": f"No finite loss after epoch {epoch}."}
+
+            dev = trainer.evaluate("dev")
+            row["dev_accuracy"] = dev.accuracy
+            row["train_accuracy"] = trainer.evaluate("train_sample").accuracy
+            if dev.accuracy > best_accuracy:
+                best_accuracy, best_epoch, evaluations = dev.accuracy, epoch, {"dev": dev}
+                weights = {k: v.to("cpu", copy=True) for k, v in trainer.model.state_dict().items()}
+
+            folder.write("epochs", run.id, history)
+            curves.add_epoch(row)
+            if on_epoch:
+                on_epoch(row)
+
+        if "test" in dataset.splits:
+            trainer.model.load_state_dict(weights)
+            evaluations["test"] = trainer.evaluate("test")
+        accuracies = {f"{split}_accuracy": e.accuracy for split, e in evaluations.items()}
+        curves.add_result(best_epoch, accuracies)
+
+    folder.write_model(run.id, model_files(run, dataset.vocabulary, weights))
+    folder.write("evals", run.id, [_eval_row(run, best_epoch, *e) for e in evaluations.items()])
+    return {"status": "finished", "best_epoch": best_epoch, **accuracies}
+
+
+def _eval_row(run: Run, epoch: int, split: str, evaluation: Evaluation) -> Row:
+    return {
+        "run_id": run.id,
+        "checkpoint": "best",
+        "epoch": epoch,
+        "split": split,
+        "decoder": evaluation.scoring,
+        "decode_beam_size": evaluation.beam_size,
+        "accuracy": evaluation.accuracy,
+        "correct": evaluation.correct,
+        "tokens": evaluation.tokens,
+    }
+
+
+@contextmanager
+def _repeatable_arithmetic() -> Iterator[None]:
+    """Set what a reused process may have changed, so that a run is the same wherever it starts.
+
+    With more threads, sums would be split in ways that depend on their number. Denormal numbers,
+    which the gradients of unlikely labels fall into, are many times slower on some processors.
+    """
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
+        torch.set_num_threads(threads)

@@ -1,0 +1,25 @@
+"""The optimizer and the learning rate that a recipe asks for."""
+
+import math
+from collections.abc import Iterable
+
+import torch
+from torch import nn
+
+from raybeam.training.config import Config
+
+
+def make_optimizer(config: Config, parameters: Iterable[nn.Parameter]) -> torch.optim.Optimizer:
+    optimizer = torch.optim.AdamW if config.optimizer == "adam" else torch.optim.SGD
+    return optimizer(parameters, lr=config.lr, weight_decay=config.weight_decay, fused=True)
+
+
+def learning_rate(config: Config, epoch: int, share: float) -> float:
+    """The rate when `share` (0 to 1) of `epoch` (from 1) is done.
+
+    It follows a cosine from `lr` to `final_lr`, scaled by a linear warm-up.
+    """
+    done = (epoch - 1 + share) / config.epochs
+    phase = done if config.schedule == "per_step" else (epoch - 1) / max(config.epochs - 1, 1)
+    rate = config.final_lr + (config.lr - config.final_lr) * (1 + math.cos(math.pi * phase)) / 2
+    return rate * done / config.warmup if done < config.warmup else rate

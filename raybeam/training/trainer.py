@@ -1,0 +1,116 @@
+"""Training a tagger, epoch by epoch."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from raybeam.data.batching import DeviceSplit, minibatches
+from raybeam.data.encoding import Dataset, Ints
+from raybeam.search import LOSSES, STRATEGIES, rollout
+from raybeam.tasks.tagging import Tagging
+from raybeam.training.config import Config
+from raybeam.training.evaluation import Evaluation, evaluate
+from raybeam.training.model_files import build_model
+from raybeam.training.optimization import learning_rate, make_optimizer
+
+TRAIN_SAMPLE_SIZE = 500
+"""Training accuracy is measured on this many sentences, the same ones in every run."""
+
+
+@dataclass(frozen=True)
+class TrainingPass:
+    """What one epoch's training measured."""
+
+    lr: float
+    train_loss: float
+    cost_increase_rate: float
+    train_seconds: float
+    tokens_per_second: float
+
+
+class Trainer:
+    """A model and its optimizer. All randomness follows from the seed and the epoch's number."""
+
+    def __init__(self, config: Config, dataset: Dataset, device: torch.device) -> None:
+        self.config = config
+        self.device = device
+        self.model = build_model(config, dataset.vocabulary).to(device)
+        self.parameters = [p for p in self.model.parameters() if p.requires_grad]
+        self.optimizer = make_optimizer(config, self.parameters)
+        sample = dataset.splits["train"].sample(TRAIN_SAMPLE_SIZE)
+        splits = dataset.splits | {"train_sample": sample}
+        self.splits = {name: DeviceSplit(split, device) for name, split in splits.items()}
+
+    def train_epoch(
+        self, epoch: int, on_progress: Callable[[float], None] | None = None
+    ) -> TrainingPass:
+        """Make pass number `epoch` (from 1). `on_progress` is told the share of it that is done."""
+        started = time.perf_counter()
+        lengths = self.splits["train"].lengths
+        rng = np.random.default_rng([self.config.seed, epoch])
+        batches = minibatches(lengths, self.config.batch_size, rng)
+        totals = torch.zeros(3, dtype=torch.float64, device=self.device)
+        for i, sentences in enumerate(batches):
+            totals += self._update(
+                sentences, learning_rate(self.config, epoch, (i + 0.5) / len(batches))
+            )
+            if on_progress:
+                on_progress((i + 1) / len(batches))
+
+        loss, steps, cost_increases = totals.tolist()  # the pass's only wait for the device
+        seconds = time.perf_counter() - started
+        tokens = int(lengths.sum())
+        return TrainingPass(
+            lr=learning_rate(self.config, epoch, 0.5),
+            train_loss=loss / tokens,
+            cost_increase_rate=cost_increases / steps,
+            train_seconds=seconds,
+            tokens_per_second=tokens / seconds,
+        )
+
+    def _update(self, sentences: Ints, lr: float) -> Tensor:
+        """Take one optimizer step. Return the sums of loss, steps and cost increases: [3]."""
+        config, train = self.config, self.splits["train"]
+        totals = torch.zeros(3, device=self.device)
+        self.optimizer.zero_grad()
+        # A minibatch too large for memory is rolled out in chunks, whose gradients add up.
+        for chunk in train.chunks(sentences, self.model.max_tokens(config.beam_size)):
+            batch = train.batch(chunk)
+            result = rollout(
+                self.model,
+                batch,
+                Tagging(batch.labels, batch.lengths, self.model.sizes.labels),
+                beam_size=config.beam_size,
+                strategy=STRATEGIES[config.strategy],
+                loss=LOSSES[config.loss],
+                accumulate_scores=config.accumulate_scores,
+                update_rule=config.update_rule,
+            )
+            (result.loss.sum() / len(sentences)).backward()
+            totals += torch.stack([result.loss.detach(), result.steps, result.cost_increases]).sum(
+                1
+            )
+        torch.nn.utils.clip_grad_norm_(self.parameters, config.clip_norm)
+        for group in self.optimizer.param_groups:
+            group["lr"] = lr
+        self.optimizer.step()
+        return totals
+
+    def diverged(self, last: TrainingPass) -> bool:
+        """Whether the loss is no longer finite, or the last update has made sure of that."""
+        finite_weights = all(p.isfinite().all() for p in self.parameters)
+        return not (math.isfinite(last.train_loss) and finite_weights)
+
+    def evaluate(self, split: str) -> Evaluation:
+        """Decode with the beam size and the scores that training uses."""
+        return evaluate(
+            self.model,
+            self.splits[split],
+            self.config.beam_size,
+            "accumulated" if self.config.accumulate_scores else "last_step",
+        )
