@@ -25,6 +25,9 @@ app = typer.Typer(
 DATA_HELP = "toy, or a folder with train.jsonl, dev.jsonl and perhaps test.jsonl."
 Data = Annotated[str, typer.Option("--data", metavar="DATA", help=DATA_HELP)]
 Out = Annotated[str, typer.Option("--out", metavar="DIR", help="The results folder.")]
+CudaGraphs = Annotated[
+    bool, typer.Option("--cuda-graphs", help="On a GPU, replay training steps as CUDA graphs.")
+]
 
 
 @app.command()
@@ -61,15 +64,19 @@ def sweep(
             metavar="SHARE",
             min=0,
             max=1,
-            help="0.25 puts four trials on a GPU, 0 uses the CPUs. By default 1 if there is a GPU.",
+            help="0.25 puts four trials on a GPU, 0 uses the CPUs. By default, as many as fit.",
         ),
     ] = None,
+    cuda_graphs: CudaGraphs = False,
 ) -> None:
     """Train the runs of a grid that the results folder lacks."""
     with _exit_statuses():
-        from raybeam.cli.sweep import run_sweep
+        from raybeam.cli.sweep import list_missing, plan_sweep, run_sweep
 
-        if not run_sweep(space, keys or [], data, out, seeds, dry_run, address, gpus_per_trial):
+        plan = plan_sweep(space, keys or [], data, out, seeds)
+        if dry_run:
+            list_missing(plan)
+        elif not run_sweep(plan, address, gpus_per_trial, cuda_graphs):
             raise typer.Exit(1)
 
 
@@ -81,12 +88,13 @@ def train(
     ] = None,
     data: Data = "toy",
     out: Out = "results",
+    cuda_graphs: CudaGraphs = False,
 ) -> None:
     """Train one run, without Ray."""
     with _exit_statuses():
         from raybeam.cli.train import run_train
 
-        if not run_train(keys or [], data, out):
+        if not run_train(keys or [], data, out, cuda_graphs):
             raise typer.Exit(1)
 
 

@@ -18,52 +18,53 @@ from raybeam.training.config import spell
 from raybeam.training.run import Run
 
 
-def run_sweep(
-    source: str,
-    keys: Sequence[str],
-    data: str,
-    out: str,
-    seeds: int | None,
-    dry_run: bool,
-    address: str | None,
-    gpus_per_trial: float | None,
-) -> bool:
-    """Return whether all that was asked for is done."""
+def plan_sweep(source: str, keys: Sequence[str], data: str, out: str, seeds: int | None) -> Plan:
+    """Check everything that the user gave. Nothing is started or written."""
     overrides = parse_assignments(keys)
     if seeds is not None:
         if "seed" in overrides:
             raise InputError("Give either --seeds or seed=, not both.")
         overrides["seed"] = list(range(seeds))
     space = load_space(source).override(overrides)
-    plan = Plan.of(space, Dataset.of(load_corpus(data)), ResultsFolder.open(out))
+    return Plan.of(space, Dataset.of(load_corpus(data)), ResultsFolder.open(out))
 
-    missing, total = plan.missing(), len({run.id for run in plan.runs})
-    say(
-        f"{space.name} on {plan.dataset.name}: {count(total, 'run')}, "
-        f"{total - len(missing):,} already done, {len(missing):,} to train"
-    )
-    if dry_run:
-        for run in missing:
-            say(f"{run.id}  {run.name}")
-        return True
 
-    watch = f"tensorboard --logdir {shlex.quote(str(plan.folder.path / 'tensorboard'))}"
-    if missing:
+def list_missing(plan: Plan) -> None:
+    for run in _announce(plan):
+        say(f"{run.id}  {run.name}")
+
+
+def run_sweep(
+    plan: Plan, address: str | None, gpus_per_trial: float | None, cuda_graphs: bool
+) -> bool:
+    """Return whether all that was asked for is done."""
+    if missing := _announce(plan):
         with cluster.connect(address):
-            resources = cluster.trial_resources(gpus_per_trial)
+            # These import Ray, which `connect` has to be the first to do.
+            from raybeam.sweep.gpus import gpu_share
+            from raybeam.sweep.tuner import train_runs
+
+            share = gpu_share(gpus_per_trial, missing, plan.dataset)
             plan.record(command_line())
-            say(f"Training on {'GPUs' if resources['gpu'] else 'CPU cores'}. Curves: {watch}")
-            _train(missing, plan, resources)
+            say(f"Each trial gets one core{f' and {share:g} of a GPU' if share else ''}.")
+            say(
+                f"Curves: tensorboard --logdir {shlex.quote(str(plan.folder.path / 'tensorboard'))}"
+            )
+            with live_view(missing) as progress:
+                train_runs(missing, plan.dataset, plan.folder, share, cuda_graphs, progress)
     else:
         plan.record(command_line())
     return _print_results(plan)
 
 
-def _train(runs: Sequence[Run], plan: Plan, resources: dict[str, float]) -> None:
-    from raybeam.sweep.tuner import train_runs  # imports Ray, which `connect` must do first
-
-    with live_view(runs) as progress:
-        train_runs(runs, plan.dataset, plan.folder, resources, progress)
+def _announce(plan: Plan) -> list[Run]:
+    """Say how much there is to train, and return it."""
+    missing, total = plan.missing(), len({run.id for run in plan.runs})
+    say(
+        f"{plan.space.name} on {plan.dataset.name}: {count(total, 'run')}, "
+        f"{total - len(missing):,} already done, {len(missing):,} to train"
+    )
+    return missing
 
 
 def _print_results(plan: Plan) -> bool:

@@ -15,7 +15,7 @@ from raybeam.sweep.space import Space, parse_assignments
 from raybeam.training.run import Run
 
 
-def run_train(keys: Sequence[str], data: str, out: str) -> bool:
+def run_train(keys: Sequence[str], data: str, out: str, cuda_graphs: bool) -> bool:
     """Return whether the run is done."""
     space = Space("train", parse_assignments(keys))
     if space.axes:
@@ -27,7 +27,7 @@ def run_train(keys: Sequence[str], data: str, out: str) -> bool:
     plan.record(command_line())
     say(f"{run.name} on {run.dataset}{'' if missing else ' is already in the folder'}")
     if missing:
-        _train_with_bar(run, plan)
+        _train_with_bar(run, plan, cuda_graphs)
 
     (result,) = plan.results()
     say(f"Run {run.id}: {outcome(result)}")
@@ -38,9 +38,10 @@ def run_train(keys: Sequence[str], data: str, out: str) -> bool:
     return bool(result["status"] != "failed")
 
 
-def _train_with_bar(run: Run, plan: Plan) -> None:
+def _train_with_bar(run: Run, plan: Plan, cuda_graphs: bool) -> None:
     import torch
 
+    from raybeam.training.backend import Backend
     from raybeam.training.job import train_and_record
 
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
@@ -62,7 +63,7 @@ def _train_with_bar(run: Run, plan: Plan) -> None:
             run,
             plan.dataset,
             plan.folder,
-            device,
+            Backend.choose(run.config, device, cuda_graphs),
             on_epoch=on_epoch,
             on_progress=lambda share: bar.update(task, completed=epochs_done + share),
         )

@@ -21,18 +21,25 @@ class Batch:
 
 
 class DeviceSplit:
-    """A split that lives on the device, so that a batch costs the host only its row numbers."""
+    """A split that lives on the device, so that a batch costs the host only its row numbers.
+
+    Row -1 is an empty sentence, with which a batch can be filled up to a given size.
+    """
 
     def __init__(self, split: EncodedSplit, device: torch.device) -> None:
         self.lengths = split.lengths
         self._ids = torch.tensor(split.ids, device=device)  # [3, tokens]
-        self._lengths = torch.tensor(split.lengths, device=device)  # [sentences]
-        self._starts = self._lengths.cumsum(0) - self._lengths  # [sentences]
+        self._lengths = torch.tensor(np.append(split.lengths, 0), device=device)  # [sentences + 1]
+        self._starts = self._lengths.cumsum(0) - self._lengths  # [sentences + 1]
 
     def batch(self, sentences: Ints) -> Batch:
-        rows = torch.tensor(sentences).to(self._ids.device, non_blocking=True)
+        rows = torch.from_numpy(sentences).to(self._ids.device, non_blocking=True)
+        return self.gather(rows, steps=int(self.lengths[sentences].max()))
+
+    def gather(self, rows: Tensor, steps: int) -> Batch:
+        """The same with no help from the host: `rows`, [batch], is on the device."""
         lengths = self._lengths[rows]
-        step = torch.arange(int(self.lengths[sentences].max()), device=rows.device)
+        step = torch.arange(steps, device=rows.device)
         token = self._starts[rows, None] + step.minimum(lengths[:, None] - 1)  # [batch, steps]
         words, postags, labels = self._ids[:, token]
         return Batch(words, postags, labels, lengths)

@@ -2,15 +2,13 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from raybeam.data.batching import Batch
 from raybeam.models.layers import BiLSTM
-
-ACTIVATION_BUDGET = 2**25
-"""Roughly how many numbers a search may keep for its backward pass."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +29,14 @@ class TaggerState:
     c: Tensor  # [batch, width, hidden_dim]; its cell
 
 
+class Factors(NamedTuple):
+    """The scores are y = context + from_history·h or, with an output layer, output(relu(y))."""
+
+    context: Tensor  # [steps, batch, features]
+    from_history: Tensor  # [features, hidden_dim]
+    output: nn.Linear | None
+
+
 class Tagger(nn.Module, ABC):
     """A scorer that embeds words and POS tags, and runs an LSTM over each hypothesis's labels."""
 
@@ -43,22 +49,25 @@ class Tagger(nn.Module, ABC):
         self.history = nn.LSTMCell(sizes.label_dim, sizes.hidden_dim)
 
     @abstractmethod
-    def read(self, x: Tensor, lengths: Tensor) -> Tensor:
-        """The work that all hypotheses share: [steps, batch, x] -> [steps, batch, features]."""
+    def read(self, batch: Batch) -> Tensor:
+        """What all of a sentence's hypotheses share: [steps, batch, features]."""
 
     @abstractmethod
     def score(self, state: TaggerState, step: int) -> Tensor:
         """[batch, width, labels]"""
 
-    def max_tokens(self, beam_size: int) -> int:
-        """How many tokens, padding included, to search at once."""
-        per_hypothesis = self.sizes.labels + 8 * self.sizes.hidden_dim
-        return ACTIVATION_BUDGET // (beam_size * per_hypothesis)
+    @abstractmethod
+    def factors(self, batch: Batch) -> Factors:
+        """`read` and `score` in the form that the fast path takes."""
+
+    def embed(self, batch: Batch) -> Tensor:
+        """x: [steps, batch, word_dim + pos_dim]"""
+        return torch.cat([self.word(batch.words.T), self.pos(batch.postags.T)], dim=2)
 
     def start(self, batch: Batch) -> TaggerState:
-        x = torch.cat([self.word(batch.words.T), self.pos(batch.postags.T)], dim=2)
-        zero = x.new_zeros(len(batch.lengths), 1, self.sizes.hidden_dim)  # no start symbol
-        return TaggerState(self.read(x, batch.lengths).unsqueeze(2).unbind(0), zero, zero)
+        context = self.read(batch)
+        zero = context.new_zeros(len(batch.lengths), 1, self.sizes.hidden_dim)  # no start symbol
+        return TaggerState(context.unsqueeze(2).unbind(0), zero, zero)
 
     def advance(self, state: TaggerState, parent: Tensor, move: Tensor) -> TaggerState:
         slot = parent.unsqueeze(2).expand(-1, -1, self.sizes.hidden_dim)  # [batch, k, hidden_dim]
@@ -82,12 +91,15 @@ class Main(Tagger):
         )
         self.Wo = nn.Linear(hidden, sizes.labels)
 
-    def read(self, x: Tensor, lengths: Tensor) -> Tensor:
-        forward, backward = self.encoder(x, lengths).chunk(2, dim=2)
+    def read(self, batch: Batch) -> Tensor:
+        forward, backward = self.encoder(self.embed(batch), batch.lengths).chunk(2, dim=2)
         return self.Wc((self.Wf(forward) + self.Wb(backward)).relu())
 
     def score(self, state: TaggerState, step: int) -> Tensor:
         return self.Wo((state.context[step] + self.Wh(state.h)).relu())
+
+    def factors(self, batch: Batch) -> Factors:
+        return Factors(self.read(batch), self.Wh.weight, self.Wo)
 
 
 class Simplified(Tagger):
@@ -97,12 +109,17 @@ class Simplified(Tagger):
         super().__init__(sizes)
         self.W = nn.Linear(sizes.hidden_dim + sizes.word_dim + sizes.pos_dim, sizes.labels)
 
-    def read(self, x: Tensor, lengths: Tensor) -> Tensor:
-        return x
+    def read(self, batch: Batch) -> Tensor:
+        return self.embed(batch)
 
     def score(self, state: TaggerState, step: int) -> Tensor:
         x = state.context[step].expand(-1, state.h.shape[1], -1)
         return self.W(torch.cat([state.h, x], dim=2))
+
+    def factors(self, batch: Batch) -> Factors:
+        from_history, from_x = self.W.weight.tensor_split([self.sizes.hidden_dim], dim=1)
+        context = nn.functional.linear(self.read(batch), from_x, self.W.bias)
+        return Factors(context, from_history, None)
 
 
 MODELS: dict[str, type[Tagger]] = {"main": Main, "simplified": Simplified}

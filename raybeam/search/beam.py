@@ -27,7 +27,9 @@ class Nodes:
     def first(self, n: int) -> "Nodes":
         """Exactly n slots: the first n, with empty ones added if there are fewer."""
         missing = n - self.index.shape[1]
-        if missing <= 0:
+        if missing == 0:
+            return self
+        if missing < 0:
             return Nodes(self.index[:, :n], self.score[:, :n], self.cost[:, :n])
         return Nodes(
             pad(self.index, (0, missing)),
@@ -55,12 +57,26 @@ def neighbour_scores(
     outputs: Tensor,  # [batch, width, moves]
     legal: Tensor | None,  # [batch, width or 1, moves]
     accumulate: bool,
-) -> Tensor:  # [batch, width * moves]
+) -> Tensor:  # [batch, width, moves]
     """Add the model's raw outputs to their parent's score, or let them stand alone."""
     if not accumulate:  # all that children inherit then is that a slot is empty
         parent_score = parent_score.detach().where(parent_score == -inf, 0.0)
     scores = parent_score.unsqueeze(2) + outputs
-    return (scores if legal is None else scores.where(legal, -inf)).flatten(1)
+    return scores if legal is None else scores.where(legal, -inf)
+
+
+def best(scores: Tensor, n: int) -> Tensor:
+    """The flat indices of the n highest of [batch, width, moves], or of all if there are fewer.
+
+    Returns [batch, n], best first.
+    """
+    _, width, moves = scores.shape
+    if width == 1 or moves <= n:
+        return scores.flatten(1).topk(min(n, width * moves)).indices
+    # topk is slow and amax is quick, and the n best lie among the n moves with the best maxima.
+    move = scores.amax(1).topk(n).indices  # [batch, n]
+    chosen = scores.gather(2, move.unsqueeze(1).expand(-1, width, -1)).flatten(1).topk(n).indices
+    return move.gather(1, chosen % n).add_(chosen // n, alpha=moves)
 
 
 @dataclass(frozen=True)
@@ -93,8 +109,8 @@ class Neighbours:
     @cached_property
     def ranked(self) -> Nodes:
         """top(1..k+1), best score first: [batch, k + 1]."""
-        index = self.scores.detach().topk(min(self.k + 1, self.scores.shape[1])).indices
-        return self.pick(index).first(self.k + 1)
+        scores = self.scores.detach().unflatten(1, (-1, self.moves))
+        return self.pick(best(scores, self.k + 1)).first(self.k + 1)
 
     @cached_property
     def top_k(self) -> Nodes:

@@ -5,7 +5,7 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
-from raybeam.search.beam import neighbour_scores
+from raybeam.search.beam import best, neighbour_scores
 from raybeam.search.interfaces import Inputs, Scorer, Task
 
 Scoring = Literal["accumulated", "last_step", "log_softmax"]
@@ -38,7 +38,8 @@ def decode(
                 2
             )
         scores = neighbour_scores(score, outputs, legal, accumulate=scoring != "last_step")
-        score, index = scores.topk(min(beam_size, scores.shape[1]))
+        index = best(scores, beam_size)
+        score = scores.flatten(1).gather(1, index)
         parent, move = index // outputs.shape[2], index % outputs.shape[2]
         backpointers.append((parent, move))
         if step + 1 < task.steps:

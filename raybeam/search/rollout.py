@@ -54,7 +54,7 @@ def rollout(
             costs = costs.where(legal, inf)
         neighbours = Neighbours(
             beam,
-            neighbour_scores(beam.score, outputs, legal, accumulate_scores),
+            neighbour_scores(beam.score, outputs, legal, accumulate_scores).flatten(1),
             costs,
             k=beam_size,
             w=torch.where(last_step, 1, beam_size).unsqueeze(1),

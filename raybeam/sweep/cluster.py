@@ -72,13 +72,3 @@ def _join(address: str) -> None:
         ray.init(address=address, log_to_driver=False, logging_level=logging.CRITICAL)
     except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
         raise InputError(f"Cannot join a Ray cluster at {address}: {error}") from None
-
-
-def trial_resources(gpus_per_trial: float | None) -> dict[str, float]:
-    """One core for each trial, and by default a whole GPU if the cluster has any."""
-    import ray
-
-    has_gpus = ray.cluster_resources().get("GPU", 0) > 0
-    if gpus_per_trial and not has_gpus:  # Tune would wait for one forever
-        raise InputError(f"--gpus-per-trial is {gpus_per_trial:g}, but no usable GPU was found.")
-    return {"cpu": 1, "gpu": float(has_gpus) if gpus_per_trial is None else gpus_per_trial}

@@ -13,6 +13,7 @@ from raybeam.data.encoding import Dataset
 from raybeam.results.folder import ResultsFolder
 from raybeam.results.schema import SETTLED, Row
 from raybeam.sweep.progress import Progress
+from raybeam.training.backend import Backend
 from raybeam.training.config import Config
 from raybeam.training.job import train_and_record
 from raybeam.training.records import record_end
@@ -23,7 +24,8 @@ def train_runs(
     runs: Sequence[Run],
     dataset: Dataset,
     folder: ResultsFolder,
-    resources: dict[str, float],
+    gpu_share: float,
+    cuda_graphs: bool,
     progress: Progress,
 ) -> None:
     """Give the runs to a fresh Tuner. Only the results folder says what is done.
@@ -31,10 +33,10 @@ def train_runs(
     Tune's own state is thrown away: restoring it would ignore a grid that has grown.
     """
     points = [{"id": run.id, "config": run.config.model_dump()} for run in runs]
-    trial = tune.with_parameters(_trial, dataset=dataset, folder=folder)
+    trial = tune.with_parameters(_trial, dataset=dataset, folder=folder, cuda_graphs=cuda_graphs)
     with tempfile.TemporaryDirectory(prefix="raybeam-", ignore_cleanup_errors=True) as scratch:
         tune.Tuner(
-            tune.with_resources(trial, resources),
+            tune.with_resources(trial, {"cpu": 1, "gpu": gpu_share}),
             param_space={"run": tune.grid_search(points)},
             tune_config=tune.TuneConfig(
                 reuse_actors=True,  # a new one spends seconds importing torch
@@ -49,14 +51,17 @@ def train_runs(
         ).fit()
 
 
-def _trial(point: dict[str, Any], dataset: Dataset, folder: ResultsFolder) -> None:
+def _trial(
+    point: dict[str, Any], dataset: Dataset, folder: ResultsFolder, cuda_graphs: bool
+) -> None:
     def report(row: Row) -> None:
         tune.report({"epoch": row["epoch"], "dev_accuracy": row["dev_accuracy"]})
 
     # A trial with no share of a GPU can still see all of them, so ask what it was given.
     device = torch.device("cuda" if ray.get_gpu_ids() and torch.cuda.is_available() else "cpu")
     run = Run(Config(**point["run"]["config"]), dataset.name, dataset.fingerprint)
-    train_and_record(run, dataset, folder, device, on_epoch=report)
+    backend = Backend.choose(run.config, device, cuda_graphs)
+    train_and_record(run, dataset, folder, backend, on_epoch=report)
 
 
 class _Watcher(tune.Callback):

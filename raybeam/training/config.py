@@ -29,12 +29,13 @@ RECIPES: dict[str, dict[str, Any]] = {
     "fast": {
         "optimizer": "adam",
         "batch_size": 16,
-        "lr": 0.005,
+        "lr": 0.007,
         "final_lr": 1e-5,
         "schedule": "per_step",
         "warmup": 0.05,
         "clip_norm": 5.0,
-        "weight_decay": 0.0,
+        "weight_decay": 0.1,
+        "precision": "auto",
     },
     "paper": {
         "optimizer": "sgd",
@@ -45,6 +46,7 @@ RECIPES: dict[str, dict[str, Any]] = {
         "warmup": 0.0,
         "clip_norm": 5.0,
         "weight_decay": 0.0,
+        "precision": "float32",
     },
 }
 
@@ -89,6 +91,7 @@ class Config(BaseModel):
     warmup: Annotated[float, Field(ge=0, lt=1)]
     clip_norm: Positive
     weight_decay: Annotated[float, Field(ge=0, allow_inf_nan=False)]
+    precision: Literal["auto", "float32", "tf32", "bfloat16"]
 
     # The model's own keys.
     word_dim: Count = 64

@@ -11,6 +11,7 @@ from raybeam.models.taggers import Tagger
 from raybeam.search import decode
 from raybeam.search.decoding import Scoring
 from raybeam.tasks.tagging import Tagging
+from raybeam.training.backend import Backend
 
 
 @dataclass(frozen=True)
@@ -25,13 +26,16 @@ class Evaluation:
         return float(self.correct.sum() / self.tokens.sum())
 
 
-def evaluate(model: Tagger, split: DeviceSplit, beam_size: int, scoring: Scoring) -> Evaluation:
+def evaluate(
+    model: Tagger, backend: Backend, split: DeviceSplit, beam_size: int, scoring: Scoring
+) -> Evaluation:
     """Decode a split. A gold label that training never saw counts as an error."""
-    chunks = list(split.chunks(np.arange(len(split.lengths)), model.max_tokens(beam_size)))
+    scorer, max_tokens = backend.scorer(model), backend.max_tokens(model, beam_size)
+    chunks = list(split.chunks(np.arange(len(split.lengths)), max_tokens))
     counts = []
     for batch in map(split.batch, chunks):
         task = Tagging(batch.labels, batch.lengths, model.sizes.labels)
-        predicted = decode(model, batch, task, beam_size=beam_size, scoring=scoring)
+        predicted = decode(scorer, batch, task, beam_size=beam_size, scoring=scoring)
         counts.append((predicted == batch.labels).sum(1))
     correct = np.empty_like(split.lengths)
     correct[np.concatenate(chunks)] = torch.cat(counts).cpu().numpy()

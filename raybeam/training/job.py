@@ -3,8 +3,7 @@
 import platform
 import time
 import traceback
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import asdict
 
 import torch
@@ -13,6 +12,7 @@ from raybeam.data.encoding import Dataset
 from raybeam.results.curves import Curves
 from raybeam.results.folder import ResultsFolder
 from raybeam.results.schema import Row
+from raybeam.training.backend import Backend
 from raybeam.training.evaluation import Evaluation
 from raybeam.training.model_files import model_files
 from raybeam.training.records import record_end
@@ -24,7 +24,7 @@ def train_and_record(
     run: Run,
     dataset: Dataset,
     folder: ResultsFolder,
-    device: torch.device,
+    backend: Backend,
     *,
     on_epoch: Callable[[Row], None] | None = None,
     on_progress: Callable[[float], None] | None = None,
@@ -35,8 +35,8 @@ def train_and_record(
     """
     started = time.perf_counter()
     try:
-        with _repeatable_arithmetic():
-            trainer = Trainer(run.config, dataset, device)
+        with backend.arithmetic():
+            trainer = Trainer(run.config, dataset, backend)
             outcome = _fit(trainer, run, dataset, folder, on_epoch, on_progress)
     except Exception as error:
         message = f"{type(error).__name__}: {error}"
@@ -46,7 +46,8 @@ def train_and_record(
         run,
         **outcome,
         seconds=time.perf_counter() - started,
-        device=str(device),
+        device=str(backend.device),
+        precision_used=backend.precision,
         host=platform.node(),
         torch_version=str(torch.__version__),
     )
@@ -107,20 +108,3 @@ def _eval_row(run: Run, epoch: int, split: str, evaluation: Evaluation) -> Row:
         "correct": evaluation.correct,
         "tokens": evaluation.tokens,
     }
-
-
-@contextmanager
-def _repeatable_arithmetic() -> Iterator[None]:
-    """Set what a reused process may have changed, so that a run is the same wherever it starts.
-
-    With more threads, sums would be split in ways that depend on their number. Denormal numbers,
-    which the gradients of unlikely labels fall into, are many times slower on some processors.
-    """
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    torch.set_flush_denormal(True)
-    try:
-        yield
-    finally:
-        torch.set_flush_denormal(False)
-        torch.set_num_threads(threads)

@@ -7,14 +7,15 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from raybeam.data.batching import DeviceSplit, minibatches
+from raybeam.data.batching import Batch, DeviceSplit, minibatches
 from raybeam.data.encoding import Dataset, Ints
 from raybeam.search import LOSSES, STRATEGIES, rollout
 from raybeam.tasks.tagging import Tagging
+from raybeam.training.backend import Backend
 from raybeam.training.config import Config
 from raybeam.training.evaluation import Evaluation, evaluate
+from raybeam.training.graphs import CudaRecorder, FixedShapes, Work
 from raybeam.training.model_files import build_model
 from raybeam.training.optimization import learning_rate, make_optimizer
 
@@ -36,15 +37,26 @@ class TrainingPass:
 class Trainer:
     """A model and its optimizer. All randomness follows from the seed and the epoch's number."""
 
-    def __init__(self, config: Config, dataset: Dataset, device: torch.device) -> None:
-        self.config = config
-        self.device = device
+    def __init__(self, config: Config, dataset: Dataset, backend: Backend) -> None:
+        device = backend.device
+        self.config, self.backend = config, backend
         self.model = build_model(config, dataset.vocabulary).to(device)
+        self.scorer = backend.scorer(self.model)
         self.parameters = [p for p in self.model.parameters() if p.requires_grad]
         self.optimizer = make_optimizer(config, self.parameters)
         sample = dataset.splits["train"].sample(TRAIN_SAMPLE_SIZE)
         splits = dataset.splits | {"train_sample": sample}
         self.splits = {name: DeviceSplit(split, device) for name, split in splits.items()}
+        self._totals = torch.zeros(3, dtype=torch.float64, device=device)  # loss, steps, increases
+        self._graphs: FixedShapes | None = None
+        if backend.cuda_graphs:
+            self.replay_with(CudaRecorder())
+
+    def replay_with(self, record: Callable[[Work], Work]) -> None:
+        """From now on, record the rollout once for each shape of batch, and replay it."""
+        for parameter in self.parameters:  # a recording adds to the tensors that it first saw
+            parameter.grad = torch.zeros_like(parameter)
+        self._graphs = FixedShapes(self._roll, self.splits["train"], self.backend.device, record)
 
     def train_epoch(
         self, epoch: int, on_progress: Callable[[float], None] | None = None
@@ -54,15 +66,13 @@ class Trainer:
         lengths = self.splits["train"].lengths
         rng = np.random.default_rng([self.config.seed, epoch])
         batches = minibatches(lengths, self.config.batch_size, rng)
-        totals = torch.zeros(3, dtype=torch.float64, device=self.device)
+        self._totals.zero_()
         for i, sentences in enumerate(batches):
-            totals += self._update(
-                sentences, learning_rate(self.config, epoch, (i + 0.5) / len(batches))
-            )
+            self.update(sentences, learning_rate(self.config, epoch, (i + 0.5) / len(batches)))
             if on_progress:
                 on_progress((i + 1) / len(batches))
 
-        loss, steps, cost_increases = totals.tolist()  # the pass's only wait for the device
+        loss, steps, cost_increases = self._totals.tolist()  # the pass's only wait for the device
         seconds = time.perf_counter() - started
         tokens = int(lengths.sum())
         return TrainingPass(
@@ -73,33 +83,37 @@ class Trainer:
             tokens_per_second=tokens / seconds,
         )
 
-    def _update(self, sentences: Ints, lr: float) -> Tensor:
-        """Take one optimizer step. Return the sums of loss, steps and cost increases: [3]."""
-        config, train = self.config, self.splits["train"]
-        totals = torch.zeros(3, device=self.device)
-        self.optimizer.zero_grad()
-        # A minibatch too large for memory is rolled out in chunks, whose gradients add up.
-        for chunk in train.chunks(sentences, self.model.max_tokens(config.beam_size)):
-            batch = train.batch(chunk)
-            result = rollout(
-                self.model,
-                batch,
-                Tagging(batch.labels, batch.lengths, self.model.sizes.labels),
-                beam_size=config.beam_size,
-                strategy=STRATEGIES[config.strategy],
-                loss=LOSSES[config.loss],
-                accumulate_scores=config.accumulate_scores,
-                update_rule=config.update_rule,
-            )
-            (result.loss.sum() / len(sentences)).backward()
-            totals += torch.stack([result.loss.detach(), result.steps, result.cost_increases]).sum(
-                1
-            )
-        torch.nn.utils.clip_grad_norm_(self.parameters, config.clip_norm)
+    def update(self, sentences: Ints, lr: float) -> None:
+        """Take one optimizer step. A large minibatch goes in chunks, whose gradients add up."""
+        train = self.splits["train"]
+        self.optimizer.zero_grad(set_to_none=self._graphs is None)
+        max_tokens = self.backend.max_tokens(self.model, self.config.beam_size)
+        for chunk in train.chunks(sentences, max_tokens):
+            if self._graphs:
+                self._graphs(chunk)
+            else:
+                self._roll(train.batch(chunk))
+        torch.nn.utils.clip_grad_norm_(self.parameters, self.config.clip_norm)
         for group in self.optimizer.param_groups:
             group["lr"] = lr
         self.optimizer.step()
-        return totals
+
+    def _roll(self, batch: Batch) -> None:
+        """Add a batch's part to the gradients and to the epoch's totals."""
+        config = self.config
+        result = rollout(
+            self.scorer,
+            batch,
+            Tagging(batch.labels, batch.lengths, self.model.sizes.labels),
+            beam_size=config.beam_size,
+            strategy=STRATEGIES[config.strategy],
+            loss=LOSSES[config.loss],
+            accumulate_scores=config.accumulate_scores,
+            update_rule=config.update_rule,
+        )
+        (result.loss.sum() / config.batch_size).backward()
+        sums = torch.stack([result.loss.detach(), result.steps, result.cost_increases])
+        self._totals += sums.sum(1)
 
     def diverged(self, last: TrainingPass) -> bool:
         """Whether the loss is no longer finite, or the last update has made sure of that."""
@@ -110,6 +124,7 @@ class Trainer:
         """Decode with the beam size and the scores that training uses."""
         return evaluate(
             self.model,
+            self.backend,
             self.splits[split],
             self.config.beam_size,
             "accumulated" if self.config.accumulate_scores else "last_step",

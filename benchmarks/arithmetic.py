@@ -1,0 +1,33 @@
+"""The arithmetic limit: how fast a tagger could be if only its dense products took time."""
+
+import time
+
+import torch
+
+from raybeam.training.backend import Backend
+from raybeam.training.config import Config
+
+
+def flops_per_token(config: Config, labels: int) -> int:
+    """In the forward pass. A dense backward pass takes twice as many more."""
+    hidden, x = config.hidden_dim, config.word_dim + config.pos_dim
+    per_hypothesis = 4 * hidden * (config.label_dim + hidden) + hidden * labels
+    if config.model == "main":
+        per_hypothesis += hidden * hidden
+        shared = 2 * 4 * hidden * (x + hidden) + 3 * hidden * hidden
+    else:
+        shared = x * labels
+    return 2 * (shared + config.beam_size * per_hypothesis)
+
+
+def flops_per_second(backend: Backend) -> float:
+    """The best of 20 large square products."""
+    size = 4096 if backend.device.type == "cuda" else 512
+    dtype = torch.bfloat16 if backend.precision == "bfloat16" else torch.float32
+    matrix = torch.rand(size, size, dtype=dtype, device=backend.device)
+    seconds = []
+    for _ in range(20):
+        started = time.perf_counter()
+        (matrix @ matrix)[0, 0].item()
+        seconds.append(time.perf_counter() - started)
+    return 2 * size**3 / min(seconds)

@@ -1,0 +1,174 @@
+"""Training and decoding speed, as multiples of the one-sentence-at-a-time baseline.
+
+python -m benchmarks.speed --data DIR [--device cuda] [--processes N]
+"""
+
+import argparse
+import itertools
+import platform
+import random
+import time
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from statistics import median
+from threading import Barrier
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from benchmarks import arithmetic, baseline
+from benchmarks.processes import CONTEXT, in_processes, peak_megabytes
+from raybeam.cli.terminal import print_table
+from raybeam.data.batching import minibatches
+from raybeam.data.encoding import Dataset, Ints
+from raybeam.data.sources import load_corpus
+from raybeam.training.backend import Backend
+from raybeam.training.config import Config
+from raybeam.training.trainer import Trainer
+
+BASELINE_SENTENCES = 150
+STUDY_TOKENS = 2e9  # the paper's 480 runs on EWT
+
+
+class Measurement(NamedTuple):
+    tokens_per_second: float
+    share_of_limit: float | None = None
+    megabytes: float | None = None
+    precision: str = "float32"
+
+
+def measure_baseline(train: Path, model: str, k: int, device: str) -> dict[str, Measurement]:
+    torch.set_num_threads(1)
+    torch.manual_seed(0)
+    corpus, sizes = baseline.read_corpus(train)
+    sample = random.Random(0).sample(corpus, min(BASELINE_SENTENCES, len(corpus)))
+    network = baseline.Model(model == "main", *sizes).to(device)
+    rates = baseline.measure(network, [sentence.to(device) for sentence in sample], k)
+    return {work: Measurement(rates[f"{work}_tokens_per_s"]) for work in ("train", "decode")}
+
+
+def measure_raybeam(
+    config: Config, dataset: Dataset, options: argparse.Namespace, together: Barrier
+) -> dict[str, Measurement]:
+    """Train on minibatches drawn from a real epoch, then decode the dev split."""
+    backend = Backend.choose(config, torch.device(options.device), options.cuda_graphs)
+    on_gpu = backend.device.type == "cuda"
+    lengths = dataset.splits["train"].lengths
+    batches = minibatches(lengths, config.batch_size, np.random.default_rng(0))
+    if config.batch_size == 1 or not on_gpu:
+        batches = spread_over_lengths(batches, lengths, 40 if config.batch_size > 1 else 150)
+
+    def train(some: Sequence[Ints]) -> int:
+        for sentences in some:
+            trainer.update(sentences, config.lr)
+        return sum(int(lengths[sentences].sum()) for sentences in some)
+
+    def timed(work: Callable[[], int], passes: int) -> Measurement:
+        trainer.parameters[0].sum().item()  # waits for the device
+        together.wait()
+        started = time.perf_counter()
+        tokens = work()
+        trainer.parameters[0].sum().item()
+        rate = tokens / (time.perf_counter() - started)
+        flops = passes * arithmetic.flops_per_token(config, len(dataset.vocabulary.labels))
+        megabytes = torch.cuda.max_memory_reserved() / 1e6 if on_gpu else peak_megabytes()
+        return Measurement(rate, rate * flops / matrix_speed, megabytes, backend.precision)
+
+    with backend.arithmetic():
+        trainer = Trainer(config, dataset, backend)
+        matrix_speed = arithmetic.flops_per_second(backend)
+        train(batches if on_gpu else batches[:10])  # a GPU has to see every shape once
+        results = {"train": timed(lambda: train(batches), passes=3)}
+        if config.batch_size > 1 and config.loss == options.loss[0]:
+            results["decode"] = timed(lambda: int(trainer.evaluate("dev").tokens.sum()), passes=1)
+    return results
+
+
+def spread_over_lengths(batches: list[Ints], lengths: Ints, count: int) -> list[Ints]:
+    """At most `count` batches at even quantiles of length, in their shuffled order."""
+    by_length = np.argsort([lengths[sentences].max() for sentences in batches], kind="stable")
+    quantiles = ((np.arange(count) + 0.5) * len(batches) / count).astype(int)
+    return [batches[i] for i in np.unique(by_length[quantiles])]
+
+
+def run_rounds(options: argparse.Namespace) -> dict[tuple, list[Measurement]]:
+    """Take turns, so that a slow spell of the machine hits both sides of a ratio."""
+    dataset = Dataset.of(load_corpus(str(options.data)))
+    results = defaultdict(list)
+    with CONTEXT.Manager() as manager:
+        together = manager.Barrier(options.processes)
+        for _, model, k in itertools.product(range(options.rounds), options.model, options.k):
+            arguments = options.data / "train.jsonl", model, k, options.device
+            for work, measurement in in_processes(1, measure_baseline, *arguments)[0].items():
+                results[work, model, k, "baseline", ""].append(measurement)
+            for recipe, loss in itertools.product(options.recipe, options.loss):
+                keys = {"model": model, "beam_size": k, "recipe": recipe, "loss": loss}
+                if options.precision and recipe != "paper":
+                    keys["precision"] = options.precision
+                arguments = Config.resolve(keys), dataset, options, together
+                each = in_processes(options.processes, measure_raybeam, *arguments)
+                for work in each[0]:
+                    rates, shares, megabytes, precisions = zip(
+                        *(r[work] for r in each), strict=True
+                    )
+                    total = Measurement(sum(rates), sum(shares), max(megabytes), precisions[0])
+                    results[work, model, k, recipe, loss if work == "train" else ""].append(total)
+    return results
+
+
+def report(results: dict[tuple, list[Measurement]]) -> None:
+    rows = []
+    for case in sorted(results, key=lambda case: case[0] == "decode"):
+        rates, shares, megabytes, precisions = zip(*results[case], strict=True)
+        yardstick = results[*case[:3], "baseline", ""]
+        ratios = [rate / b.tokens_per_second for rate, b in zip(rates, yardstick, strict=True)]
+        figures = ["", "", ""]
+        if case[3] != "baseline":
+            figures = [spread(ratios, ".1f"), f"{median(shares):.0%}", f"{max(megabytes):.0f}"]
+        rows.append([*case, precisions[0], spread(rates, ",.0f"), *figures])
+    header = "work", "model", "k", "recipe", "loss", "precision", "tokens/s"
+    print_table([*header, "× baseline", "of limit", "peak MB"], rows)
+
+
+def spread(values: Sequence[float], style: str) -> str:
+    return f"{median(values):{style}} ({min(values):{style}}–{max(values):{style}})"
+
+
+def describe(device: str) -> str:
+    if device == "cuda":
+        return torch.cuda.get_device_name()
+    capabilities = torch.cpu.get_capabilities()
+    name = capabilities.get("cpu_name") or platform.machine()
+    return f"{name} ({torch.backends.cpu.get_cpu_capability()})"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--data", type=Path, required=True, help="with train.jsonl and dev.jsonl")
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    parser.add_argument("--processes", type=int, default=1, help="at once; their rates add up")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--model", nargs="+", default=["simplified", "main"])
+    parser.add_argument("--k", nargs="+", type=int, default=[1, 8])
+    parser.add_argument("--loss", nargs="+", default=["log_neighbors", "margin_last"])
+    parser.add_argument("--recipe", nargs="+", default=["fast", "paper"])
+    parser.add_argument("--precision", help="for all recipes but paper")
+    parser.add_argument("--cuda-graphs", action="store_true")
+    options = parser.parse_args()
+
+    print(f"{describe(options.device)}, torch {torch.__version__}, one thread a process")
+    print(f"Medians and ranges over {options.rounds} rounds; processes: {options.processes}\n")
+    results = run_rounds(options)
+    report(results)
+    print()
+    for recipe in options.recipe:
+        cases = [case for case in results if case[0] == "train" and case[3] == recipe]
+        pace = np.mean([1 / median(m.tokens_per_second for m in results[case]) for case in cases])
+        hours = STUDY_TOKENS * pace / 3600
+        print(f"The study's training at the mean pace of recipe={recipe} here: {hours:.2f} hours")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,46 @@
+"""What share of a GPU each trial gets."""
+
+from collections.abc import Sequence
+
+import ray
+import torch
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from raybeam.data.encoding import Dataset
+from raybeam.errors import InputError
+from raybeam.training.memory import gpu_bytes
+from raybeam.training.run import Run
+
+MAX_TRIALS_PER_GPU = 16
+SMALLEST_SHARE = 1e-4  # Ray counts resources in these steps
+
+
+def gpu_share(asked: float | None, runs: Sequence[Run], dataset: Dataset) -> float:
+    """The share asked for, if it can be had; by default, one that leaves room for the largest run."""
+    nodes = [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("GPU")]
+    if asked and not nodes:  # Tune would wait for one forever
+        raise InputError(f"--gpus-per-trial is {asked:g}, but no usable GPU was found.")
+    if asked is not None or not nodes:
+        return max(asked, SMALLEST_SHARE) if asked else 0.0
+    return default_share(
+        need=max(gpu_bytes(run.config, dataset) for run in runs),
+        memory=min(ray.get([_probe_on(node["NodeID"]) for node in nodes])),
+        cores_per_gpu=min(n["Resources"].get("CPU", 0) / n["Resources"]["GPU"] for n in nodes),
+    )
+
+
+def default_share(need: int, memory: int, cores_per_gpu: float) -> float:
+    """As many trials to a GPU as fit in memory and have a core; more would leave other GPUs idle."""
+    trials = max(1, int(min(0.9 * memory / need, cores_per_gpu, MAX_TRIALS_PER_GPU)))
+    return (10_000 // trials) / 10_000  # rounded down, so that they add up to at most 1
+
+
+def _probe_on(node_id: str) -> "ray.ObjectRef[int]":
+    probe = ray.remote(num_cpus=0, num_gpus=SMALLEST_SHARE)(_gpu_memory)
+    return probe.options(
+        scheduling_strategy=NodeAffinitySchedulingStrategy(node_id, soft=False)
+    ).remote()
+
+
+def _gpu_memory() -> int:
+    return torch.cuda.get_device_properties(0).total_memory if torch.cuda.is_available() else 0

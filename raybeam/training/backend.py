@@ -1,0 +1,72 @@
+"""How a run is computed on a device: the scorer, the arithmetic and the size of a search."""
+
+import ctypes
+import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Self
+
+import torch
+
+from raybeam.data.batching import Batch
+from raybeam.models.autocast import AutocastScorer
+from raybeam.models.taggers import Tagger
+from raybeam.models.taped import TapedScorer
+from raybeam.search import Scorer
+from raybeam.training.config import Config
+from raybeam.training.memory import max_tokens
+from raybeam.training.precision import Precision, choose_precision
+
+
+@dataclass(frozen=True)
+class Backend:
+    device: torch.device
+    precision: Precision = "float32"
+    cuda_graphs: bool = False
+
+    @classmethod
+    def choose(cls, config: Config, device: torch.device, cuda_graphs: bool = False) -> Self:
+        with cls(device).arithmetic():
+            precision = choose_precision(config, device)
+        return cls(device, precision, cuda_graphs and device.type == "cuda")
+
+    def scorer(self, model: Tagger) -> Scorer[Batch, Any]:
+        low = self.precision == "bfloat16"
+        if self.device.type == "cpu":
+            return TapedScorer(model, torch.bfloat16 if low else torch.float32)
+        return AutocastScorer(model) if low else model
+
+    def max_tokens(self, model: Tagger, beam_size: int) -> int:
+        """How many tokens, padding included, to search at once."""
+        sizes = model.sizes
+        return max_tokens(beam_size, sizes.labels, sizes.hidden_dim, self.device.type != "cpu")
+
+    @contextmanager
+    def arithmetic(self) -> Iterator[None]:
+        """Set what a reused process may have changed, so that a run is the same wherever it starts.
+
+        With more threads, sums would be split in ways that depend on their number. Denormal
+        numbers, which unlikely labels' gradients fall into, are very slow on some processors.
+        """
+        matmul, cudnn = torch.backends.cuda.matmul, torch.backends.cudnn
+        before = torch.get_num_threads(), matmul.allow_tf32, cudnn.allow_tf32
+        torch.set_num_threads(1)
+        torch.set_flush_denormal(True)
+        matmul.allow_tf32 = cudnn.allow_tf32 = self.precision != "float32"
+        _keep_freed_memory()
+        try:
+            yield
+        finally:
+            threads, matmul.allow_tf32, cudnn.allow_tf32 = before
+            torch.set_flush_denormal(False)
+            torch.set_num_threads(threads)
+
+
+def _keep_freed_memory() -> None:
+    """By default glibc returns large blocks to the system, and each batch faults them in anew."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3  # from malloc.h
+        libc = ctypes.CDLL(None)
+        libc.mallopt(trim_threshold, 2**28)
+        libc.mallopt(mmap_threshold, 2**25)

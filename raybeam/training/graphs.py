@@ -1,0 +1,69 @@
+"""A batch's whole rollout and backward pass as one CUDA graph, so that it costs one launch."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from raybeam.data.batching import Batch, DeviceSplit
+from raybeam.data.encoding import Ints
+
+Work = Callable[[], None]
+
+
+class FixedShapes:
+    """Runs `step` on batches padded to a few shapes, each of which is recorded once.
+
+    `step` must leave its results in tensors that outlive it, by adding to them in place. Then
+    empty sentences add nothing, and neither do the trial runs before a recording.
+    """
+
+    def __init__(
+        self,
+        step: Callable[[Batch], None],
+        split: DeviceSplit,
+        device: torch.device,
+        record: Callable[[Work], Work],
+    ) -> None:
+        self._step, self._split, self._device, self._record = step, split, device, record
+        self.recorded: dict[tuple[int, int], tuple[Tensor, Work]] = {}
+
+    def __call__(self, sentences: Ints) -> None:
+        size, steps = round_up(len(sentences)), round_up(int(self._split.lengths[sentences].max()))
+        if (size, steps) not in self.recorded:
+            self.recorded[size, steps] = self._prepare(size, steps)
+        rows, replay = self.recorded[size, steps]
+        filled = np.pad(sentences, (0, size - len(sentences)), constant_values=-1)
+        rows.copy_(torch.from_numpy(filled), non_blocking=True)
+        replay()
+
+    def _prepare(self, size: int, steps: int) -> tuple[Tensor, Work]:
+        step, split = self._step, self._split
+        rows = torch.full((size,), -1, device=self._device)
+        return rows, self._record(lambda: step(split.gather(rows, steps)))
+
+
+def round_up(n: int) -> int:
+    """To the next of 1, 2, 3, 4, 6, 8, 12, 16, 24, ..."""
+    grain = 1 << max(n.bit_length() - 2, 0)
+    return -(-n // grain) * grain
+
+
+class CudaRecorder:
+    """Captures work in graphs that share their memory, as they never run at the same time."""
+
+    def __init__(self) -> None:
+        self._pool = torch.cuda.graph_pool_handle()
+        self._stream = torch.cuda.Stream()
+
+    def __call__(self, work: Work) -> Work:
+        self._stream.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(self._stream):
+            for _ in range(2):  # libraries set themselves up on first use, which a capture forbids
+                work()
+        torch.cuda.current_stream().wait_stream(self._stream)
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph, pool=self._pool, stream=self._stream):
+            work()
+        return graph.replay

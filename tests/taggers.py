@@ -1,0 +1,54 @@
+"""Small taggers and corpora."""
+
+import random
+
+import numpy as np
+import torch
+
+from raybeam.data.corpus import Corpus, Sentence
+from raybeam.data.encoding import Dataset
+from raybeam.search import LOSSES, STRATEGIES, rollout
+from raybeam.tasks.tagging import Tagging
+from raybeam.training.backend import Backend
+from raybeam.training.config import Config
+from raybeam.training.trainer import Trainer
+
+SMALL = {"hidden_dim": 8, "word_dim": 5, "pos_dim": 3, "label_dim": 4, "precision": "float32"}
+CPU = Backend(torch.device("cpu"))
+
+
+def random_dataset(labels=7, lengths=(5, 1, 9, 3, 9, 6)):
+    """Sentences of the given lengths, and after them one that holds every label."""
+    rng = random.Random(0)
+    names = [f"L{i}" for i in range(labels)]
+    rows = [*(rng.choices(names, k=length) for length in lengths), names]
+    sentences = [
+        Sentence(rng.choices("abcdefg", k=len(row)), rng.choices("XYZ", k=len(row)), row)
+        for row in rows
+    ]
+    return Dataset.of(Corpus("random", {"train": sentences, "dev": sentences[:-1]}))
+
+
+def small_trainer(dataset=None, backend=CPU, **keys):
+    return Trainer(Config.resolve(SMALL | keys), dataset or random_dataset(), backend)
+
+
+def search_arguments(trainer, rows=range(6)):
+    batch = trainer.splits["train"].batch(np.array(rows))
+    return batch, Tagging(batch.labels, batch.lengths, trainer.model.sizes.labels)
+
+
+def losses_and_gradients(trainer, scorer, rows=range(6)):
+    """Each sentence's loss, and the gradient of their sum by parameter name."""
+    config = trainer.config
+    losses = rollout(
+        scorer,
+        *search_arguments(trainer, rows),
+        beam_size=config.beam_size,
+        strategy=STRATEGIES[config.strategy],
+        loss=LOSSES[config.loss],
+        accumulate_scores=config.accumulate_scores,
+        update_rule=config.update_rule,
+    ).loss
+    trained = {name: p for name, p in trainer.model.named_parameters() if p.requires_grad}
+    return losses, torch.autograd.grad(losses.sum(), trained, materialize_grads=True)

@@ -1,0 +1,173 @@
+"""Every fast path against the plain scorer under autograd."""
+
+import gc
+import weakref
+
+import numpy as np
+import pytest
+import torch
+from taggers import losses_and_gradients, random_dataset, search_arguments, small_trainer
+from torch.testing import assert_close
+
+from raybeam.models.autocast import AutocastScorer
+from raybeam.models.taggers import MODELS
+from raybeam.models.taped import TapedScorer
+from raybeam.search import LOSSES, STRATEGIES, decode
+from raybeam.search.beam import best
+from raybeam.training import memory, precision
+from raybeam.training.config import Config
+from raybeam.training.graphs import round_up
+
+models = pytest.mark.parametrize("model", MODELS)
+strategies = pytest.mark.parametrize("strategy", STRATEGIES)
+losses = pytest.mark.parametrize("loss", LOSSES)
+
+
+def assert_taped_equals_plain(trainer, rows=range(6)):
+    assert_close(
+        losses_and_gradients(trainer, TapedScorer(trainer.model), rows),
+        losses_and_gradients(trainer, trainer.model, rows),
+        rtol=1e-4,
+        atol=2e-5,
+    )
+
+
+@models
+@strategies
+@losses
+@pytest.mark.parametrize(
+    ("beam_size", "labels", "accumulate_scores", "update_rule"),
+    [
+        (1, 7, True, "always"),
+        (3, 7, False, "on_cost_increase"),
+        (4, 3, True, "always"),  # fewer labels than k
+        (3, 200, True, "always"),  # sparse products, and no table of labels
+    ],
+)
+def test_taped_scorer(model, strategy, loss, beam_size, labels, accumulate_scores, update_rule):
+    keys = {"model": model, "strategy": strategy, "loss": loss, "beam_size": beam_size}
+    keys |= {"accumulate_scores": accumulate_scores, "update_rule": update_rule}
+    assert_taped_equals_plain(small_trainer(random_dataset(labels), **keys))
+
+
+@models
+@pytest.mark.parametrize("rows", [[1], [2]], ids=["one word", "one sentence"])
+def test_taped_scorer_on_the_smallest_batches(model, rows):
+    assert_taped_equals_plain(small_trainer(model=model), rows)
+
+
+@models
+def test_taped_scorer_when_nothing_is_charged(model):
+    trainer = small_trainer(random_dataset(labels=1), model=model, loss="margin_last")
+    total, gradients = losses_and_gradients(trainer, trainer.scorer)
+    assert not total.any()
+    assert not any(gradient.any() for gradient in gradients.values())
+
+
+@models
+@pytest.mark.parametrize("scoring", ["accumulated", "last_step", "log_softmax"])
+@pytest.mark.parametrize("beam_size", [1, 3, 10])
+def test_taped_scorer_decodes_the_same(model, scoring, beam_size):
+    trainer = small_trainer(model=model)
+    taped, plain = (
+        decode(scorer, *search_arguments(trainer), beam_size=beam_size, scoring=scoring)
+        for scorer in (TapedScorer(trainer.model), trainer.model)
+    )
+    assert taped.tolist() == plain.tolist()
+
+
+@models
+def test_a_tape_is_freed_without_the_cycle_collector(model):
+    trainer = small_trainer(model=model)
+    gc.disable()
+    try:
+        state = trainer.scorer.start(search_arguments(trainer)[0])
+        trainer.scorer.score(state, 0).sum().backward()
+        tape = weakref.ref(state.tape)
+        del state
+        assert tape() is None
+    finally:
+        gc.enable()
+
+
+@models
+@strategies
+@losses
+@pytest.mark.parametrize(
+    "low", [lambda model: TapedScorer(model, torch.bfloat16), AutocastScorer], ids=["cpu", "gpu"]
+)
+def test_bfloat16_is_close(model, strategy, loss, low):
+    trainer = small_trainer(model=model, strategy=strategy, loss=loss, beam_size=2)
+    with torch.no_grad():  # scores far apart, so that rounding does not reorder the beam
+        output = trainer.model.Wo if model == "main" else trainer.model.W
+        output.bias.copy_(torch.tensor([0.0, -9, -3, -14, -20, -27, -35]))
+    rows = [1, 3]
+    ours, gradients = losses_and_gradients(trainer, low(trainer.model), rows)
+    exact, exact_gradients = losses_and_gradients(trainer, trainer.model, rows)
+    assert ours.dtype == torch.float32
+    assert_close(ours, exact, rtol=0.02, atol=0.02)
+    for name, gradient in exact_gradients.items():
+        assert (gradients[name] - gradient).norm() <= 0.05 * gradient.norm() + 1e-3, name
+
+
+@pytest.mark.parametrize(("width", "moves", "n"), [(1, 9, 3), (4, 30, 5), (4, 3, 5), (2, 2, 9)])
+def test_best_is_topk(width, moves, n):
+    scores = torch.randn(50, width, moves)
+    expected = scores.flatten(1).argsort(descending=True)[:, :n]
+    assert best(scores, n).tolist() == expected.tolist()
+
+
+def gradients_of_an_update(trainer):
+    trainer.update(np.arange(5), lr=0.0)
+    return [parameter.grad.clone() for parameter in trainer.parameters]
+
+
+@models
+@strategies
+@losses
+def test_the_fixed_shapes_of_cuda_graphs_change_nothing(model, strategy, loss):
+    """Five sentences of up to 9 words become six of 12. Only the capture itself is left out."""
+
+    def record(work):
+        work()
+        return work
+
+    eager, replayed = (small_trainer(model=model, strategy=strategy, loss=loss) for _ in range(2))
+    eager.scorer, replayed.scorer = eager.model, replayed.model
+    replayed.replay_with(record)
+    gradients_of_an_update(replayed)
+    assert_close(gradients_of_an_update(replayed), gradients_of_an_update(eager))
+
+
+def test_few_shapes_cover_all_lengths():
+    assert sorted({round_up(n) for n in range(1, 65)}) == [1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64]
+    assert all(n <= round_up(n) < 1.5 * n for n in range(1, 1000))
+
+
+@models
+def test_chunks_add_up_to_the_minibatch(model, monkeypatch):
+    whole = gradients_of_an_update(small_trainer(model=model))
+    monkeypatch.setattr(memory, "CPU_BUDGET", 1)
+    assert_close(gradients_of_an_update(small_trainer(model=model)), whole)
+
+
+@pytest.mark.parametrize(
+    ("keys", "device", "native", "speedup", "expected"),
+    [
+        ({"beam_size": 8}, "cpu", True, 3, "bfloat16"),
+        ({"beam_size": 8}, "cpu", True, 1, "float32"),
+        ({"beam_size": 8}, "cpu", False, 3, "float32"),
+        ({"beam_size": 1}, "cpu", True, 3, "float32"),
+        ({"beam_size": 64, "recipe": "paper"}, "cpu", True, 3, "float32"),
+        ({"beam_size": 8}, "cuda", True, 3, "float32"),
+        ({"precision": "bfloat16"}, "cpu", False, 1, "bfloat16"),
+        ({"precision": "tf32"}, "cpu", True, 3, "float32"),
+        ({"precision": "tf32"}, "cuda", True, 3, "tf32"),
+    ],
+)
+def test_choice_of_precision(keys, device, native, speedup, expected, monkeypatch):
+    seconds = {torch.float32: speedup, torch.bfloat16: 1}
+    monkeypatch.setattr(precision, "product_seconds", seconds.get)
+    monkeypatch.setattr(precision, "bfloat16_pays", precision.bfloat16_pays.__wrapped__)
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": native})
+    assert precision.choose_precision(Config.resolve(keys), torch.device(device)) == expected
