@@ -83,9 +83,9 @@ def test_a_tape_is_freed_without_the_cycle_collector(model):
     try:
         state = trainer.scorer.start(search_arguments(trainer)[0])
         trainer.scorer.score(state, 0).sum().backward()
-        tape = weakref.ref(state.tape)
+        parts = weakref.ref(state.history), weakref.ref(state.readout)
         del state
-        assert tape() is None
+        assert [part() for part in parts] == [None, None]
     finally:
         gc.enable()
 

@@ -46,10 +46,8 @@ def run_sweep(
 
             share = gpu_share(gpus_per_trial, missing, plan.dataset)
             plan.record(command_line())
-            say(f"Each trial gets one core{f' and {share:g} of a GPU' if share else ''}.")
-            say(
-                f"Curves: tensorboard --logdir {shlex.quote(str(plan.folder.path / 'tensorboard'))}"
-            )
+            say(f"Each trial gets one core{f' and {share:g} of a GPU' if share else ''}. To watch:")
+            say(shlex.join(["tensorboard", "--logdir", str(plan.folder.path / "tensorboard")]))
             with live_view(missing) as progress:
                 train_runs(missing, plan.dataset, plan.folder, share, cuda_graphs, progress)
     else:

@@ -117,9 +117,9 @@ class Simplified(Tagger):
         return self.W(torch.cat([state.h, x], dim=2))
 
     def factors(self, batch: Batch) -> Factors:
-        from_history, from_x = self.W.weight.tensor_split([self.sizes.hidden_dim], dim=1)
-        context = nn.functional.linear(self.read(batch), from_x, self.W.bias)
-        return Factors(context, from_history, None)
+        x = self.read(batch)
+        from_history, from_x = self.W.weight.split([self.sizes.hidden_dim, x.shape[2]], dim=1)
+        return Factors(nn.functional.linear(x, from_x, self.W.bias), from_history, None)
 
 
 MODELS: dict[str, type[Tagger]] = {"main": Main, "simplified": Simplified}

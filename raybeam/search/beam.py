@@ -102,6 +102,8 @@ class Neighbours:
     def target(self) -> Nodes:
         """g, the cheapest neighbour, [batch, 1]. Ties go to the first parent, then move."""
         move_cost, move = self.move_costs.min(2)  # [batch, width or 1]
+        if self.beam.cost.shape[1] == 1:
+            return Nodes(move, self.scores.gather(1, move), self.beam.cost + move_cost)
         cost, parent = (self.beam.cost + move_cost).min(1, keepdim=True)
         index = parent * self.moves + move.expand_as(self.beam.cost).gather(1, parent)
         return Nodes(index, self.scores.gather(1, index), cost)
@@ -109,7 +111,7 @@ class Neighbours:
     @cached_property
     def ranked(self) -> Nodes:
         """top(1..k+1), best score first: [batch, k + 1]."""
-        scores = self.scores.detach().unflatten(1, (-1, self.moves))
+        scores = self.scores.detach().view(*self.beam.cost.shape, self.moves)
         return self.pick(best(scores, self.k + 1)).first(self.k + 1)
 
     @cached_property

@@ -41,35 +41,33 @@ def rollout(
     """
     scorer_state, task_state = scorer.start(inputs), task.start()
     beam = Nodes.root(len(task.lengths), task.lengths.device)
-    running = task.lengths > 0  # [batch]
+    steps_left = task.lengths - torch.arange(task.steps, device=task.lengths.device).unsqueeze(1)
+    unfinished = (steps_left > 0).unbind()  # steps × [batch]
+    w = torch.where(steps_left == 1, 1, beam_size).unsqueeze(2).unbind()  # steps × [batch, 1]
+    running = unfinished[0]
     record = []
 
     for step in range(task.steps):
-        last_step = task.lengths == step + 1  # [batch]
+        # Score the neighbours.
         outputs = scorer.score(scorer_state, step)
-        costs = task.costs(task_state, step)
-        legal = task.legal(task_state, step)
+        costs, legal = task.costs(task_state, step), task.legal(task_state, step)
         if legal is not None:
             legal = legal | ~running.view(-1, 1, 1)  # an ended example idles, with finite scores
             costs = costs.where(legal, inf)
-        neighbours = Neighbours(
-            beam,
-            neighbour_scores(beam.score, outputs, legal, accumulate_scores).flatten(1),
-            costs,
-            k=beam_size,
-            w=torch.where(last_step, 1, beam_size).unsqueeze(1),
-        )
+        scores = neighbour_scores(beam.score, outputs, legal, accumulate_scores)
+        neighbours = Neighbours(beam, scores.flatten(1), costs, beam_size, w[step])
 
+        # Charge the loss.
         charged = running if update_rule == "always" else running & neighbours.cost_increase_at_w
-        record.append(
-            (loss(neighbours).where(charged, 0.0), running, running & neighbours.cost_increase)
-        )
+        record.append((loss(neighbours), charged, running, neighbours.cost_increase))
 
-        beam, stop = strategy(neighbours)
-        running = running & ~(last_step if stop is None else last_step | stop)
+        # Move as the strategy says.
         if step + 1 < task.steps:
+            beam, stop = strategy(neighbours)
+            running = unfinished[step + 1] & (running if stop is None else running & ~stop)
             parent, move = beam.index // neighbours.moves, beam.index % neighbours.moves
             scorer_state = scorer.advance(scorer_state, parent, move)
             task_state = task.advance(task_state, parent, move)
 
-    return Rollout(*(torch.stack(by_step).sum(0) for by_step in zip(*record, strict=True)))
+    losses, charged, visited, increased = map(torch.stack, zip(*record, strict=True))
+    return Rollout(losses.where(charged, 0.0).sum(0), visited.sum(0), (visited & increased).sum(0))

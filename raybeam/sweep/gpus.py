@@ -16,7 +16,7 @@ SMALLEST_SHARE = 1e-4  # Ray counts resources in these steps
 
 
 def gpu_share(asked: float | None, runs: Sequence[Run], dataset: Dataset) -> float:
-    """The share asked for, if it can be had; by default, one that leaves room for the largest run."""
+    """The share asked for, if it can be had; by default, one with room for the largest run."""
     nodes = [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("GPU")]
     if asked and not nodes:  # Tune would wait for one forever
         raise InputError(f"--gpus-per-trial is {asked:g}, but no usable GPU was found.")
@@ -30,7 +30,7 @@ def gpu_share(asked: float | None, runs: Sequence[Run], dataset: Dataset) -> flo
 
 
 def default_share(need: int, memory: int, cores_per_gpu: float) -> float:
-    """As many trials to a GPU as fit in memory and have a core; more would leave other GPUs idle."""
+    """As many trials to a GPU as fit and have a core; more would leave other GPUs idle."""
     trials = max(1, int(min(0.9 * memory / need, cores_per_gpu, MAX_TRIALS_PER_GPU)))
     return (10_000 // trials) / 10_000  # rounded down, so that they add up to at most 1
 

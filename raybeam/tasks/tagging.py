@@ -1,6 +1,7 @@
 """Sequence labelling under Hamming cost."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -28,8 +29,15 @@ class Tagging:
         return None
 
     def costs(self, state: None, step: int) -> Tensor:  # [batch, 1, labels]
-        costs = torch.ones(len(self.gold), 1, self.labels, device=self.gold.device)
-        return costs.scatter_(2, self.gold[:, step].view(-1, 1, 1), 0.0)
+        return self._all_wrong.scatter(2, self._gold_by_step[step], 0.0)
 
     def advance(self, state: None, parent: Tensor, move: Tensor) -> None:
         return None
+
+    @cached_property
+    def _all_wrong(self) -> Tensor:  # [batch, 1, labels]
+        return torch.ones(len(self.gold), 1, self.labels, device=self.gold.device)
+
+    @cached_property
+    def _gold_by_step(self) -> tuple[Tensor, ...]:  # steps × [batch, 1, 1]
+        return self.gold[:, :, None, None].unbind(1)

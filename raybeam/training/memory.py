@@ -3,7 +3,7 @@
 from raybeam.data.encoding import Dataset
 from raybeam.training.config import Config
 
-CPU_BUDGET, GPU_BUDGET = 2**24, 2**28
+CPU_BUDGET, GPU_BUDGET = 2**25, 2**28
 """A bound on tokens × k × what one hypothesis leaves for the backward pass, in numbers."""
 
 CUDA_CONTEXT_BYTES = 2**30  # with cuBLAS's and cuDNN's workspaces

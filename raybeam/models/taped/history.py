@@ -8,18 +8,23 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from raybeam.data.encoding import Ints
 from raybeam.models.taggers import Tagger
-from raybeam.models.taped.matrix import Matrix, sum_by
+from raybeam.models.taped.matrix import Matrix, sum_by, take
+
+sigmoid_backward = torch.ops.aten.sigmoid_backward.default  # (dy, y) -> dx
+tanh_backward = torch.ops.aten.tanh_backward.default
 
 
-class Rows(NamedTuple):
-    """What the backward pass needs to know of some hypotheses."""
+class Step(NamedTuple):
+    """What the backward pass needs to know of one step's hypotheses."""
 
-    parent: Tensor  # [rows]
+    parent: Tensor  # [rows]; counted from the start of the step before
     label: Tensor  # [rows]
     gates: Tensor  # [rows, 4 * hidden]; input, forget, cell and output, after their activations
-    c: Tensor  # [rows, hidden]
-    h: Tensor  # [rows, hidden]
+    parent_c: Tensor  # [rows, hidden]
+    tanh_c: Tensor  # [rows, hidden]
+    h_before: Tensor  # [rows of the step before, hidden]
 
 
 class History:
@@ -32,103 +37,112 @@ class History:
         self._table: Tensor | None = None  # [labels, 4 * hidden]; what each label adds to the gates
         self._steps = steps
         self._recording = torch.is_grad_enabled()
-
-        # An empty prefix is its own parent, and its closed gates let no gradient through.
-        root, zero = torch.arange(batch), torch.zeros(batch, cell.hidden_size)
-        self.latest = Rows(root, torch.zeros_like(root), zero.repeat(1, 4), zero, zero)
-        self._tape = [self.latest]
+        self._tape: list[Step] = []
+        self._sentence = torch.arange(batch).unsqueeze(1)
+        self.h = self._c = torch.zeros(batch, cell.hidden_size)  # the latest step's
         self.starts = [0, batch]  # step t's hypotheses are rows starts[t] to starts[t + 1]
 
     def advance(self, parent: Tensor, label: Tensor) -> None:
-        """Add a step. Both are [rows], and `parent` counts from the start of the latest step."""
-        h, c = self.latest.h, self.latest.c
+        """Add a step. Both are [batch, k], as the search gives them."""
+        batch, k = parent.shape
+        h, c, width = self.h, self._c, self.h.shape[0] // batch
+        parent, label = self._sentence.mul(width).add(parent).flatten(), label.flatten()
         gates = self._embed(label)
-        if len(self.starts) > 2:  # before that, h is zero
-            if len(h) == self.starts[1]:  # one hypothesis a sentence
-                gates += self._recurrent(h).index_select(0, parent)
-            else:  # siblings share their parent's product, and the childless need none
-                distinct, which = parent.unique(return_inverse=True)
-                gates += self._recurrent(h.index_select(0, distinct)).index_select(0, which)
+        if k == width == 1:
+            gates += self._recurrent(h)
+        else:  # siblings share their parent's product, and the childless need none
+            distinct, which = parent.unique(return_inverse=True)
+            gates += self._recurrent(take(h, distinct)).index_select(0, which)
+            c = c.index_select(0, parent)
 
         # tanh(x) = 2·sigmoid(2x) − 1, and torch's sigmoid is three times as fast as its tanh.
         i, f, g, o = gates.chunk(4, dim=1)
         g.add_(g)
         gates.sigmoid_()
         g.add_(g).sub_(_ONE)
-        c = c.index_select(0, parent).mul_(f).addcmul_(i, g)
-        self.latest = Rows(parent + self.starts[-2], label, gates, c, _tanh(c).mul_(o))
-        self.starts.append(self.starts[-1] + len(parent))
+        self._c = (f * c).addcmul_(i, g)
+        tanh_c = (self._c + self._c).sigmoid_()
+        self.h = o * tanh_c.add_(tanh_c).sub_(_ONE)
+        self.starts.append(self.starts[-1] + batch * k)
         if self._recording:
-            self._tape.append(self.latest)
+            self._tape.append(Step(parent, label, gates, c, tanh_c, h))
 
     def _embed(self, label: Tensor) -> Tensor:
-        if len(label) * self._steps < len(self._embedding):  # too few rows to pay for a table
+        if label.shape[0] * self._steps < self._embedding.shape[0]:  # too few to pay for a table
             return self._input(self._embedding.index_select(0, label)).add_(self._bias)
         if self._table is None:
             self._table = self._input(self._embedding).add_(self._bias)
         return self._table.index_select(0, label)
 
-    def tape(self) -> Rows:
-        return Rows(*map(torch.cat, zip(*self._tape, strict=True)))
-
-    def backward(self, tape: Rows, scored: Tensor, d_scored: Tensor) -> Sequence[Tensor]:
+    def backward(self, scored: Tensor, d_scored: Tensor) -> Sequence[Tensor | None]:
         """From the gradient of some rows' h, [rows, hidden], to those of `self.parameters`."""
-        needed = self._with_ancestors(scored, tape.parent)
-        renumbered = needed.cumsum(0) - 1
-        kept = needed.nonzero().squeeze(1)
-        parent, label, gates, c, h = (column.index_select(0, kept) for column in tape)
-        parent = renumbered[parent]
-        starts = torch.searchsorted(kept, torch.tensor(self.starts))
-        distinct, which = parent.unique(return_inverse=True)
-        distinct_starts = torch.searchsorted(distinct, starts).tolist()
+        if not self._tape:
+            return [None] * len(self.parameters)
+        tape, starts, batch = self._tape, self.starts, self.starts[1]
 
-        # All local derivatives at once. The loop then has only to scale them, in place.
-        i, f, g, o = gates.chunk(4, dim=1)
-        tanh_c = _tanh(c)
-        dh_to_dc = torch.addcmul(o, h, tanh_c, value=-1)  # o·(1 − tanh²c)
-        d_gates = torch.addcmul(gates, gates, gates, value=-1)  # the sigmoid's
-        d_i, d_f, d_g, d_o = d_gates.chunk(4, dim=1)
-        d_i.mul_(g)
-        d_f.mul_(c.index_select(0, parent))
-        torch.addcmul(i, i * g, g, value=-1, out=d_g)
-        d_o.mul_(tanh_c)
-        d_cell_gates = d_gates.unflatten(1, (4, -1))[:, :3]  # the three that act through c
+        # Which rows take part, worked out in numpy, which is quicker than torch at so little.
+        # The first step's rows have no parent or label; zeros keep their places.
+        roots = np.zeros(batch, np.int64)
+        parent = np.concatenate(
+            [roots, *(s.parent.numpy() + starts[t] for t, s in enumerate(tape))]
+        )
+        label = np.concatenate([roots, *(s.label.numpy() for s in tape)])
+        rows = _with_ancestors(scored.numpy(), parent, starts)
+        parents, parent_slot = np.unique(parent[rows], return_inverse=True)
+        labels, label_slot = np.unique(label[rows], return_inverse=True)
+        bounds, parent_bounds = rows.searchsorted(starts[1:]), parents.searchsorted(starts)
 
-        dh, dc = sum_by(renumbered[scored], d_scored, len(kept)), torch.zeros_like(c)
-        d_recurrent = gates.new_zeros(len(distinct), gates.shape[1])
-        steps = zip(pairwise(starts.tolist()[1:]), pairwise(distinct_starts), strict=False)
-        for (start, end), (first, last) in reversed(list(steps)):
-            rows = slice(start, end)
-            dh_here = dh[rows]
-            dc_here = torch.addcmul(dc[rows], dh_here, dh_to_dc[rows])
-            d_cell_gates[rows].mul_(dc_here.unsqueeze(1))
-            d_o[rows].mul_(dh_here)
-            dc.index_add_(0, parent[rows], dc_here.mul_(f[rows]))
-            d_recurrent.index_add_(0, which[rows], d_gates[rows])
-            dh_parents = self._recurrent.input_gradient(d_recurrent[first:last])
-            dh.index_add_(0, distinct[first:last], dh_parents)
+        dh = sum_by(scored, d_scored, starts[-1])  # [all rows, hidden]
+        dc = torch.zeros_like(dh)
+        d_recurrent = dh.new_zeros(len(parents), len(self._bias))
+        d_table = dh.new_zeros(len(labels), len(self._bias))
+        parent_h = []
+        for t, step in reversed(list(enumerate(tape))):
+            here, above = slice(*bounds[t : t + 2]), slice(*parent_bounds[t : t + 2])
+            row, slot = _tensor(rows[here]), _tensor(rows[here] - starts[t + 1])
+            d_gates, d_parent_c = _cell_backward(
+                step, slot, dh.index_select(0, row), dc.index_select(0, row)
+            )
+            dc.index_add_(0, _tensor(parent[rows[here]]), d_parent_c)
+            d_table.index_add_(0, _tensor(label_slot[here]), d_gates)
+            d_recurrent.index_add_(0, _tensor(parent_slot[here]), d_gates)
+            d_parent_h = self._recurrent.input_gradient(d_recurrent[above])
+            dh.index_add_(0, _tensor(parents[above]), d_parent_h)
+            parent_h.append(take(step.h_before, _tensor(parents[above] - starts[t])))
 
-        labels, which = label.unique(return_inverse=True)
-        d_table = sum_by(which, d_gates, len(labels))
+        self._recurrent.add_gradient(torch.cat(parent_h[::-1]), d_recurrent)
+        d_embedding = self._input.backward(self._embedding[labels], d_table)
         return (
-            sum_by(labels, self._input.input_gradient(d_table), len(self._embedding)),
-            self._input.weight_gradient(d_table, self._embedding[labels]),
-            self._recurrent.weight_gradient(d_recurrent, h.index_select(0, distinct)),
+            sum_by(_tensor(labels), d_embedding, len(self._embedding)),
+            self._input.take_gradient(),
+            self._recurrent.take_gradient(),
             d_table.sum(0),
         )
 
-    def _with_ancestors(self, rows: Tensor, parent: Tensor) -> Tensor:
-        """A mask over all rows. numpy is several times quicker than torch at so little."""
-        mask, parents = np.zeros(len(parent), bool), parent.numpy()
-        mask[rows.numpy()] = True
-        for start, end in reversed(list(pairwise(self.starts))):
-            mask[parents[start:end][mask[start:end]]] = True
-        return torch.from_numpy(mask)
+
+def _cell_backward(step: Step, slot: Tensor, dh: Tensor, dc: Tensor) -> tuple[Tensor, Tensor]:
+    """For some of a step's rows, the gradients of the gates' inputs and of the parent's cell."""
+    i, f, g, o = take(step.gates, slot).chunk(4, dim=1)
+    tanh_c = take(step.tanh_c, slot)
+    dc += tanh_backward(dh * o, tanh_c)
+    d_gates = [
+        sigmoid_backward(dc * g, i),
+        sigmoid_backward(dc * take(step.parent_c, slot), f),
+        tanh_backward(dc * i, g),
+        sigmoid_backward(dh * tanh_c, o),
+    ]
+    return torch.cat(d_gates, dim=1), dc.mul_(f)
 
 
+def _with_ancestors(rows: Ints, parent: Ints, starts: Sequence[int]) -> Ints:
+    """The rows and their ancestors, in order, without the first step's."""
+    needed = np.zeros(len(parent), bool)
+    needed[rows] = True
+    for start, end in reversed(list(pairwise(starts[1:]))):
+        needed[parent[start:end][needed[start:end]]] = True
+    needed[: starts[1]] = False
+    return np.flatnonzero(needed)
+
+
+_tensor = torch.from_numpy
 _ONE = torch.ones(())  # a Python number would be turned into a tensor at every use
-
-
-def _tanh(x: Tensor) -> Tensor:
-    y = (x + x).sigmoid_()
-    return y.add_(y).sub_(_ONE)

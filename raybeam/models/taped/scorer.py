@@ -1,6 +1,6 @@
 """The tape as a scorer, and its place in autograd's graph."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import torch
@@ -12,20 +12,12 @@ from raybeam.models.taped.history import History
 from raybeam.models.taped.readout import Readout
 
 
-@dataclass
-class Tape:
+class Tape(NamedTuple):
+    """It is changed in place: score each step once and in order, as the search does."""
+
     history: History
     readout: Readout
-    # For each step, which of its rows have a gradient, [rows], and that gradient, [rows, labels].
-    gradients: dict[int, tuple[Tensor, Tensor]] = field(default_factory=dict)
-
-
-class TapedState(NamedTuple):
-    """It is changed in place: score each step once, in order, as the search does."""
-
-    tape: Tape
     link: Tensor  # a number without meaning, through which every output depends on the weights
-    sentence: Tensor  # [batch, 1]; 0, 1, 2, ...
 
 
 @dataclass(frozen=True)
@@ -33,62 +25,45 @@ class TapedScorer:
     model: Tagger
     dtype: torch.dtype = torch.float32  # of the products alone
 
-    def start(self, batch: Batch) -> TapedState:
+    def start(self, batch: Batch) -> Tape:
         sentences, steps = batch.words.shape
         history = History(self.model, sentences, steps, self.dtype)
         readout = Readout(self.model.factors(batch), self.dtype)
-        tape = Tape(history, readout)
-        link = _Backward.apply(tape, *history.parameters, *readout.parameters)
-        return TapedState(tape, link, torch.arange(sentences).unsqueeze(1))
+        link = _Unwind.apply(history, readout, *history.parameters, *readout.parameters)
+        return Tape(history, readout, link)
 
-    def score(self, state: TapedState, step: int) -> Tensor:
-        outputs: Tensor = _Outputs.apply(state.tape, step, state.link)
-        return outputs
+    def score(self, tape: Tape, step: int) -> Tensor:
+        scores: Tensor = _Score.apply(tape.history, tape.readout, step, tape.link)
+        return scores
 
-    def advance(self, state: TapedState, parent: Tensor, move: Tensor) -> TapedState:
-        history = state.tape.history
-        width = len(history.latest.h) // len(parent)
-        history.advance(parent.add(state.sentence, alpha=width).flatten(), move.flatten())
-        return state
+    def advance(self, tape: Tape, parent: Tensor, move: Tensor) -> Tape:
+        tape.history.advance(parent, move)
+        return tape
 
 
-class _Outputs(torch.autograd.Function):
-    """One step's outputs. Their gradient is only noted on the tape."""
+class _Score(torch.autograd.Function):
+    """One step's outputs. Their gradient goes onto the tape, and not yet to the weights."""
 
     @staticmethod
-    def forward(ctx: Any, tape: Tape, step: int, link: Tensor) -> Tensor:
-        ctx.tape, ctx.step = tape, step
-        return tape.readout(tape.history.latest.h, step)
+    def forward(ctx: Any, history: History, readout: Readout, step: int, link: Tensor) -> Tensor:
+        ctx.readout, ctx.step, ctx.first_row = readout, step, history.starts[step]
+        return readout(history.h, step)
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[None, None, None]:
-        rows = gradient.flatten(0, 1)
-        touched = torch.linalg.vector_norm(rows, dim=1).nonzero().squeeze(1)
-        ctx.tape.gradients[ctx.step] = (
-            touched,
-            rows if len(touched) == len(rows) else rows.index_select(0, touched),
-        )
-        return None, None, None
+    def backward(ctx: Any, d_scores: Tensor) -> tuple[None, ...]:
+        ctx.readout.receive(ctx.step, ctx.first_row, d_scores)
+        return None, None, None, None
 
 
-class _Backward(torch.autograd.Function):
-    """Autograd comes here after all steps, since each depends on it. Here the tape is unwound."""
+class _Unwind(torch.autograd.Function):
+    """Autograd comes here after all the steps, since each of them depends on the link."""
 
     @staticmethod
-    def forward(ctx: Any, tape: Tape, *parameters: Tensor) -> Tensor:
-        ctx.tape = tape
+    def forward(ctx: Any, history: History, readout: Readout, *parameters: Tensor) -> Tensor:
+        ctx.history, ctx.readout = history, readout
         return torch.zeros(())
 
     @staticmethod
     def backward(ctx: Any, _: Tensor) -> tuple[Tensor | None, ...]:
-        history, readout, gradients = ctx.tape.history, ctx.tape.readout, ctx.tape.gradients
-        steps = sorted(gradients)
-        touched, by_step = zip(*map(gradients.pop, steps), strict=True)
-        step = torch.tensor(steps).repeat_interleave(torch.tensor([len(t) for t in touched]))
-        starts, slot = torch.tensor(history.starts), torch.cat(touched)
-        batch = history.starts[1]
-        rows, token = starts[step] + slot, step * batch + slot * batch // starts.diff()[step]
-
-        tape = history.tape()
-        dh, d_readout = readout.backward(rows, token, tape.h[rows], torch.cat(by_step))
-        return None, *history.backward(tape, rows, dh), *d_readout
+        rows, dh, d_readout = ctx.readout.finish()
+        return None, None, *ctx.history.backward(rows, dh), *d_readout
