@@ -62,8 +62,6 @@ def sweep(
         float | None,
         typer.Option(
             metavar="SHARE",
-            min=0,
-            max=1,
             help="0.25 puts four trials on a GPU, 0 uses the CPUs. By default, as many as fit.",
         ),
     ] = None,
@@ -73,6 +71,8 @@ def sweep(
     with _exit_statuses():
         from raybeam.cli.sweep import list_missing, plan_sweep, run_sweep
 
+        if gpus_per_trial is not None and not 0 <= gpus_per_trial <= 1:
+            raise InputError(f"--gpus-per-trial must be from 0 to 1, not {gpus_per_trial:g}.")
         plan = plan_sweep(space, keys or [], data, out, seeds)
         if dry_run:
             list_missing(plan)

@@ -41,7 +41,7 @@ def _find_splits(folder: Path) -> dict[str, Path]:
     """A file belongs to a split if one of the split's names is a word of its own name."""
     files = [path for path in sorted(folder.iterdir()) if not path.name.startswith(".")]
     files = [path for path in files if path.suffix.lower() == ".jsonl"]
-    found = {}
+    found: dict[str, Path] = {}
     for split, names in SPLIT_NAMES.items():
         matches = [path for path in files if names & set(re.findall("[a-z]+", path.stem.lower()))]
         if len(matches) > 1:

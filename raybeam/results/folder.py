@@ -83,11 +83,10 @@ class ResultsFolder:
             return None
         file = self.path / _file("runs", run_id)
         try:
-            row: Row = pq.ParquetFile(file).read().to_pylist()[0]
+            return pq.ParquetFile(file).read().to_pylist()[0]
         except (pa.ArrowInvalid, OSError) as error:
             message = f"{file} cannot be read ({error}). Delete it to train that run again."
             raise InputError(message) from None
-        return row
 
     def _put(self, destination: Path, content: bytes) -> None:
         destination = self.path / destination

@@ -8,10 +8,9 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from raybeam.data.encoding import Dataset
 from raybeam.errors import InputError
-from raybeam.training.memory import gpu_bytes
+from raybeam.training.memory import default_gpu_share, gpu_bytes
 from raybeam.training.run import Run
 
-MAX_TRIALS_PER_GPU = 16
 SMALLEST_SHARE = 1e-4  # Ray counts resources in these steps
 
 
@@ -22,17 +21,11 @@ def gpu_share(asked: float | None, runs: Sequence[Run], dataset: Dataset) -> flo
         raise InputError(f"--gpus-per-trial is {asked:g}, but no usable GPU was found.")
     if asked is not None or not nodes:
         return max(asked, SMALLEST_SHARE) if asked else 0.0
-    return default_share(
+    return default_gpu_share(
         need=max(gpu_bytes(run.config, dataset) for run in runs),
         memory=min(ray.get([_probe_on(node["NodeID"]) for node in nodes])),
         cores_per_gpu=min(n["Resources"].get("CPU", 0) / n["Resources"]["GPU"] for n in nodes),
     )
-
-
-def default_share(need: int, memory: int, cores_per_gpu: float) -> float:
-    """As many trials to a GPU as fit and have a core; more would leave other GPUs idle."""
-    trials = max(1, int(min(0.9 * memory / need, cores_per_gpu, MAX_TRIALS_PER_GPU)))
-    return (10_000 // trials) / 10_000  # rounded down, so that they add up to at most 1
 
 
 def _probe_on(node_id: str) -> "ray.ObjectRef[int]":

@@ -1,7 +1,7 @@
 """How far a sweep has come."""
 
-import time
 from collections.abc import Callable, Sequence
+from time import monotonic
 from typing import NamedTuple
 
 from raybeam.results.schema import Row
@@ -30,7 +30,7 @@ class Progress:
         self._ends_at: float | None = None
 
     def start(self, run: Run) -> None:
-        self._started_at = self._started_at or time.monotonic()
+        self._started_at = self._started_at or monotonic()
         self.running[run.id] = Running(run)
 
     def advance(self, run: Run, epoch: int, dev_accuracy: float) -> None:
@@ -50,11 +50,11 @@ class Progress:
 
     def seconds_left(self) -> float | None:
         """At the pace so far; None until an epoch has ended."""
-        return None if self._ends_at is None else max(self._ends_at - time.monotonic(), 0.0)
+        return None if self._ends_at is None else max(self._ends_at - monotonic(), 0.0)
 
     def _estimate(self) -> None:
         if self._started_at and self._work_done:
-            now = time.monotonic()
+            now = monotonic()
             work_left = self._work_to_end - sum(
                 work(run) * epochs_done / run.config.epochs
                 for run, epochs_done, _ in self.running.values()

@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import ray
@@ -95,10 +96,10 @@ class _Watcher(tune.Callback):
         run = self._run_of(trial)
         row = self.folder.read_run(run.id)
         if row is None or row["status"] not in SETTLED:
-            error = trial.get_error()
-            cause = getattr(error, "cause", None) or error  # what a remote task itself raised
-            message = f"{type(cause).__name__}: {cause}".splitlines()[0]
-            row = record_end(self.folder, run, "failed", error=message, traceback=str(error))
+            # A run records its own exceptions, so this is one that could not.
+            error = "The trial's process died. It may have been killed, or run out of memory."
+            details = trial.error_file and Path(trial.error_file).read_text(errors="replace")
+            row = record_end(self.folder, run, "failed", error=error, traceback=details)
         self.progress.end(run, row)
 
     def __getstate__(self) -> dict[str, Any]:

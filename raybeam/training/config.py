@@ -49,6 +49,7 @@ RECIPES: dict[str, dict[str, Any]] = {
         "precision": "float32",
     },
 }
+RECIPES["large_batch"] = RECIPES["fast"] | {"batch_size": 128, "lr": 0.015}
 
 SHORTHANDS = {"preset": PRESETS, "recipe": RECIPES}
 """The keys that do nothing but fill in other keys."""

@@ -6,6 +6,7 @@ from raybeam.training.config import Config
 CPU_BUDGET, GPU_BUDGET = 2**25, 2**28
 """A bound on tokens × k × what one hypothesis leaves for the backward pass, in numbers."""
 
+MAX_TRIALS_PER_GPU = 16
 CUDA_CONTEXT_BYTES = 2**30  # with cuBLAS's and cuDNN's workspaces
 
 
@@ -30,6 +31,12 @@ def gpu_bytes(config: Config, dataset: Dataset) -> int:
     # Four bytes a number. A weight has a gradient and two moments; an activation has gradients and
     # temporaries beside it, and the allocator holds on to more than is in use.
     return CUDA_CONTEXT_BYTES + corpus + 4 * (4 * weights + 4 * activations)
+
+
+def default_gpu_share(need: int, memory: int, cores_per_gpu: float) -> float:
+    """As many trials to a GPU as fit and have a core; more would leave other GPUs idle."""
+    trials = max(1, int(min(0.9 * memory / need, cores_per_gpu, MAX_TRIALS_PER_GPU)))
+    return (10_000 // trials) / 10_000  # rounded down, so that they add up to at most 1
 
 
 def _per_hypothesis(labels: int, hidden_dim: int) -> int:

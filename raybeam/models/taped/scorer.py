@@ -33,8 +33,7 @@ class TapedScorer:
         return Tape(history, readout, link)
 
     def score(self, tape: Tape, step: int) -> Tensor:
-        scores: Tensor = _Score.apply(tape.history, tape.readout, step, tape.link)
-        return scores
+        return _Score.apply(tape.history, tape.readout, step, tape.link)
 
     def advance(self, tape: Tape, parent: Tensor, move: Tensor) -> Tape:
         tape.history.advance(parent, move)
