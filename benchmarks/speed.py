@@ -57,6 +57,7 @@ def measure_raybeam(
     on_gpu = backend.device.type == "cuda"
     lengths = dataset.splits["train"].lengths
     batches = minibatches(lengths, config.batch_size, np.random.default_rng(0))
+    warm_up = batches[: options.warm_up]
     if config.batch_size == 1 or not on_gpu:
         batches = spread_over_lengths(batches, lengths, 40 if config.batch_size > 1 else 150)
 
@@ -79,7 +80,7 @@ def measure_raybeam(
     with backend.arithmetic():
         trainer = Trainer(config, dataset, backend)
         matrix_speed = arithmetic.flops_per_second(backend)
-        train(batches if on_gpu else batches[:10])  # a GPU has to see every shape once
+        train(batches if on_gpu else warm_up)  # a GPU has to see every shape once
         results = {"train": timed(lambda: train(batches), passes=3)}
         if config.batch_size > 1 and config.loss == options.loss[0]:
             results["decode"] = timed(lambda: int(trainer.evaluate("dev").tokens.sum()), passes=1)
@@ -150,6 +151,7 @@ def main() -> None:
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--processes", type=int, default=1, help="at once; their rates add up")
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--warm-up", type=int, default=10, help="untimed batches, on a CPU")
     parser.add_argument("--model", nargs="+", default=["simplified", "main"])
     parser.add_argument("--k", nargs="+", type=int, default=[1, 8])
     parser.add_argument("--loss", nargs="+", default=["log_neighbors", "margin_last"])
