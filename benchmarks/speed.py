@@ -52,7 +52,10 @@ def measure_baseline(train: Path, model: str, k: int, device: str) -> dict[str, 
 def measure_raybeam(
     config: Config, dataset: Dataset, options: argparse.Namespace, together: Barrier
 ) -> dict[str, Measurement]:
-    """Train on minibatches drawn from a real epoch, then decode the dev split."""
+    """Train on minibatches drawn from a real epoch, then decode the dev split.
+
+    Decoding is batched alike under every recipe, so it is measured once.
+    """
     backend = Backend.choose(config, torch.device(options.device), options.cuda_graphs)
     on_gpu = backend.device.type == "cuda"
     lengths = dataset.splits["train"].lengths
@@ -82,7 +85,9 @@ def measure_raybeam(
         matrix_speed = arithmetic.flops_per_second(backend)
         train(batches if on_gpu else warm_up)  # a GPU has to see every shape once
         results = {"train": timed(lambda: train(batches), passes=3)}
-        if config.batch_size > 1 and config.loss == options.loss[0]:
+        if config.recipe == options.recipe[0] and config.loss == options.loss[0]:
+            if on_gpu:
+                trainer.evaluate("dev")
             results["decode"] = timed(lambda: int(trainer.evaluate("dev").tokens.sum()), passes=1)
     return results
 

@@ -1,8 +1,14 @@
-"""Reading a user's text file."""
+"""A user's paths and text files."""
 
+import os.path
 from pathlib import Path
 
 from raybeam.errors import InputError
+
+
+def user_path(text: str) -> Path:
+    """With `~` expanded, which a shell does not do in `--out=~/x`."""
+    return Path(os.path.expanduser(text))  # noqa: PTH111  (pathlib's raises on an unknown user)
 
 
 def read_text(path: Path) -> str:

@@ -30,6 +30,9 @@ def raybeam(arguments):
     ("arguments", "message"),
     [
         ("train beamsize=2", "Did you mean beam_size?"),
+        ("train k=2", "Did you mean beam_size?"),
+        ("train --data ~nobody-here/x", "no such folder"),
+        ("sweep table2 --out /dev/null/x", "/dev/null is a file"),
         ("train strategy=contine", "Did you mean continue?"),
         ("train model=Main", "Did you mean main?"),
         ("train recipe=x", "Choose from: fast, paper, large_batch."),
@@ -103,6 +106,11 @@ def test_a_failed_run_exits_with_1_and_is_tried_again(monkeypatch):
     assert "failed: KeyError: '[/bold]'" in result.stdout
     assert raybeam(f"train {QUICK}").exit_code == 0
     assert pd.read_parquet("results/runs").status.tolist() == ["finished"]
+
+
+def test_train_exits_with_1_if_there_is_no_model():
+    result = raybeam("train epochs=1 hidden_dim=8 beam_size=1 optimizer=sgd lr=1e30")
+    assert (result.exit_code, "diverged" in result.stdout) == (1, True)
 
 
 def test_the_summary_marks_what_it_could_not_average():

@@ -87,6 +87,11 @@ def test_table2_and_overrides():
     assert len(space.configs()) == 5 * 2 * 3 * 2
 
 
+def test_a_preset_on_the_command_line_beats_the_space_but_not_its_neighbours():
+    space = load_space("quickstart").override(parse_assignments(["preset=bso", "beam_size=8"]))
+    assert [(c.strategy, c.beam_size) for c in space.configs()] == [("reset", 8)] * 2
+
+
 def test_yaml_means_what_the_user_meant(tmp_path):
     file = tmp_path / "mine.yaml"
     file.write_bytes(

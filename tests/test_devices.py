@@ -92,7 +92,7 @@ def test_graphs_agree_with_eager(model, strategy, loss):
     for backend in CUDA, Backend(CUDA.device, cuda_graphs=True):
         with backend.arithmetic():
             trainer = small_trainer(backend=backend, **keys)
-            for sentences in [0, 1, 2, 3, 4], [1, 3], [5, 4, 3, 2, 1], [3, 1]:
+            for sentences in [0, 1, 2, 3, 4], [1, 3], [1], [5, 4, 3, 2, 1], [3, 1]:
                 trainer.update(np.array(sentences), lr=0.1)
         weights.append(trainer.model.state_dict())
     assert_close(*weights, rtol=1e-3, atol=1e-4)
@@ -100,12 +100,14 @@ def test_graphs_agree_with_eager(model, strategy, loss):
 
 @pytest.mark.gpu
 @models
-def test_the_memory_estimate_is_enough(model):
-    dataset = random_dataset(labels=1200, lengths=[60] * 128)
-    config = Config.resolve({"model": model, "beam_size": 8, "recipe": "large_batch"})
+@pytest.mark.parametrize("keys", [{"beam_size": 1}, {"beam_size": 8, "recipe": "large_batch"}])
+@pytest.mark.parametrize("cuda_graphs", [False, True])
+def test_the_memory_estimate_is_enough(model, keys, cuda_graphs):
+    dataset = random_dataset(labels=1200, lengths=[50] * 2000)
+    config = Config.resolve({"model": model, **keys})
     torch.cuda.empty_cache()
     torch.cuda.reset_peak_memory_stats()
-    trainer = Trainer(config, dataset, CUDA)
+    trainer = Trainer(config, dataset, Backend(CUDA.device, cuda_graphs=cuda_graphs))
     trainer.train_epoch(1)
     trainer.evaluate("dev")
     assert torch.cuda.max_memory_reserved() < gpu_bytes(config, dataset) - CUDA_CONTEXT_BYTES / 2

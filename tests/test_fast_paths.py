@@ -139,6 +139,14 @@ def test_the_fixed_shapes_of_cuda_graphs_change_nothing(model, strategy, loss):
     assert_close(gradients_of_an_update(replayed), gradients_of_an_update(eager))
 
 
+def test_one_word_sentences_still_move_every_weight():
+    """As they do under a recording, where no gradient can be missing."""
+    trainer = small_trainer()
+    before = trainer.model.history.weight_hh.clone()
+    trainer.update(np.array([1]), lr=0.1)
+    assert_close(trainer.model.history.weight_hh, before * (1 - 0.1 * trainer.config.weight_decay))
+
+
 def test_few_shapes_cover_all_lengths():
     assert sorted({round_up(n) for n in range(1, 65)}) == [1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64]
     assert all(n <= round_up(n) < 1.5 * n for n in range(1, 1000))

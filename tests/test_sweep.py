@@ -114,7 +114,10 @@ def test_a_share_of_no_gpu_is_refused(tmp_path):
 
 def test_trials_get_gpus_where_there_are_some(tmp_path):
     """Two GPUs that exist only in Ray's books. Their memory is unknown, so none is shared."""
-    code = "import torch, raybeam.cli as c; torch.cuda.device_count = lambda: 2; c.main()"
+    code = (
+        "import torch, raybeam.cli; torch.cuda.device_count = lambda: 2; "
+        "torch.cuda.is_available = lambda: True; raybeam.cli.main()"
+    )
     command = [sys.executable, "-c", code, *f"{SWEEP} beam_size=1 --seeds 1".split()]
     environment = os.environ | {"CUDA_VISIBLE_DEVICES": "98,99"}
     output = subprocess.check_output(command, cwd=tmp_path, env=environment, text=True, timeout=240)

@@ -46,6 +46,8 @@ def run_sweep(
 
             share = gpu_share(gpus_per_trial, missing, plan.dataset)
             plan.record(command_line())
+            if cuda_graphs and not share:
+                say("No GPU is used, so --cuda-graphs does nothing.")
             say(f"Each trial gets one core{f' and {share:g} of a GPU' if share else ''}. To watch:")
             say(shlex.join(["tensorboard", "--logdir", str(plan.folder.path / "tensorboard")]))
             with live_view(missing) as progress:

@@ -16,7 +16,7 @@ from raybeam.training.run import Run
 
 
 def run_train(keys: Sequence[str], data: str, out: str, cuda_graphs: bool) -> bool:
-    """Return whether the run is done."""
+    """Return whether there is a model."""
     space = Space("train", parse_assignments(keys))
     if space.axes:
         raise InputError(f"train takes one value for {space.axes[0]}; use sweep for several.")
@@ -35,7 +35,7 @@ def run_train(keys: Sequence[str], data: str, out: str, cuda_graphs: bool) -> bo
         if result["test_accuracy"] is not None:
             say(f"Test accuracy: {result['test_accuracy']:.2%}")
         say(f"Model: {plan.folder.model_path(run.id)}")
-    return bool(result["status"] != "failed")
+    return result["status"] == "finished"
 
 
 def _train_with_bar(run: Run, plan: Plan, cuda_graphs: bool) -> None:
@@ -45,6 +45,8 @@ def _train_with_bar(run: Run, plan: Plan, cuda_graphs: bool) -> None:
     from raybeam.training.job import train_and_record
 
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    if cuda_graphs and device.type != "cuda":
+        say("There is no GPU, so --cuda-graphs does nothing.")
     epochs, epochs_done = run.config.epochs, 0
     columns = f"training on {device}", BarColumn(), TaskProgressColumn(), TimeRemainingColumn()
 

@@ -7,6 +7,7 @@ from raybeam.data.corpus import Corpus
 from raybeam.data.jsonl import read_jsonl
 from raybeam.data.toy import toy_corpus
 from raybeam.errors import InputError, suggest
+from raybeam.text import user_path
 
 BUILT_IN = {"toy": toy_corpus}
 
@@ -21,7 +22,7 @@ def load_corpus(source: str) -> Corpus:
     """Load a built-in corpus by its name, or the splits in a folder."""
     if source in BUILT_IN:
         return BUILT_IN[source]()
-    folder = Path(source).expanduser()
+    folder = user_path(source)
     if folder.is_file():
         raise InputError(f"{source} is a file; give the folder with the train and dev files.")
     if not folder.is_dir():

@@ -18,6 +18,7 @@ import pyarrow.parquet as pq
 
 from raybeam.errors import InputError
 from raybeam.results.schema import FORMAT_VERSION, TABLES, Row
+from raybeam.text import user_path
 
 MARKER = "raybeam.json"
 STAGING = ".staging"
@@ -34,8 +35,11 @@ class ResultsFolder:
         """Check that a folder is ours, empty or yet to be made. Write nothing."""
         if "://" in location:
             raise InputError(f"{location}: the results folder must be a path, not a URL.")
-        path = Path(location).expanduser().resolve()
+        path = user_path(location).resolve()
         try:
+            nearest = next(p for p in (path, *path.parents) if p.exists())
+            if not nearest.is_dir():
+                raise InputError(f"{location} cannot be a folder: {nearest} is a file.")
             if (path / MARKER).exists():
                 _check_format(path / MARKER)
             elif path.exists() and any(not p.name.startswith(".") for p in path.iterdir()):

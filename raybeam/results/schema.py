@@ -31,6 +31,7 @@ KEYS = {
     "warmup": pa.float64(),
     "clip_norm": pa.float64(),
     "weight_decay": pa.float64(),
+    "adam_eps": pa.float64(),
     "precision": pa.string(),
     "word_dim": pa.int64(),
     "pos_dim": pa.int64(),

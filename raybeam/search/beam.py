@@ -136,8 +136,9 @@ class Neighbours:
 
     def rival(self, j: Tensor) -> Nodes:
         """top(j) with g left out."""
-        passed_target = (self.ranked.index == self.target.index).cumsum(1).gather(1, j - 1) > 0
-        return self.ranked.at(j - 1 + passed_target)
+        is_target = self.ranked.index == self.target.index  # [batch, k + 1]
+        target_in_top_j = is_target.cumsum(1).gather(1, j - 1) > 0  # then it is top(j + 1)
+        return self.ranked.at(j - 1 + target_in_top_j)
 
     @cached_property
     def cost_increase(self) -> Tensor:
@@ -153,6 +154,7 @@ class Neighbours:
     def pick(self, index: Tensor) -> Nodes:
         """The neighbours with the given indices, [batch, n]."""
         move_costs = self.move_costs.flatten(1)
+        # Where all parents share one row of costs, the remainder is the move; else it is the index.
         move_cost = move_costs.gather(1, index % move_costs.shape[1])
         parent_cost = self.beam.cost.gather(1, index // self.moves)
         return Nodes(index, self.scores.gather(1, index), parent_cost + move_cost)

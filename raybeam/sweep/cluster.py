@@ -58,7 +58,8 @@ def _start_private() -> None:
     with patch.object(node.Node, "start_api_server"):
         ray.init(
             address="local",
-            num_gpus=torch.cuda.device_count(),  # Ray would count those that torch cannot use
+            # Ray would also count the GPUs that torch cannot use.
+            num_gpus=torch.cuda.device_count() if torch.cuda.is_available() else 0,
             include_dashboard=False,
             log_to_driver=False,
             logging_level=logging.CRITICAL,

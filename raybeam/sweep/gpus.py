@@ -36,4 +36,5 @@ def _probe_on(node_id: str) -> "ray.ObjectRef[int]":
 
 
 def _gpu_memory() -> int:
-    return torch.cuda.get_device_properties(0).total_memory if torch.cuda.is_available() else 0
+    """Free bytes."""
+    return torch.cuda.mem_get_info()[0] if torch.cuda.is_available() else 0

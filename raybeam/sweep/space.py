@@ -11,8 +11,8 @@ from typing import Any
 import yaml
 
 from raybeam.errors import InputError, suggest
-from raybeam.text import read_text
-from raybeam.training.config import Config, check_key, parse_value
+from raybeam.text import read_text, user_path
+from raybeam.training.config import SHORTHANDS, Config, check_key, parse_value
 
 MAX_RUNS = 100_000
 
@@ -30,7 +30,15 @@ class Space:
         return [key for key, values in self.grid.items() if len(values) > 1]
 
     def override(self, grid: Grid) -> "Space":
-        return Space(self.name, self.grid | grid)
+        """Replace some keys' values. A preset or recipe replaces those of the keys that it sets."""
+        filled = {
+            key
+            for shorthand, meanings in SHORTHANDS.items()
+            for name in grid.get(shorthand, [])
+            for key in meanings[name]
+        }
+        kept = {key: values for key, values in self.grid.items() if key not in filled}
+        return Space(self.name, kept | grid)
 
     def configs(self) -> list[Config]:
         """Every combination of values."""
@@ -54,7 +62,7 @@ def built_in_spaces() -> dict[str, Path]:
 def load_space(source: str) -> Space:
     """Load a built-in space by its name, or a YAML file."""
     built_in = built_in_spaces()
-    path = built_in.get(source, Path(source).expanduser())
+    path = built_in.get(source, user_path(source))
     if not path.exists():
         hint = suggest(source, [*built_in, *map(str, path.parent.glob("*.y*ml"))])
         raise InputError(f"{source}: no such file or built-in search space. {hint}")

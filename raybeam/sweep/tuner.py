@@ -20,6 +20,8 @@ from raybeam.training.job import train_and_record
 from raybeam.training.records import record_end
 from raybeam.training.run import Run
 
+RECORDED = "The run failed, and has recorded its error."
+
 
 def train_runs(
     runs: Sequence[Run],
@@ -62,7 +64,10 @@ def _trial(
     device = torch.device("cuda" if ray.get_gpu_ids() and torch.cuda.is_available() else "cpu")
     run = Run(Config(**point["run"]["config"]), dataset.name, dataset.fingerprint)
     backend = Backend.choose(run.config, device, cuda_graphs)
-    train_and_record(run, dataset, folder, backend, on_epoch=report)
+    torch.cuda.empty_cache()  # what this actor's last run held
+    row = train_and_record(run, dataset, folder, backend, on_epoch=report)
+    if row["status"] == "failed":  # so that Tune drops the actor: a CUDA fault outlives its run
+        raise RuntimeError(RECORDED)
 
 
 class _Watcher(tune.Callback):
@@ -95,10 +100,9 @@ class _Watcher(tune.Callback):
     def on_trial_error(self, iteration: int, trials: list[Trial], trial: Trial, **_: Any) -> None:
         run = self._run_of(trial)
         row = self.folder.read_run(run.id)
-        if row is None or row["status"] not in SETTLED:
-            # A run records its own exceptions, so this is one that could not.
+        details = Path(trial.error_file).read_text(errors="replace") if trial.error_file else ""
+        if row is None or not (row["status"] in SETTLED or RECORDED in details):
             error = "The trial's process died. It may have been killed, or run out of memory."
-            details = trial.error_file and Path(trial.error_file).read_text(errors="replace")
             row = record_end(self.folder, run, "failed", error=error, traceback=details)
         self.progress.end(run, row)
 

@@ -29,12 +29,13 @@ RECIPES: dict[str, dict[str, Any]] = {
     "fast": {
         "optimizer": "adam",
         "batch_size": 16,
-        "lr": 0.007,
+        "lr": 0.014,
         "final_lr": 1e-5,
         "schedule": "per_step",
         "warmup": 0.05,
         "clip_norm": 5.0,
-        "weight_decay": 0.1,
+        "weight_decay": 0.05,
+        "adam_eps": 3e-3,
         "precision": "auto",
     },
     "paper": {
@@ -49,7 +50,7 @@ RECIPES: dict[str, dict[str, Any]] = {
         "precision": "float32",
     },
 }
-RECIPES["large_batch"] = RECIPES["fast"] | {"batch_size": 128, "lr": 0.015}
+RECIPES["large_batch"] = RECIPES["fast"] | {"batch_size": 128, "lr": 0.02, "adam_eps": 1e-3}
 
 SHORTHANDS = {"preset": PRESETS, "recipe": RECIPES}
 """The keys that do nothing but fill in other keys."""
@@ -92,6 +93,7 @@ class Config(BaseModel):
     warmup: Annotated[float, Field(ge=0, lt=1)]
     clip_norm: Positive
     weight_decay: Annotated[float, Field(ge=0, allow_inf_nan=False)]
+    adam_eps: Positive = 1e-8
     precision: Literal["auto", "float32", "tf32", "bfloat16"]
 
     # The model's own keys.
@@ -109,9 +111,17 @@ class Config(BaseModel):
         return cls(**(recipe | preset | given))
 
 
+OTHER_NAMES = {
+    "k": "Did you mean beam_size?",
+    "learning_rate": "Did you mean lr?",
+    "seeds": "Did you mean seed, with a list of seeds, or --seeds N?",
+}
+
+
 def check_key(key: str) -> None:
     if key not in Config.model_fields:
-        raise InputError(f"Unknown key {key!r}. {suggest(key, Config.model_fields)}")
+        hint = OTHER_NAMES.get(key) or suggest(key, Config.model_fields)
+        raise InputError(f"Unknown key {key!r}. {hint}")
 
 
 def parse_value(key: str, value: Any) -> Any:

@@ -1,5 +1,6 @@
 """A batch's whole rollout and backward pass as one CUDA graph, so that it costs one launch."""
 
+import gc
 from collections.abc import Callable
 
 import numpy as np
@@ -13,35 +14,28 @@ Work = Callable[[], None]
 
 
 class FixedShapes:
-    """Runs `step` on batches padded to a few shapes, each of which is recorded once.
+    """Runs one `step` on batches padded to a few shapes, each of which is recorded once.
 
     `step` must leave its results in tensors that outlive it, by adding to them in place. Then
     empty sentences add nothing, and neither do the trial runs before a recording.
     """
 
     def __init__(
-        self,
-        step: Callable[[Batch], None],
-        split: DeviceSplit,
-        device: torch.device,
-        record: Callable[[Work], Work],
+        self, split: DeviceSplit, device: torch.device, record: Callable[[Work], Work]
     ) -> None:
-        self._step, self._split, self._device, self._record = step, split, device, record
-        self.recorded: dict[tuple[int, int], tuple[Tensor, Work]] = {}
+        self._split, self._device, self._record = split, device, record
+        self._recorded: dict[tuple[int, int], tuple[Tensor, Work]] = {}
 
-    def __call__(self, sentences: Ints) -> None:
+    def run(self, step: Callable[[Batch], None], sentences: Ints) -> None:
         size, steps = round_up(len(sentences)), round_up(int(self._split.lengths[sentences].max()))
-        if (size, steps) not in self.recorded:
-            self.recorded[size, steps] = self._prepare(size, steps)
-        rows, replay = self.recorded[size, steps]
+        if (size, steps) not in self._recorded:
+            rows = torch.full((size,), -1, device=self._device)
+            replay = self._record(lambda: step(self._split.gather(rows, steps)))
+            self._recorded[size, steps] = rows, replay
+        static_rows, replay = self._recorded[size, steps]
         filled = np.pad(sentences, (0, size - len(sentences)), constant_values=-1)
-        rows.copy_(torch.from_numpy(filled), non_blocking=True)
+        static_rows.copy_(torch.from_numpy(filled), non_blocking=True)
         replay()
-
-    def _prepare(self, size: int, steps: int) -> tuple[Tensor, Work]:
-        step, split = self._step, self._split
-        rows = torch.full((size,), -1, device=self._device)
-        return rows, self._record(lambda: step(split.gather(rows, steps)))
 
 
 def round_up(n: int) -> int:
@@ -54,6 +48,7 @@ class CudaRecorder:
     """Captures work in graphs that share their memory, as they never run at the same time."""
 
     def __init__(self) -> None:
+        gc.collect()  # or an earlier run's graphs might be destroyed in the middle of a capture
         self._pool = torch.cuda.graph_pool_handle()
         self._stream = torch.cuda.Stream()
 

@@ -5,6 +5,7 @@ import time
 import traceback
 from collections.abc import Callable
 from dataclasses import asdict
+from typing import NamedTuple
 
 import torch
 
@@ -18,6 +19,12 @@ from raybeam.training.model_files import model_files
 from raybeam.training.records import record_end
 from raybeam.training.run import Run
 from raybeam.training.trainer import Trainer
+
+
+class Checkpoint(NamedTuple):
+    epoch: int
+    dev: Evaluation
+    weights: dict[str, torch.Tensor]
 
 
 def train_and_record(
@@ -63,7 +70,7 @@ def _fit(
 ) -> Row:
     """Train every epoch, keep the best by dev accuracy, and test with it once."""
     history: list[Row] = []
-    best_accuracy = -1.0
+    best: Checkpoint | None = None
     with Curves(folder, run.name, run.columns()) as curves:
         for epoch in range(1, run.config.epochs + 1):
             training_pass = trainer.train_epoch(epoch, on_progress)
@@ -71,29 +78,32 @@ def _fit(
             history.append(row)
             if trainer.diverged(training_pass):
                 folder.write("epochs", run.id, history)
-                return {"status": "diverged", "error": f"No finite loss after epoch {epoch}."}
+                error = f"The loss stopped being finite in epoch {epoch}."
+                return {"status": "diverged", "error": error}
 
             dev = trainer.evaluate("dev")
             row["dev_accuracy"] = dev.accuracy
             row["train_accuracy"] = trainer.evaluate("train_sample").accuracy
-            if dev.accuracy > best_accuracy:
-                best_accuracy, best_epoch, evaluations = dev.accuracy, epoch, {"dev": dev}
+            if best is None or dev.accuracy > best.dev.accuracy:
                 weights = {k: v.to("cpu", copy=True) for k, v in trainer.model.state_dict().items()}
+                best = Checkpoint(epoch, dev, weights)
 
             folder.write("epochs", run.id, history)
             curves.add_epoch(row)
             if on_epoch:
                 on_epoch(row)
 
+        assert best is not None
+        evaluations = {"dev": best.dev}
         if "test" in dataset.splits:
-            trainer.model.load_state_dict(weights)
+            trainer.model.load_state_dict(best.weights)
             evaluations["test"] = trainer.evaluate("test")
         accuracies = {f"{split}_accuracy": e.accuracy for split, e in evaluations.items()}
-        curves.add_result(best_epoch, accuracies)
+        curves.add_result(best.epoch, accuracies)
 
-    folder.write_model(run.id, model_files(run, dataset.vocabulary, weights))
-    folder.write("evals", run.id, [_eval_row(run, best_epoch, *e) for e in evaluations.items()])
-    return {"status": "finished", "best_epoch": best_epoch, **accuracies}
+    folder.write_model(run.id, model_files(run, dataset.vocabulary, best.weights))
+    folder.write("evals", run.id, [_eval_row(run, best.epoch, *e) for e in evaluations.items()])
+    return {"status": "finished", "best_epoch": best.epoch, **accuracies}
 
 
 def _eval_row(run: Run, epoch: int, split: str, evaluation: Evaluation) -> Row:

@@ -25,12 +25,14 @@ def gpu_bytes(config: Config, dataset: Dataset) -> int:
 
     longest = max(int(split.lengths.max()) for split in dataset.splits.values())
     bound = max(longest, max_tokens(config.beam_size, labels, hidden, on_gpu=True))
-    tokens = min(config.batch_size * longest, bound)
-    activations = tokens * config.beam_size * _per_hypothesis(labels, hidden)
+    # The fixed shapes of CUDA graphs add up to half in both sentences and steps.
+    hypotheses = 1.5**2 * min(config.batch_size * longest, bound) * config.beam_size
+    training = hypotheses * _per_hypothesis(labels, hidden)
+    decoding = bound * 4 * hidden  # the encoder's; the beam keeps nothing of earlier steps
     corpus = sum(split.ids.nbytes for split in dataset.splits.values())
     # Four bytes a number. A weight has a gradient and two moments; an activation has gradients and
     # temporaries beside it, and the allocator holds on to more than is in use.
-    return CUDA_CONTEXT_BYTES + corpus + 4 * (4 * weights + 4 * activations)
+    return CUDA_CONTEXT_BYTES + corpus + int(4 * (4 * weights + 3 * (training + decoding)))
 
 
 def default_gpu_share(need: int, memory: int, cores_per_gpu: float) -> float:

@@ -10,8 +10,10 @@ from raybeam.training.config import Config
 
 
 def make_optimizer(config: Config, parameters: Iterable[nn.Parameter]) -> torch.optim.Optimizer:
-    optimizer = torch.optim.AdamW if config.optimizer == "adam" else torch.optim.SGD
-    return optimizer(parameters, lr=config.lr, weight_decay=config.weight_decay, fused=True)
+    lr, decay = config.lr, config.weight_decay
+    if config.optimizer == "sgd":
+        return torch.optim.SGD(parameters, lr, weight_decay=decay, fused=True)
+    return torch.optim.AdamW(parameters, lr, eps=config.adam_eps, weight_decay=decay, fused=True)
 
 
 def learning_rate(config: Config, epoch: int, share: float) -> float:

@@ -25,20 +25,27 @@ def choose_precision(config: Config, device: torch.device) -> Precision:
     return "bfloat16" if device.type == "cpu" and enough_rows and bfloat16_pays() else "float32"
 
 
+def has_bfloat16() -> bool:
+    capabilities = torch.cpu.get_capabilities()
+    return any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16", "bf16"))
+
+
 @cache
 def bfloat16_pays() -> bool:
-    """Whether this processor has bfloat16 instructions, and is measured to be quicker with them."""
-    capabilities = torch.cpu.get_capabilities()
-    native = any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16", "bf16"))
-    return native and product_seconds(torch.float32) > 1.25 * product_seconds(torch.bfloat16)
+    """Whether this processor has bfloat16 instructions, and is measured to be quicker with them.
+
+    The best of many short turns counts, so that a busy machine decides as an idle one does.
+    """
+    if not has_bfloat16():
+        return False
+    turns = [(product_seconds(torch.float32), product_seconds(torch.bfloat16)) for _ in range(100)]
+    exact, rounded = map(min, zip(*turns, strict=True))
+    return exact > 1.25 * rounded
 
 
 def product_seconds(dtype: torch.dtype) -> float:
-    """The best time for one step's product with the output layer, conversions included."""
+    """The time for one step's product with the output layer, conversions included."""
     matrix, rows = Matrix(torch.ones(1024, 256), dtype), torch.ones(128, 256)
-    times = []
-    for _ in range(30):
-        started = time.perf_counter()
-        matrix(rows)
-        times.append(time.perf_counter() - started)
-    return min(times)
+    started = time.perf_counter()
+    matrix(rows)
+    return time.perf_counter() - started

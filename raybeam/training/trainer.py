@@ -56,7 +56,7 @@ class Trainer:
         """From now on, record the rollout once for each shape of batch, and replay it."""
         for parameter in self.parameters:  # a recording adds to the tensors that it first saw
             parameter.grad = torch.zeros_like(parameter)
-        self._graphs = FixedShapes(self._roll, self.splits["train"], self.backend.device, record)
+        self._graphs = FixedShapes(self.splits["train"], self.backend.device, record)
 
     def train_epoch(
         self, epoch: int, on_progress: Callable[[float], None] | None = None
@@ -90,9 +90,12 @@ class Trainer:
         max_tokens = self.backend.max_tokens(self.model, self.config.beam_size)
         for chunk in train.chunks(sentences, max_tokens):
             if self._graphs:
-                self._graphs(chunk)
+                self._graphs.run(self._roll, chunk)
             else:
                 self._roll(train.batch(chunk))
+        for parameter in self.parameters:
+            if parameter.grad is None:  # one-word sentences; momentum and decay must still apply
+                parameter.grad = torch.zeros_like(parameter)
         torch.nn.utils.clip_grad_norm_(self.parameters, self.config.clip_norm)
         for group in self.optimizer.param_groups:
             group["lr"] = lr

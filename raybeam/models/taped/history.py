@@ -1,19 +1,18 @@
 """The label LSTM over a tree of hypotheses."""
 
 from collections.abc import Sequence
-from itertools import pairwise
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from raybeam.data.encoding import Ints
 from raybeam.models.taggers import Tagger
+from raybeam.models.taped.ancestry import trace
 from raybeam.models.taped.matrix import Matrix, sum_by, take
 
 sigmoid_backward = torch.ops.aten.sigmoid_backward.default  # (dy, y) -> dx
 tanh_backward = torch.ops.aten.tanh_backward.default
+_ONE = torch.ones(())  # a Python number would be turned into a tensor at every use
 
 
 class Step(NamedTuple):
@@ -78,42 +77,30 @@ class History:
         """From the gradient of some rows' h, [rows, hidden], to those of `self.parameters`."""
         if not self._tape:
             return [None] * len(self.parameters)
-        tape, starts, batch = self._tape, self.starts, self.starts[1]
-
-        # Which rows take part, worked out in numpy, which is quicker than torch at so little.
-        # The first step's rows have no parent or label; zeros keep their places.
-        roots = np.zeros(batch, np.int64)
-        parent = np.concatenate(
-            [roots, *(s.parent.numpy() + starts[t] for t, s in enumerate(tape))]
-        )
-        label = np.concatenate([roots, *(s.label.numpy() for s in tape)])
-        rows = _with_ancestors(scored.numpy(), parent, starts)
-        parents, parent_slot = np.unique(parent[rows], return_inverse=True)
-        labels, label_slot = np.unique(label[rows], return_inverse=True)
-        bounds, parent_bounds = rows.searchsorted(starts[1:]), parents.searchsorted(starts)
-
-        dh = sum_by(scored, d_scored, starts[-1])  # [all rows, hidden]
+        tape, gates = self._tape, len(self._bias)
+        ancestry = trace(scored, [s.parent for s in tape], [s.label for s in tape], self.starts)
+        dh = sum_by(scored, d_scored, self.starts[-1])  # [all rows, hidden]
         dc = torch.zeros_like(dh)
-        d_recurrent = dh.new_zeros(len(parents), len(self._bias))
-        d_table = dh.new_zeros(len(labels), len(self._bias))
-        parent_h = []
-        for t, step in reversed(list(enumerate(tape))):
-            here, above = slice(*bounds[t : t + 2]), slice(*parent_bounds[t : t + 2])
-            row, slot = _tensor(rows[here]), _tensor(rows[here] - starts[t + 1])
-            d_gates, d_parent_c = _cell_backward(
-                step, slot, dh.index_select(0, row), dc.index_select(0, row)
-            )
-            dc.index_add_(0, _tensor(parent[rows[here]]), d_parent_c)
-            d_table.index_add_(0, _tensor(label_slot[here]), d_gates)
-            d_recurrent.index_add_(0, _tensor(parent_slot[here]), d_gates)
-            d_parent_h = self._recurrent.input_gradient(d_recurrent[above])
-            dh.index_add_(0, _tensor(parents[above]), d_parent_h)
-            parent_h.append(take(step.h_before, _tensor(parents[above] - starts[t])))
+        # The gates' gradients, summed over siblings and over equal labels.
+        d_recurrent = dh.new_zeros(ancestry.parents, gates)
+        d_table = dh.new_zeros(len(ancestry.labels), gates)
 
-        self._recurrent.add_gradient(torch.cat(parent_h[::-1]), d_recurrent)
-        d_embedding = self._input.backward(self._embedding[labels], d_table)
+        steps = list(zip(tape, ancestry.visits, strict=True))
+        for step, visit in reversed(steps):
+            d_gates, d_parent_c = _cell_backward(
+                step, visit.slot, dh.index_select(0, visit.row), dc.index_select(0, visit.row)
+            )
+            d_table.index_add_(0, visit.label_index, d_gates)
+            d_recurrent.index_add_(0, visit.parent_index, d_gates)
+            d_parent_h = self._recurrent.input_gradient(d_recurrent[visit.parent_range])
+            dh.index_add_(0, visit.parent_row, d_parent_h)
+            dc.index_add_(0, visit.its_parent, d_parent_c)
+
+        parent_h = torch.cat([take(step.h_before, visit.parent_slot) for step, visit in steps])
+        self._recurrent.add_gradient(parent_h, d_recurrent)
+        d_embedding = self._input.backward(self._embedding[ancestry.labels], d_table)
         return (
-            sum_by(_tensor(labels), d_embedding, len(self._embedding)),
+            sum_by(ancestry.labels, d_embedding, len(self._embedding)),
             self._input.take_gradient(),
             self._recurrent.take_gradient(),
             d_table.sum(0),
@@ -132,17 +119,3 @@ def _cell_backward(step: Step, slot: Tensor, dh: Tensor, dc: Tensor) -> tuple[Te
         sigmoid_backward(dh * tanh_c, o),
     ]
     return torch.cat(d_gates, dim=1), dc.mul_(f)
-
-
-def _with_ancestors(rows: Ints, parent: Ints, starts: Sequence[int]) -> Ints:
-    """The rows and their ancestors, in order, without the first step's."""
-    needed = np.zeros(len(parent), bool)
-    needed[rows] = True
-    for start, end in reversed(list(pairwise(starts[1:]))):
-        needed[parent[start:end][needed[start:end]]] = True
-    needed[: starts[1]] = False
-    return np.flatnonzero(needed)
-
-
-_tensor = torch.from_numpy
-_ONE = torch.ones(())  # a Python number would be turned into a tensor at every use

@@ -22,7 +22,7 @@ class Block(NamedTuple):
     row: Tensor  # [rows]
     token: Tensor  # [rows]; step * batch + sentence
     h: Tensor  # [rows, hidden]
-    y: Tensor  # [rows, features]; the output layer's input, or h if there is no such layer
+    inner: Tensor  # [rows, features]; relu(y), or just h again where there is no output layer
     d_scores: Tensor  # [rows, labels]
 
 
@@ -35,7 +35,7 @@ class Readout:
         self._from_history = Matrix(from_history, dtype)
         self._output = (Matrix(output.weight, dtype), output.bias.detach()) if output else None
         self._recording = torch.is_grad_enabled()
-        self._tape: list[tuple[Tensor, Tensor]] = []  # each step's h and y
+        self._tape: list[tuple[Tensor, Tensor]] = []  # each step's h and inner
         self._waiting: list[Block] = []
         self._waiting_rows = 0
         self._done: list[tuple[Tensor, Tensor]] = []  # rows and the gradient of their h
@@ -44,14 +44,18 @@ class Readout:
 
     def __call__(self, h: Tensor, step: int) -> Tensor:
         """[batch * width, hidden] -> [batch, width, labels]"""
-        y = self._from_history(h)
-        scores = y.view(self._batch, -1, self._features).add_(self._context[step])
-        if self._output:
-            output, bias = self._output
-            scores = output(y.relu_()).add_(bias).view(self._batch, -1, bias.shape[0])
+        y = self._from_history(h).view(self._batch, -1, self._features).add_(self._context[step])
+        if not self._output:
+            self._note(h, h)
+            return y
+        output, bias = self._output
+        inner = y.relu_().view(-1, self._features)
+        self._note(h, inner)
+        return output(inner).add_(bias).view(self._batch, -1, bias.shape[0])
+
+    def _note(self, h: Tensor, inner: Tensor) -> None:
         if self._recording:
-            self._tape.append((h, y if self._output else h))
-        return scores
+            self._tape.append((h, inner))
 
     def receive(self, step: int, first_row: int, d_scores: Tensor) -> None:
         """Take in the gradient of one step's scores, [batch, width, labels]."""
@@ -82,15 +86,19 @@ class Readout:
     def _work_off(self) -> None:
         waiting, self._waiting, self._waiting_rows = self._waiting, [], 0
         one = len(waiting) == 1
-        row, token, h, y, dy = waiting[0] if one else map(torch.cat, zip(*waiting, strict=True))
-        packed = _sparse_if_quicker(dy)
+        block = waiting[0] if one else Block(*map(torch.cat, zip(*waiting, strict=True)))
+        d_scores = _sparse_if_quicker(block.d_scores)
         if self._output:
-            self._d_bias += dy.sum(0)
-            dy = packed = self._output[0].backward(y, packed).mul_(y.sign())  # y is a relu's
+            self._d_bias += block.d_scores.sum(0)
+            relu_slope = block.inner.sign()
+            dy = self._output[0].backward(block.inner, d_scores).mul_(relu_slope)
+            dh = self._from_history.backward(block.h, dy)
+        else:
+            dy, dh = block.d_scores, self._from_history.backward(block.h, d_scores)
         if self._d_context is None:
             self._d_context = torch.zeros(self._steps * self._batch, self._features)
-        self._d_context.index_add_(0, token, dy)
-        self._done.append((row, self._from_history.backward(h, packed)))
+        self._d_context.index_add_(0, block.token, dy)
+        self._done.append((block.row, dh))
 
 
 def _sparse_if_quicker(dy: Tensor) -> Tensor | Entries:
