@@ -49,7 +49,7 @@ def test_a_given_key_wins():
 
 def test_run_ids_never_change():
     assert run_of(recipe="paper").id == "6e19d9a46a4ce9bc"
-    assert run_of(model="simplified", seed=2).id == "FASTID"
+    assert run_of(model="simplified", seed=2).id == "cd2a6d835b28f49d"
 
 
 def test_an_id_ignores_how_a_run_was_asked_for():
