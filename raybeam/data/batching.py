@@ -1,5 +1,6 @@
 """Sentences of similar length, as padded tensors."""
 
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -44,14 +45,16 @@ class DeviceSplit:
         words, postags, labels = self._ids[:, token]
         return Batch(words, postags, labels, lengths)
 
-    def chunks(self, sentences: Ints, max_tokens: int) -> Iterator[Ints]:
+    def chunks(
+        self, sentences: Ints, max_tokens: int, max_sentences: int = sys.maxsize
+    ) -> Iterator[Ints]:
         """Group sentences by length, with at most `max_tokens` in a group, padding included.
 
         A sentence longer than that stands alone.
         """
         remaining = sentences[np.argsort(-self.lengths[sentences], kind="stable")]
         while len(remaining):
-            size = max(1, max_tokens // self.lengths[remaining[0]])
+            size = min(max(1, max_tokens // self.lengths[remaining[0]]), max_sentences)
             yield remaining[:size]
             remaining = remaining[size:]
 

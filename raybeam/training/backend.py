@@ -2,6 +2,7 @@
 
 import ctypes
 import platform
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -41,6 +42,10 @@ class Backend:
         """How many tokens, padding included, to search at once."""
         sizes = model.sizes
         return max_tokens(beam_size, sizes.labels, sizes.hidden_dim, self.device.type != "cpu")
+
+    def decoded_at_once(self, beam_size: int) -> int:
+        """Sentences. A CPU wants enough for quick products, and few enough for its cache."""
+        return max(1, min(128, 512 // beam_size)) if self.device.type == "cpu" else sys.maxsize
 
     @contextmanager
     def arithmetic(self) -> Iterator[None]:

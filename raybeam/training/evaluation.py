@@ -31,7 +31,8 @@ def evaluate(
 ) -> Evaluation:
     """Decode a split. A gold label that training never saw counts as an error."""
     scorer, max_tokens = backend.scorer(model), backend.max_tokens(model, beam_size)
-    chunks = list(split.chunks(np.arange(len(split.lengths)), max_tokens))
+    sentences = np.arange(len(split.lengths))
+    chunks = list(split.chunks(sentences, max_tokens, backend.decoded_at_once(beam_size)))
     counts = []
     for batch in map(split.batch, chunks):
         task = Tagging(batch.labels, batch.lengths, model.sizes.labels)
