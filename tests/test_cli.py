@@ -6,10 +6,10 @@ import sys
 
 import pandas as pd
 import pytest
+from raybeam.report.summary import summarize
 from typer.testing import CliRunner
 
 from raybeam.cli import app
-from raybeam.report.summary import summarize
 from raybeam.sweep import cluster
 from raybeam.training.trainer import Trainer
 

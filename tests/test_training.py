@@ -111,6 +111,17 @@ def test_the_best_epoch_is_kept_and_tested_once(toy, tmp_path, monkeypatch):
         assert again.accuracy == stored.accuracy == row[f"{stored.split}_accuracy"]
 
 
+def test_a_run_without_a_beam_is_also_decoded_as_table_1_asks(toy, tmp_path):
+    train(tmp_path, toy, model="simplified", beam_size=1, strategy="reset", lr=0.05, batch_size=4)
+    last = pd.read_parquet(tmp_path / "evals").query("checkpoint == 'last'")
+    assert set(zip(last.epoch, last.split, last.decoder, strict=True)) == {
+        (3, "dev", "log_softmax")
+    }
+    accuracy = last.set_index("decode_beam_size").accuracy
+    assert list(accuracy.index) == [1, 2, 4, 8]
+    assert accuracy[1] == pd.read_parquet(tmp_path / "epochs").dev_accuracy.iloc[-1] != accuracy[8]
+
+
 def test_what_a_run_leaves(toy, tmp_path):
     for _ in range(2):  # a second attempt replaces the first
         row = train(tmp_path, replace(toy, name="../<b>*"), model="simplified")

@@ -33,7 +33,11 @@ CudaGraphs = Annotated[
 @app.command()
 def sweep(
     space: Annotated[
-        str, typer.Argument(metavar="SPACE", help="quickstart, table2, or your own YAML file.")
+        str,
+        typer.Argument(
+            metavar="SPACE",
+            help="quickstart, table1 to table6, paper, algorithms, or your own YAML file.",
+        ),
     ],
     keys: Annotated[
         list[str] | None,
@@ -96,6 +100,21 @@ def train(
 
         if not run_train(keys or [], data, out, cuda_graphs):
             raise typer.Exit(1)
+
+
+@app.command()
+def report(
+    folder: Annotated[str, typer.Argument(metavar="DIR", help="The results folder.")],
+    sweep: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Where the folder holds several, a sweep's name or id."),
+    ] = None,
+) -> None:
+    """Write the paper's tables, figures and findings to DIR/report/."""
+    with _exit_statuses():
+        from raybeam.cli.report import write_report
+
+        write_report(folder, sweep)
 
 
 @app.command()

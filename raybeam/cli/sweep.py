@@ -3,18 +3,19 @@
 import shlex
 from collections.abc import Sequence
 
+import pandas as pd
+
 from raybeam.cli.live import live_view
-from raybeam.cli.terminal import command_line, count, outcome, print_table, say
+from raybeam.cli.terminal import command_line, console, count, outcome, print_table, say
 from raybeam.data.encoding import Dataset
 from raybeam.data.sources import load_corpus
 from raybeam.errors import InputError
-from raybeam.report.summary import summarize
+from raybeam.report.grids import Grid
 from raybeam.results.folder import ResultsFolder
 from raybeam.results.schema import SETTLED
 from raybeam.sweep import cluster
 from raybeam.sweep.plan import Plan
-from raybeam.sweep.space import load_space, parse_assignments
-from raybeam.training.config import spell
+from raybeam.sweep.syntax import load_space, parse_assignments
 from raybeam.training.run import Run
 
 
@@ -68,7 +69,7 @@ def _announce(plan: Plan) -> list[Run]:
 
 
 def _print_results(plan: Plan) -> bool:
-    results, grid = plan.results(), plan.space.grid
+    results = plan.results()
     say()
     unsettled = {}
     for run, result in zip(plan.runs, results, strict=True):
@@ -80,17 +81,8 @@ def _print_results(plan: Plan) -> bool:
         say("\n".join(unsettled.values()))
         say(f"{count(len(unsettled), 'run')} did not finish. The same command tries again.\n")
 
-    seeds = len({run.config.seed for run in plan.runs})
-    spread = f"mean ± deviation over {seeds} seeds" if seeds > 1 else "one seed"
-    say(f"Dev accuracy in percent on {plan.dataset.name}, {spread}")
-    fixed = dict.fromkeys(["model", "recipe", "epochs", *grid])
-    say(
-        " ".join(
-            f"{key}={spell(results[0][key])}"
-            for key in fixed
-            if key not in plan.space.axes and key != "beam_size"
-        )
-    )
-    say()
-    print_table(*summarize(results, plan.space.axes))
+    unended = {"status": "missing", "dev_accuracy": None, "given_keys": plan.space.keys}
+    table = Grid.of(plan.space.name, pd.DataFrame(unended | result for result in results)).table()
+    console.print(table.caption, end="\n\n")
+    print_table(table.header, table.rows)
     return not unsettled

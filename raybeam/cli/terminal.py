@@ -3,14 +3,12 @@
 import shlex
 import sys
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
 from raybeam.results.schema import Row
-from raybeam.training.config import spell
 
 console = Console(markup=False, emoji=False, highlight=False)
 
@@ -19,10 +17,10 @@ def say(text: str = "") -> None:
     console.print(text, soft_wrap=True)
 
 
-def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     table = Table(*header, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for row in rows:
-        table.add_row(*map(spell, row))
+        table.add_row(*map(str, row))
     table.width = console.measure(table, options=console.options.update_width(10_000)).maximum
     console.print(table, crop=False)
 

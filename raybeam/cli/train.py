@@ -11,15 +11,17 @@ from raybeam.errors import InputError
 from raybeam.results.folder import ResultsFolder
 from raybeam.results.schema import Row
 from raybeam.sweep.plan import Plan
-from raybeam.sweep.space import Space, parse_assignments
+from raybeam.sweep.space import Grid, Space
+from raybeam.sweep.syntax import parse_assignments
 from raybeam.training.run import Run
 
 
 def run_train(keys: Sequence[str], data: str, out: str, cuda_graphs: bool) -> bool:
     """Return whether there is a model."""
-    space = Space("train", parse_assignments(keys))
-    if space.axes:
-        raise InputError(f"train takes one value for {space.axes[0]}; use sweep for several.")
+    values = parse_assignments(keys)
+    if axes := [key for key in values if len(values[key]) > 1]:
+        raise InputError(f"train takes one value for {axes[0]}; use sweep for several.")
+    space = Space("train", [Grid(values)])
     plan = Plan.of(space, Dataset.of(load_corpus(data)), ResultsFolder.open(out))
     (run,) = plan.runs
     missing = plan.missing()

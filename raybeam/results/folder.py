@@ -7,12 +7,14 @@ leaves one copy.
 
 import json
 import os
+import re
 import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -51,6 +53,12 @@ class ResultsFolder:
             raise InputError(f"{location}: {error.strerror}") from None
         return cls(path)
 
+    @classmethod
+    def open_existing(cls, location: str) -> Self:
+        if not (user_path(location) / MARKER).exists():
+            raise InputError(f"{location} is not a raybeam results folder.")
+        return cls.open(location)
+
     def create(self) -> None:
         """Make whatever part of an empty results folder is missing."""
         try:
@@ -80,6 +88,25 @@ class ResultsFolder:
 
     def model_path(self, run_id: str) -> Path:
         return self.path / "models" / run_id
+
+    def write_report(self, files: Mapping[str, bytes], stale: re.Pattern[str]) -> Path:
+        """Also remove the `stale` files of an earlier report. Return where the files are."""
+        report = self.path / "report"
+        try:
+            for name, content in files.items():
+                self._put(report / name, content)
+            for path in report.iterdir():
+                if path.name not in files and stale.fullmatch(path.name):
+                    path.unlink()
+        except OSError as error:
+            raise InputError(f"Cannot write to {report}: {error.strerror}") from None
+        return report
+
+    def read(self, table: str) -> pd.DataFrame:
+        try:
+            return pq.read_table(self.path / table, schema=TABLES[table]).to_pandas()
+        except (pa.ArrowInvalid, OSError) as error:
+            raise InputError(f"{self.path / table} cannot be read: {error}") from None
 
     def read_run(self, run_id: str) -> Row | None:
         """A run's row, or None if it has not ended."""

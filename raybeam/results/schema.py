@@ -2,6 +2,7 @@
 
 from typing import Any, Literal
 
+import numpy as np
 import pyarrow as pa
 
 FORMAT_VERSION = 1
@@ -31,6 +32,8 @@ KEYS = {
     "warmup": pa.float64(),
     "clip_norm": pa.float64(),
     "weight_decay": pa.float64(),
+    "adam_beta1": pa.float64(),
+    "adam_beta2": pa.float64(),
     "adam_eps": pa.float64(),
     "precision": pa.string(),
     "word_dim": pa.int64(),
@@ -94,8 +97,14 @@ TABLES = {
             "sweep": pa.string(),
             "launched_at": pa.timestamp("us", tz="UTC"),
             "command": pa.string(),
-            "axes": pa.list_(pa.string()),
+            "given_keys": pa.list_(pa.string()),
+            "epochs_factor": pa.int64(),
             **_RUN,
         }
     ),
 }
+
+
+def spell(value: Any) -> str:
+    """A key's value as the user would type it."""
+    return str(value).lower() if isinstance(value, bool | np.bool_) else str(value)

@@ -18,12 +18,14 @@ class Plan:
     space: Space
     dataset: Dataset
     folder: ResultsFolder
-    runs: list[Run]  # one for each point of the grid; two presets may come to the same run
+    runs: list[Run]  # one for each point of the space; two presets may come to the same run
+    epochs_factors: list[int]  # of each of those
 
     @classmethod
     def of(cls, space: Space, dataset: Dataset, folder: ResultsFolder) -> Self:
-        runs = [Run(config, dataset.name, dataset.fingerprint) for config in space.configs()]
-        return cls(space, dataset, folder, runs)
+        points = space.points()
+        runs = [Run(point.config, dataset.name, dataset.fingerprint) for point in points]
+        return cls(space, dataset, folder, runs, [point.epochs_factor for point in points])
 
     def results(self) -> list[Row]:
         """Each run as it was asked for, with its stored outcome if it has one."""
@@ -40,7 +42,8 @@ class Plan:
     def record(self, command: str) -> None:
         """Make the folder and note the launch in `sweeps/`, unless the same one is there."""
         self.folder.create()
-        asked = json.dumps([self.space.name, [(run.id, run.config.preset) for run in self.runs]])
+        points = [(run.id, run.config.preset) for run in self.runs]
+        asked = json.dumps([self.space.name, points, self.epochs_factors])
         sweep_id = hashlib.sha256(asked.encode()).hexdigest()[:16]
         if not self.folder.has("sweeps", sweep_id):
             launch = {
@@ -48,9 +51,13 @@ class Plan:
                 "sweep": self.space.name,
                 "launched_at": datetime.now(UTC),
                 "command": command,
-                "axes": self.space.axes,
+                "given_keys": self.space.keys,
             }
-            self.folder.write("sweeps", sweep_id, [launch | run.columns() for run in self.runs])
+            rows = [
+                launch | run.columns() | {"epochs_factor": factor}
+                for run, factor in zip(self.runs, self.epochs_factors, strict=True)
+            ]
+            self.folder.write("sweeps", sweep_id, rows)
 
 
 def work(run: Run) -> float:

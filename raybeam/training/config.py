@@ -1,6 +1,6 @@
 """The keys that describe a run, and the presets and recipes that fill them in."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import cache
 from typing import Annotated, Any, Literal, Self, get_args, get_origin
 
@@ -10,6 +10,7 @@ from raybeam.errors import InputError, suggest
 
 Count = Annotated[int, Field(ge=1, lt=2**31)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Share = Annotated[float, Field(ge=0, lt=1)]
 
 PRESETS: dict[str, dict[str, Any]] = {
     name: {"strategy": strategy, "loss": loss, "beam_size": beam_size}
@@ -28,14 +29,16 @@ PRESETS: dict[str, dict[str, Any]] = {
 RECIPES: dict[str, dict[str, Any]] = {
     "fast": {
         "optimizer": "adam",
-        "batch_size": 16,
-        "lr": 0.014,
+        "batch_size": 32,
+        "lr": 0.011,
         "final_lr": 1e-5,
         "schedule": "per_step",
         "warmup": 0.05,
         "clip_norm": 5.0,
-        "weight_decay": 0.05,
-        "adam_eps": 3e-3,
+        "weight_decay": 0.1,
+        "adam_beta1": 0.7,
+        "adam_beta2": 0.98,
+        "adam_eps": 5e-4,
         "precision": "auto",
     },
     "paper": {
@@ -50,7 +53,7 @@ RECIPES: dict[str, dict[str, Any]] = {
         "precision": "float32",
     },
 }
-RECIPES["large_batch"] = RECIPES["fast"] | {"batch_size": 128, "lr": 0.02, "adam_eps": 1e-3}
+RECIPES["large_batch"] = RECIPES["fast"] | {"batch_size": 128, "lr": 0.02, "adam_eps": 2.5e-4}
 
 SHORTHANDS = {"preset": PRESETS, "recipe": RECIPES}
 """The keys that do nothing but fill in other keys."""
@@ -90,9 +93,11 @@ class Config(BaseModel):
     lr: Positive
     final_lr: Annotated[float, Field(ge=0, allow_inf_nan=False)]
     schedule: Literal["per_step", "per_epoch"]
-    warmup: Annotated[float, Field(ge=0, lt=1)]
+    warmup: Share
     clip_norm: Positive
     weight_decay: Annotated[float, Field(ge=0, allow_inf_nan=False)]
+    adam_beta1: Share = 0.9
+    adam_beta2: Share = 0.999
     adam_eps: Positive = 1e-8
     precision: Literal["auto", "float32", "tf32", "bfloat16"]
 
@@ -118,9 +123,9 @@ OTHER_NAMES = {
 }
 
 
-def check_key(key: str) -> None:
-    if key not in Config.model_fields:
-        hint = OTHER_NAMES.get(key) or suggest(key, Config.model_fields)
+def check_key(key: str, also: Collection[str] = ()) -> None:
+    if key not in Config.model_fields and key not in also:
+        hint = OTHER_NAMES.get(key) or suggest(key, [*Config.model_fields, *also])
         raise InputError(f"Unknown key {key!r}. {hint}")
 
 
@@ -144,8 +149,3 @@ def parse_value(key: str, value: Any) -> Any:
 @cache
 def _adapter(key: str) -> TypeAdapter[Any]:
     return TypeAdapter(Config.model_fields[key].rebuild_annotation())
-
-
-def spell(value: Any) -> str:
-    """A value as the user would type it."""
-    return str(value).lower() if isinstance(value, bool) else str(value)

@@ -20,6 +20,10 @@ from raybeam.training.records import record_end
 from raybeam.training.run import Run
 from raybeam.training.trainer import Trainer
 
+TABLE_1_BEAM_SIZES = 1, 2, 4, 8
+"""Table 1 adds a beam at decoding to runs trained without one, whose last weights are not kept.
+Every such run is decoded so, since a later sweep may want what this one has not asked for."""
+
 
 class Checkpoint(NamedTuple):
     epoch: int
@@ -94,6 +98,11 @@ def _fit(
                 on_epoch(row)
 
         assert best is not None
+        ordinary = [
+            trainer.evaluate_with("dev", k, "log_softmax")
+            for k in TABLE_1_BEAM_SIZES
+            if run.config.beam_size == 1
+        ]
         evaluations = {"dev": best.dev}
         if "test" in dataset.splits:
             trainer.model.load_state_dict(best.weights)
@@ -102,14 +111,16 @@ def _fit(
         curves.add_result(best.epoch, accuracies)
 
     folder.write_model(run.id, model_files(run, dataset.vocabulary, best.weights))
-    folder.write("evals", run.id, [_eval_row(run, best.epoch, *e) for e in evaluations.items()])
+    evals = [_eval_row(run, "best", best.epoch, *e) for e in evaluations.items()]
+    evals += [_eval_row(run, "last", run.config.epochs, "dev", e) for e in ordinary]
+    folder.write("evals", run.id, evals)
     return {"status": "finished", "best_epoch": best.epoch, **accuracies}
 
 
-def _eval_row(run: Run, epoch: int, split: str, evaluation: Evaluation) -> Row:
+def _eval_row(run: Run, checkpoint: str, epoch: int, split: str, evaluation: Evaluation) -> Row:
     return {
         "run_id": run.id,
-        "checkpoint": "best",
+        "checkpoint": checkpoint,
         "epoch": epoch,
         "split": split,
         "decoder": evaluation.scoring,

@@ -3,7 +3,7 @@
 from raybeam.data.encoding import Dataset
 from raybeam.training.config import Config
 
-CPU_BUDGET, GPU_BUDGET = 2**25, 2**28
+CPU_BUDGET, GPU_BUDGET = 2**27, 2**28
 """A bound on tokens × k × what one hypothesis leaves for the backward pass, in numbers."""
 
 MAX_TRIALS_PER_GPU = 16

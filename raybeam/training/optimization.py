@@ -13,7 +13,8 @@ def make_optimizer(config: Config, parameters: Iterable[nn.Parameter]) -> torch.
     lr, decay = config.lr, config.weight_decay
     if config.optimizer == "sgd":
         return torch.optim.SGD(parameters, lr, weight_decay=decay, fused=True)
-    return torch.optim.AdamW(parameters, lr, eps=config.adam_eps, weight_decay=decay, fused=True)
+    betas = config.adam_beta1, config.adam_beta2
+    return torch.optim.AdamW(parameters, lr, betas, config.adam_eps, decay, fused=True)
 
 
 def learning_rate(config: Config, epoch: int, share: float) -> float:

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from raybeam.training.config import SHORTHANDS, Config, spell
+from raybeam.results.schema import spell
+from raybeam.training.config import SHORTHANDS, Config
 
 ALGORITHM_VERSION = 1
 """Raise this when a fix changes results, so that runs from before it are not reused."""

@@ -11,6 +11,7 @@ import torch
 from raybeam.data.batching import Batch, DeviceSplit, minibatches
 from raybeam.data.encoding import Dataset, Ints
 from raybeam.search import LOSSES, STRATEGIES, rollout
+from raybeam.search.decoding import Scoring
 from raybeam.tasks.tagging import Tagging
 from raybeam.training.backend import Backend
 from raybeam.training.config import Config
@@ -125,10 +126,8 @@ class Trainer:
 
     def evaluate(self, split: str) -> Evaluation:
         """Decode with the beam size and the scores that training uses."""
-        return evaluate(
-            self.model,
-            self.backend,
-            self.splits[split],
-            self.config.beam_size,
-            "accumulated" if self.config.accumulate_scores else "last_step",
-        )
+        scoring: Scoring = "accumulated" if self.config.accumulate_scores else "last_step"
+        return self.evaluate_with(split, self.config.beam_size, scoring)
+
+    def evaluate_with(self, split: str, beam_size: int, scoring: Scoring) -> Evaluation:
+        return evaluate(self.model, self.backend, self.splits[split], beam_size, scoring)

@@ -1,0 +1,12 @@
+"""`raybeam report`"""
+
+from raybeam.cli.terminal import say
+from raybeam.report import load_study
+from raybeam.report.page import MAY_BE_STALE, report_files
+from raybeam.results.folder import ResultsFolder
+
+
+def write_report(location: str, sweep: str | None) -> None:
+    files = report_files(load_study(location, sweep))
+    path = ResultsFolder.open(location).write_report(files, MAY_BE_STALE)
+    say(f"Wrote {len(files)} files. Open {path / 'index.html'}")

@@ -1,0 +1,63 @@
+"""A table's layout, before it is written in any format."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from raybeam.results.schema import spell
+
+
+class Entry(NamedTuple):
+    """All three are plain text."""
+
+    text: str = ""
+    deviation: str = ""
+    note: str = ""
+
+    def __str__(self) -> str:
+        parts = self.text, self.deviation and f"± {self.deviation}", self.note and f"({self.note})"
+        return " ".join(filter(None, parts))
+
+
+@dataclass(frozen=True)
+class Table:
+    caption: str
+    header: list[str]
+    labels: int  # how many columns name the row; the others hold numbers
+    rows: list[list[Entry]]
+    data: pd.DataFrame  # the same, unrounded
+
+    @property
+    def blocks(self) -> list[list[list[Entry]]]:
+        """The rows, divided where the first of several labels changes."""
+        by_first_label = groupby(self.rows, lambda row: self.labels > 1 and row[0])
+        return [list(rows) for _, rows in by_first_label]
+
+
+def by_beam_size(cells: pd.DataFrame, keys: Sequence[str], caption: str) -> Table:
+    """A row for each combination of `keys`, and a column for each decoding k."""
+    beam_sizes = sorted(cells.decode_beam_size.unique())
+    rows: dict[tuple[Entry, ...], dict[int, Entry]] = {}
+    for cell in cells.to_dict("records"):
+        labels = tuple(Entry(spell(cell[key])) for key in keys)
+        rows.setdefault(labels, {})[cell["decode_beam_size"]] = _entry(cell)
+    return Table(
+        caption,
+        header=[*keys, *(f"k={k}" for k in beam_sizes)],
+        labels=len(keys),
+        rows=[
+            [*labels, *(row.get(k, Entry()) for k in beam_sizes)] for labels, row in rows.items()
+        ],
+        data=cells,
+    )
+
+
+def _entry(cell: dict[Any, Any]) -> Entry:
+    return Entry(
+        text=f"{cell['mean']:.2f}" if pd.notna(cell["mean"]) else "",
+        deviation=f"{cell['std']:.2f}" if cell["seeds"] > 1 and pd.notna(cell["std"]) else "",
+        note=cell["note"],
+    )
