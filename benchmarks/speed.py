@@ -21,7 +21,7 @@ import torch
 from benchmarks import arithmetic, baseline
 from benchmarks.processes import CONTEXT, in_processes, peak_megabytes
 from raybeam.cli.terminal import print_table
-from raybeam.data.batching import minibatches
+from raybeam.data.batching import minibatches, spread_over_lengths
 from raybeam.data.encoding import Dataset, Ints
 from raybeam.data.sources import load_corpus
 from raybeam.training.backend import Backend
@@ -90,13 +90,6 @@ def measure_raybeam(
                 trainer.evaluate("dev")
             results["decode"] = timed(lambda: int(trainer.evaluate("dev").tokens.sum()), passes=1)
     return results
-
-
-def spread_over_lengths(batches: list[Ints], lengths: Ints, count: int) -> list[Ints]:
-    """At most `count` batches at even quantiles of length, in their shuffled order."""
-    by_length = np.argsort([lengths[sentences].max() for sentences in batches], kind="stable")
-    quantiles = ((np.arange(count) + 0.5) * len(batches) / count).astype(int)
-    return [batches[i] for i in np.unique(by_length[quantiles])]
 
 
 def run_rounds(options: argparse.Namespace) -> dict[tuple, list[Measurement]]:

@@ -1,12 +1,12 @@
 """The commands that need no Ray, and all that is refused before Ray starts."""
 
 import json
+import re
 import subprocess
 import sys
 
 import pandas as pd
 import pytest
-from raybeam.report.summary import summarize
 from typer.testing import CliRunner
 
 from raybeam.cli import app
@@ -48,6 +48,7 @@ def raybeam(arguments):
         ("sweep mine.yaml", "mine.yaml: no such file"),
         ("sweep table2 preset=daggr", "Did you mean dagger?"),
         ("sweep table2 --data no/where", "no/where: no such folder"),
+        ("report nowhere", "not a raybeam results folder"),
         ("sweep table2 --seeds 0", "--seeds"),
         ("sweep table2 seed=1 --seeds 2", "not both"),
         ("sweep table2 --gpus-per-trial 2", "--gpus-per-trial"),
@@ -84,12 +85,14 @@ def test_data():
 
 
 def test_a_sweep_reuses_what_train_made(tmp_path):
-    assert len(raybeam("sweep quickstart --dry-run").stdout.splitlines()) == 1 + 12
+    _, *runs, estimate = raybeam("sweep quickstart --dry-run").stdout.splitlines()
+    assert [run.split("-")[3] for run in runs] == ["k4"] * 4 + ["k2"] * 4 + ["k1"] * 4
+    assert re.fullmatch(r"About .* (minutes?|hours), with \d+ trials? at once.*", estimate)
     assert not list(tmp_path.iterdir())
 
     assert "100%" in raybeam(f"train {QUICK}").stdout
     assert "already in the folder" in raybeam(f"train {QUICK}").stdout
-    _, missing = raybeam(f"sweep quickstart {QUICK} --seeds 1 --dry-run").stdout.splitlines()
+    _, missing, _ = raybeam(f"sweep quickstart {QUICK} --seeds 1 --dry-run").stdout.splitlines()
     assert "simplified-reset-log_neighbors-k1" in missing
 
     result = raybeam(f"sweep quickstart {QUICK} strategy=continue --seeds 1")
@@ -113,24 +116,12 @@ def test_train_exits_with_1_if_there_is_no_model():
     assert (result.exit_code, "diverged" in result.stdout) == (1, True)
 
 
-def test_the_summary_marks_what_it_could_not_average():
-    def run(k, status, accuracy=None):
-        return {"loss": "a", "beam_size": k, "status": status, "dev_accuracy": accuracy}
-
-    runs = [run(1, "finished", 0.7), run(1, "finished", 0.8), run(2, "finished", 0.9)]
-    runs += [run(2, "diverged"), run(4, "failed"), {"loss": "b", "beam_size": 1}]
-    assert summarize(runs, ["loss", "beam_size", "seed"]) == (
-        ["loss", "k=1", "k=2", "k=4"],
-        [["a", "75.00 ± 5.00", "90.00 (1 diverged)", "(1 failed)"], ["b", "(1 missing)", "", ""]],
-    )
-
-
 @pytest.mark.parametrize(
     ("modules", "absent"),
     [
         ("raybeam.cli", {"torch", "ray", "pyarrow"}),
-        ("raybeam.cli.sweep, raybeam.report.summary", {"torch", "ray"}),
-        ("raybeam.cli.train, raybeam.training.job", {"ray"}),
+        ("raybeam.cli.sweep, raybeam.cli.report", {"torch", "ray"}),
+        ("raybeam.cli.train, raybeam.training.job, raybeam.sweep.estimate", {"ray"}),
     ],
 )
 def test_what_is_not_imported(modules, absent):

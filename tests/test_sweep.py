@@ -10,7 +10,8 @@ import pandas as pd
 import psutil
 import pytest
 
-from raybeam.sweep import progress
+from raybeam.sweep import estimate, progress
+from raybeam.sweep.machines import Machines, Node
 from raybeam.training.config import Config
 from raybeam.training.memory import default_gpu_share
 from raybeam.training.run import Run
@@ -129,6 +130,23 @@ def test_trials_get_gpus_where_there_are_some(tmp_path):
 )
 def test_the_default_share_follows_memory_and_cores(gigabytes, cores, share):
     assert default_gpu_share(2 * 10**9, gigabytes * 10**9, cores) == share
+
+
+@pytest.mark.parametrize(
+    ("nodes", "share", "expected"),
+    [
+        ([Node(cores=2, gpus=0)], 0, (6, 2)),
+        ([Node(cores=8, gpus=0), Node(cores=8, gpus=1), Node(cores=1, gpus=2)], 0.3333, (3, 4)),
+        ([Node(cores=64, gpus=0)], 0, (3, 10)),  # no sooner than the longest run
+    ],
+)
+def test_the_estimate_spreads_the_runs_over_the_machines(nodes, share, expected, monkeypatch):
+    monkeypatch.setattr(estimate, "run_seconds", lambda run, *_: 3600 * run.config.epochs)
+    runs = [
+        Run(Config.resolve({"epochs": epochs, "seed": seed}), "toy", "f")
+        for seed, epochs in enumerate([3] + [1] * 9)
+    ]
+    assert estimate.estimate(runs, None, Machines(nodes), share, False) == pytest.approx(expected)
 
 
 def test_time_left_follows_the_pace(monkeypatch):

@@ -52,7 +52,7 @@ def sweep(
         int | None, typer.Option(metavar="N", min=1, max=100_000, help="Use seeds 0 to N-1.")
     ] = None,
     dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="List what would be trained, and stop.")
+        bool, typer.Option("--dry-run", help="List the runs to train, and estimate the time.")
     ] = False,
     address: Annotated[
         str | None,
@@ -73,13 +73,13 @@ def sweep(
 ) -> None:
     """Train the runs of a grid that the results folder lacks."""
     with _exit_statuses():
-        from raybeam.cli.sweep import list_missing, plan_sweep, run_sweep
+        from raybeam.cli.sweep import plan_sweep, preview_sweep, run_sweep
 
         if gpus_per_trial is not None and not 0 <= gpus_per_trial <= 1:
             raise InputError(f"--gpus-per-trial must be from 0 to 1, not {gpus_per_trial:g}.")
         plan = plan_sweep(space, keys or [], data, out, seeds)
         if dry_run:
-            list_missing(plan)
+            preview_sweep(plan, address, gpus_per_trial, cuda_graphs)
         elif not run_sweep(plan, address, gpus_per_trial, cuda_graphs):
             raise typer.Exit(1)
 

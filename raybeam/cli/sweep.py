@@ -1,7 +1,9 @@
 """`raybeam sweep`"""
 
+import math
 import shlex
 from collections.abc import Sequence
+from contextlib import nullcontext
 
 import pandas as pd
 
@@ -30,9 +32,30 @@ def plan_sweep(source: str, keys: Sequence[str], data: str, out: str, seeds: int
     return Plan.of(space, Dataset.of(load_corpus(data)), ResultsFolder.open(out))
 
 
-def list_missing(plan: Plan) -> None:
-    for run in _announce(plan):
+def preview_sweep(
+    plan: Plan, address: str | None, gpus_per_trial: float | None, cuda_graphs: bool
+) -> None:
+    """List what would be trained and estimate its hours. No Ray is started."""
+    missing = _announce(plan)
+    if not missing:
+        return
+    for run in missing:
         say(f"{run.id}  {run.name}")
+
+    from raybeam.sweep.estimate import estimate
+    from raybeam.sweep.machines import Machines
+
+    here = cluster.is_private(address)
+    with nullcontext() if here else cluster.connect(address):
+        machines = Machines.here() if here else Machines.of_ray()
+        share = machines.gpu_share(gpus_per_trial, missing, plan.dataset)
+        try:
+            hours, at_once = estimate(missing, plan.dataset, machines, share, cuda_graphs)
+        except RuntimeError as error:  # such as a model too large for memory
+            say(f"No estimate of the time, since a short try failed: {error}")
+        else:
+            time = f"{hours:,.1f} hours" if hours >= 1 else count(math.ceil(60 * hours), "minute")
+            say(f"About {time}, with {count(at_once, 'trial')} at once. {_each_gets(share)}")
 
 
 def run_sweep(
@@ -41,21 +64,25 @@ def run_sweep(
     """Return whether all that was asked for is done."""
     if missing := _announce(plan):
         with cluster.connect(address):
-            # These import Ray, which `connect` has to be the first to do.
-            from raybeam.sweep.gpus import gpu_share
+            # The tuner imports Ray, which `connect` has to be the first to do.
+            from raybeam.sweep.machines import Machines
             from raybeam.sweep.tuner import train_runs
 
-            share = gpu_share(gpus_per_trial, missing, plan.dataset)
+            share = Machines.of_ray().gpu_share(gpus_per_trial, missing, plan.dataset)
             plan.record(command_line())
             if cuda_graphs and not share:
                 say("No GPU is used, so --cuda-graphs does nothing.")
-            say(f"Each trial gets one core{f' and {share:g} of a GPU' if share else ''}. To watch:")
+            say(f"{_each_gets(share)} To watch:")
             say(shlex.join(["tensorboard", "--logdir", str(plan.folder.path / "tensorboard")]))
             with live_view(missing) as progress:
                 train_runs(missing, plan.dataset, plan.folder, share, cuda_graphs, progress)
     else:
         plan.record(command_line())
     return _print_results(plan)
+
+
+def _each_gets(gpu_share: float) -> str:
+    return f"Each trial gets one core{f' and {gpu_share:g} of a GPU' if gpu_share else ''}."
 
 
 def _announce(plan: Plan) -> list[Run]:

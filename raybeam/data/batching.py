@@ -65,3 +65,10 @@ def minibatches(lengths: Ints, batch_size: int, rng: np.random.Generator) -> lis
     by_length = shuffled[np.argsort(lengths[shuffled], kind="stable")]
     starts = rng.permutation(np.arange(0, len(lengths), batch_size))
     return [by_length[start : start + batch_size] for start in starts]
+
+
+def spread_over_lengths(batches: list[Ints], lengths: Ints, count: int) -> list[Ints]:
+    """A fair sample: at most `count` batches at even quantiles of length, in their given order."""
+    by_length = np.argsort([lengths[sentences].max() for sentences in batches], kind="stable")
+    quantiles = ((np.arange(count) + 0.5) * len(batches) / count).astype(int)
+    return [batches[i] for i in np.unique(by_length[quantiles])]

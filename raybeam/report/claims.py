@@ -70,8 +70,8 @@ BEAM_SIZES = 1, 2, 4, 8
 
 def claims() -> list[Claim]:
     """Finding 4 compares the models. Each of the others is claimed of both."""
-    gain = {m: [(_cell(2, m, 8), _cell(2, m, 1))] for m in ("simplified", "main")}
-    compared = Claim(4, "both", "The beam helps simplified more than main", *gain.values())
+    simplified, main = ([(_cell(2, m, 8), _cell(2, m, 1))] for m in ("simplified", "main"))
+    compared = Claim(4, "both", "The beam helps simplified more than main", simplified, less=main)
     return sorted([*_of("main"), *_of("simplified"), compared], key=lambda claim: claim.number)
 
 

@@ -20,7 +20,8 @@ def findings(study: Study) -> pd.DataFrame:
     `estimate`, its 95% interval from `low` to `high`, and the `paper`'s value are in points.
     `verdict` is `holds`, `reversed`, `undecided` or `not run`. `note` says what is missing.
     """
-    published = published_cells().set_index(CELL)["mean"].to_dict()
+    means = published_cells()[[*CELL, "mean"]].itertuples(index=False)
+    published = {Cell(*cell): mean for *cell, mean in means}
     marked = set(paper_cells(study).query("note != ''").set_index(CELL).index)
     finished = cell_runs(study).query("status == 'finished'").dropna(subset="correct")
     correct: dict[Cell, dict[int, Floats]] = defaultdict(dict)

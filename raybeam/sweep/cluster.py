@@ -23,13 +23,17 @@ PRIVATE = {
 }
 
 
+def is_private(address: str | None) -> bool:
+    return address in (None, "", "local")
+
+
 @contextmanager
 def connect(address: str | None) -> Iterator[None]:
     """Join the cluster at `address`. With none, start a Ray that listens on loopback only.
 
     Ray reads some of its environment on import, so it must not have been imported before.
     """
-    private = address in (None, "", "local")
+    private = is_private(address)
     with patch.dict(os.environ, ENVIRONMENT | (PRIVATE if private else {})):
         import ray
 
@@ -47,8 +51,9 @@ def connect(address: str | None) -> Iterator[None]:
 
 def _start_private() -> None:
     import ray
-    import torch
     from ray._private import node, ray_constants
+
+    from raybeam.sweep.machines import usable_gpus
 
     if ray_constants.ENABLE_RAY_CLUSTER:
         raise RuntimeError("Ray was imported too early to keep it on the loopback interface.")
@@ -58,8 +63,7 @@ def _start_private() -> None:
     with patch.object(node.Node, "start_api_server"):
         ray.init(
             address="local",
-            # Ray would also count the GPUs that torch cannot use.
-            num_gpus=torch.cuda.device_count() if torch.cuda.is_available() else 0,
+            num_gpus=usable_gpus(),  # Ray would also count those that torch cannot use
             include_dashboard=False,
             log_to_driver=False,
             logging_level=logging.CRITICAL,

@@ -1,0 +1,67 @@
+"""Results folders filled with simulated runs, whose right answers are known."""
+
+import numpy as np
+
+from raybeam.data.encoding import Dataset
+from raybeam.results.folder import ResultsFolder
+from raybeam.sweep.plan import Plan
+from raybeam.sweep.syntax import load_space, parse_assignments
+
+TOKENS = np.full(10, 100_000)  # of each dev sentence
+
+
+def plausible(config, _):
+    return 70 + config.beam_size + config.seed / 10
+
+
+def simulate(path, space, keys="", percent=plausible, data="simulated"):
+    """Sweep without training. `percent(config, decoding k)` gives a run's accuracy, or else its
+    status. Test accuracy is 10 points lower."""
+    space = load_space(str(space)).override(parse_assignments(keys.split()))
+    plan = Plan.of(space, Dataset(data, f"hash of {data}", None, {}), ResultsFolder.open(str(path)))
+    plan.record(f"raybeam sweep {space.name} {keys} --data {data}")
+    ended = set(plan.folder.read("runs").run_id)
+    tables = {"runs": [], "epochs": [], "evals": []}
+    for run in plan.missing():
+        config, row = run.config, run.columns()
+        outcome = percent(config, config.beam_size)
+        if run.id in ended or outcome == "missing":
+            continue
+        if isinstance(outcome, str):
+            tables["runs"].append(row | {"status": outcome, "error": f"<i>{outcome}</i>"})
+            continue
+        accuracies = {"dev_accuracy": outcome / 100, "test_accuracy": outcome / 100 - 0.1}
+        about = {"status": "finished", "best_epoch": config.epochs, "seconds": config.beam_size}
+        tables["runs"].append(row | accuracies | about)
+        tables["epochs"] += [_epoch(run, n + 1, outcome / 100) for n in range(config.epochs)]
+        tables["evals"].append(_eval(run, "best", config.beam_size, outcome))
+        if config.beam_size == 1:
+            tables["evals"] += [_eval(run, "last", k, percent(config, k)) for k in (1, 2, 4, 8)]
+    for table, rows in tables.items():
+        plan.folder.write(table, f"after-{len(ended)}", rows)
+    return path
+
+
+def _epoch(run, epoch, best):
+    accuracy = best - 0.1 * (1 - epoch / run.config.epochs) ** 2
+    return {
+        "run_id": run.id,
+        "epoch": epoch,
+        "dev_accuracy": accuracy,
+        "train_accuracy": accuracy + 0.05,
+        "cost_increase_rate": 1 - accuracy,
+        "train_seconds": run.config.beam_size,
+        "tokens_per_second": 1000 / run.config.beam_size,
+    }
+
+
+def _eval(run, checkpoint, k, percent):
+    return {
+        "run_id": run.id,
+        "checkpoint": checkpoint,
+        "split": "dev",
+        "decode_beam_size": k,
+        "accuracy": percent / 100,
+        "correct": np.round(TOKENS * percent / 100).astype(int),
+        "tokens": TOKENS,
+    }

@@ -1,0 +1,50 @@
+"""The findings' intervals, on simulated runs."""
+
+import numpy as np
+import pytest
+
+from raybeam.report.intervals import combine, interval
+
+
+def simulated_interval(rng, seeds, seed_sd, sentence_sd, gain=0.0):
+    """Two methods on 200 sentences. Each has its own good and bad seeds, and sentences."""
+    tokens = rng.integers(1, 30, 200)
+    ease = rng.uniform(0.3, 0.7, 200)
+
+    def method(lead, seeds):
+        chance = ease + lead + rng.normal(0, sentence_sd, 200)
+        return {s: rng.binomial(tokens, chance + rng.normal(0, seed_sd)) for s in range(seeds)}
+
+    return interval(combine([(1, method(gain, seeds[0])), (-1, method(0, seeds[1]))]), tokens)
+
+
+@pytest.mark.parametrize(
+    ("seeds", "seed_sd", "sentence_sd"),
+    [
+        ((3, 3), 0.02, 0.0),
+        ((3, 3), 0.005, 0.03),
+        ((3, 3), 0.0, 0.0),
+        ((3, 2), 0.01, 0.03),
+        ((10, 10), 0.01, 0.03),
+        ((1, 1), 0.0, 0.03),
+    ],
+)
+def test_with_no_difference_about_95_intervals_in_100_cover_zero(seeds, seed_sd, sentence_sd):
+    rng = np.random.default_rng(0)
+    intervals = [simulated_interval(rng, seeds, seed_sd, sentence_sd) for _ in range(1000)]
+    assert 0.91 <= np.mean([low <= 0 <= high for _, low, high in intervals]) <= 0.99
+
+
+def test_a_true_difference_is_found():
+    rng = np.random.default_rng(0)
+    intervals = [simulated_interval(rng, (3, 3), 0.002, 0.01, gain=0.05) for _ in range(200)]
+    estimates, lows, _ = zip(*intervals, strict=True)
+    assert np.mean(estimates) == pytest.approx(5, abs=0.2)
+    assert np.mean(np.array(lows) > 0) > 0.8
+
+
+def test_what_both_sides_share_cancels():
+    tokens = np.full(50, 100)
+    correct = dict(enumerate(np.random.default_rng(0).integers(0, 98, (3, 50))))
+    better = {seed: counts + 2 for seed, counts in correct.items()}
+    assert interval(combine([(1, better), (-1, correct)]), tokens) == pytest.approx((2, 2, 2))
