@@ -60,7 +60,6 @@ def measure_raybeam(
     on_gpu = backend.device.type == "cuda"
     lengths = dataset.splits["train"].lengths
     batches = minibatches(lengths, config.batch_size, np.random.default_rng(0))
-    warm_up = batches[: options.warm_up]
     if config.batch_size == 1 or not on_gpu:
         batches = spread_over_lengths(batches, lengths, 40 if config.batch_size > 1 else 150)
 
@@ -70,6 +69,7 @@ def measure_raybeam(
         return sum(int(lengths[sentences].sum()) for sentences in some)
 
     def timed(work: Callable[[], int], passes: int) -> Measurement:
+        work()  # kernels are compiled, and graphs recorded, once for each shape
         trainer.parameters[0].sum().item()  # waits for the device
         together.wait()
         started = time.perf_counter()
@@ -83,11 +83,8 @@ def measure_raybeam(
     with backend.arithmetic():
         trainer = Trainer(config, dataset, backend)
         matrix_speed = arithmetic.flops_per_second(backend)
-        train(batches if on_gpu else warm_up)  # a GPU has to see every shape once
         results = {"train": timed(lambda: train(batches), passes=3)}
         if config.recipe == options.recipe[0] and config.loss == options.loss[0]:
-            if on_gpu:
-                trainer.evaluate("dev")
             results["decode"] = timed(lambda: int(trainer.evaluate("dev").tokens.sum()), passes=1)
     return results
 
@@ -149,7 +146,6 @@ def main() -> None:
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--processes", type=int, default=1, help="at once; their rates add up")
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--warm-up", type=int, default=10, help="untimed batches, on a CPU")
     parser.add_argument("--model", nargs="+", default=["simplified", "main"])
     parser.add_argument("--k", nargs="+", type=int, default=[1, 8])
     parser.add_argument("--loss", nargs="+", default=["log_neighbors", "margin_last"])

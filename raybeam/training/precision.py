@@ -11,7 +11,7 @@ from raybeam.training.config import Config
 
 Precision = Literal["float32", "tf32", "bfloat16"]
 
-MIN_BFLOAT16_ROWS = 64
+MIN_BFLOAT16_ROWS = 32
 """With fewer hypotheses a step, products are too small a part of it for bfloat16 to pay."""
 
 

@@ -12,22 +12,22 @@ from raybeam.data.encoding import Ints
 
 
 class Visit(NamedTuple):
-    """One step's rows that have a gradient, and their distinct parents."""
+    """One step's rows that have a gradient. A row's place counts only the rows that are visited."""
 
-    row: Tensor  # [rows]
-    slot: Tensor  # [rows]; the same, counted from the start of the step
-    its_parent: Tensor  # [rows]; each one's parent's row
+    places: slice
+    slot: Tensor  # [rows]; counted from the start of the step
     label_index: Tensor  # [rows]; into `Ancestry.labels`
-    parent_index: Tensor  # [rows]; into the distinct parents of all steps
-    parent_range: slice  # this step's part of those
-    parent_row: Tensor  # [parents]
-    parent_slot: Tensor  # [parents]; the same, counted from the start of the step before
+    parent_place: Tensor  # [rows]
+    family: Tensor  # [rows]; which of the distinct parents is each one's
+    family_place: Tensor  # [parents]
+    family_slot: Tensor  # [parents]; counted from the start of the step before
 
 
 class Ancestry(NamedTuple):
     visits: list[Visit]  # for each step but the first
     labels: Tensor  # the distinct labels of all visited rows
-    parents: int  # how many distinct parents they have
+    scored_place: Tensor  # [scored rows]
+    places: int
 
 
 def trace(
@@ -41,36 +41,37 @@ def trace(
     parent = np.concatenate([roots, *(slot.numpy() + starts[t] for t, slot in enumerate(parents))])
     label = np.concatenate([roots, *(label.numpy() for label in labels)])
 
-    rows = _with_ancestors(scored.numpy(), parent, starts)
-    distinct_parents, parent_index = np.unique(parent[rows], return_inverse=True)
+    visited = _with_ancestors(scored.numpy(), parent, starts)
+    place = visited.cumsum() - 1
+    rows = np.flatnonzero(visited[starts[1] :]) + starts[1]  # without the roots
+    distinct_parents, family = np.unique(parent[rows], return_inverse=True)
     distinct_labels, label_index = np.unique(label[rows], return_inverse=True)
     row_bounds = rows.searchsorted(starts[1:]).tolist()
     parent_bounds = distinct_parents.searchsorted(starts).tolist()
 
-    visits = []
+    first, visits = int(visited[: starts[1]].sum()), []
     for t in range(len(parents)):
         here, above = slice(*row_bounds[t : t + 2]), slice(*parent_bounds[t : t + 2])
         row, parent_row = rows[here], distinct_parents[above]
         visits.append(
             Visit(
-                row=torch.from_numpy(row),
+                places=slice(first + here.start, first + here.stop),
                 slot=torch.from_numpy(row - starts[t + 1]),
-                its_parent=torch.from_numpy(parent[row]),
                 label_index=torch.from_numpy(label_index[here]),
-                parent_index=torch.from_numpy(parent_index[here]),
-                parent_range=above,
-                parent_row=torch.from_numpy(parent_row),
-                parent_slot=torch.from_numpy(parent_row - starts[t]),
+                parent_place=torch.from_numpy(place[parent[row]]),
+                family=torch.from_numpy(family[here] - above.start),
+                family_place=torch.from_numpy(place[parent_row]),
+                family_slot=torch.from_numpy(parent_row - starts[t]),
             )
         )
-    return Ancestry(visits, torch.from_numpy(distinct_labels), len(distinct_parents))
+    scored_place = torch.from_numpy(place[scored.numpy()])
+    return Ancestry(visits, torch.from_numpy(distinct_labels), scored_place, first + len(rows))
 
 
-def _with_ancestors(rows: Ints, parent: Ints, starts: Sequence[int]) -> Ints:
-    """The rows and their ancestors, in order, without the first step's."""
+def _with_ancestors(rows: Ints, parent: Ints, starts: Sequence[int]) -> np.ndarray:
+    """For each row, whether it is one of `rows` or an ancestor of one."""
     needed = np.zeros(len(parent), bool)
     needed[rows] = True
     for start, end in reversed(list(pairwise(starts[1:]))):
         needed[parent[start:end][needed[start:end]]] = True
-    needed[: starts[1]] = False
-    return np.flatnonzero(needed)
+    return needed

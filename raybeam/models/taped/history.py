@@ -79,25 +79,19 @@ class History:
             return [None] * len(self.parameters)
         tape, gates = self._tape, len(self._bias)
         ancestry = trace(scored, [s.parent for s in tape], [s.label for s in tape], self.starts)
-        dh = sum_by(scored, d_scored, self.starts[-1])  # [all rows, hidden]
+        dh = sum_by(ancestry.scored_place, d_scored, ancestry.places)  # [places, hidden]
         dc = torch.zeros_like(dh)
-        # The gates' gradients, summed over siblings and over equal labels.
-        d_recurrent = dh.new_zeros(ancestry.parents, gates)
-        d_table = dh.new_zeros(len(ancestry.labels), gates)
+        d_table = dh.new_zeros(len(ancestry.labels), gates)  # summed over equal labels
 
-        steps = list(zip(tape, ancestry.visits, strict=True))
-        for step, visit in reversed(steps):
-            d_gates, d_parent_c = _cell_backward(
-                step, visit.slot, dh.index_select(0, visit.row), dc.index_select(0, visit.row)
-            )
+        for step, visit in zip(reversed(tape), reversed(ancestry.visits), strict=True):
+            here = visit.places
+            d_gates, d_parent_c = _cell_backward(step, visit.slot, dh[here], dc[here])
             d_table.index_add_(0, visit.label_index, d_gates)
-            d_recurrent.index_add_(0, visit.parent_index, d_gates)
-            d_parent_h = self._recurrent.input_gradient(d_recurrent[visit.parent_range])
-            dh.index_add_(0, visit.parent_row, d_parent_h)
-            dc.index_add_(0, visit.its_parent, d_parent_c)
+            dc.index_add_(0, visit.parent_place, d_parent_c)
+            parent_h = take(step.h_before, visit.family_slot)
+            d_product = sum_by(visit.family, d_gates, parent_h.shape[0])
+            dh.index_add_(0, visit.family_place, self._recurrent.backward(parent_h, d_product))
 
-        parent_h = torch.cat([take(step.h_before, visit.parent_slot) for step, visit in steps])
-        self._recurrent.add_gradient(parent_h, d_recurrent)
         d_embedding = self._input.backward(self._embedding[ancestry.labels], d_table)
         return (
             sum_by(ancestry.labels, d_embedding, len(self._embedding)),
@@ -118,4 +112,4 @@ def _cell_backward(step: Step, slot: Tensor, dh: Tensor, dc: Tensor) -> tuple[Te
         tanh_backward(dc * i, g),
         sigmoid_backward(dh * tanh_c, o),
     ]
-    return torch.cat(d_gates, dim=1), dc.mul_(f)
+    return torch.cat(d_gates, dim=1), dc * f

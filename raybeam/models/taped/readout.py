@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 
 from raybeam.models.taggers import Factors
-from raybeam.models.taped.matrix import Entries, Matrix, take
+from raybeam.models.taped.matrix import Entries, Matrix, joined, take
 
 BLOCK_ROWS = 96
-"""Gradients wait until there are this many: enough for a quick product, few enough for a cache."""
+"""Steps with fewer rows than this are worked off together."""
 
 SPARSE_BELOW = 0.02
 """The share of labels with a gradient under which it is quicker to visit just those."""
@@ -85,8 +85,7 @@ class Readout:
 
     def _work_off(self) -> None:
         waiting, self._waiting, self._waiting_rows = self._waiting, [], 0
-        one = len(waiting) == 1
-        block = waiting[0] if one else Block(*map(torch.cat, zip(*waiting, strict=True)))
+        block = Block(*map(joined, zip(*waiting, strict=True)))
         d_scores = _sparse_if_quicker(block.d_scores)
         if self._output:
             self._d_bias += block.d_scores.sum(0)

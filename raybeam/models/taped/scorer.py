@@ -28,7 +28,9 @@ class TapedScorer:
     def start(self, batch: Batch) -> Tape:
         sentences, steps = batch.words.shape
         history = History(self.model, sentences, steps, self.dtype)
-        readout = Readout(self.model.factors(batch), self.dtype)
+        with torch.autocast("cpu", torch.bfloat16, enabled=self.dtype == torch.bfloat16):
+            factors = self.model.factors(batch)
+        readout = Readout(factors._replace(context=factors.context.float()), self.dtype)
         link = _Unwind.apply(history, readout, *history.parameters, *readout.parameters)
         return Tape(history, readout, link)
 
