@@ -103,10 +103,10 @@ class Neighbours:
         """g, the cheapest neighbour, [batch, 1]. Ties go to the first parent, then move."""
         move_cost, move = self.move_costs.min(2)  # [batch, width or 1]
         if self.beam.cost.shape[1] == 1:
-            return Nodes(move, self.scores.gather(1, move), self.beam.cost + move_cost)
+            return Nodes(move, self._scores_at(move), self.beam.cost + move_cost)
         cost, parent = (self.beam.cost + move_cost).min(1, keepdim=True)
         index = parent * self.moves + move.expand_as(self.beam.cost).gather(1, parent)
-        return Nodes(index, self.scores.gather(1, index), cost)
+        return Nodes(index, self._scores_at(index), cost)
 
     @cached_property
     def ranked(self) -> Nodes:
@@ -157,4 +157,10 @@ class Neighbours:
         # Where all parents share one row of costs, the remainder is the move; else it is the index.
         move_cost = move_costs.gather(1, index % move_costs.shape[1])
         parent_cost = self.beam.cost.gather(1, index // self.moves)
-        return Nodes(index, self.scores.gather(1, index), parent_cost + move_cost)
+        return Nodes(index, self._scores_at(index), parent_cost + move_cost)
+
+    def _scores_at(self, index: Tensor) -> Tensor:
+        """`scores.gather(1, index)`, which would keep all the scores for its backward pass."""
+        batch, size = self.scores.shape
+        starts = torch.arange(0, batch * size, size, device=index.device).unsqueeze(1)
+        return self.scores.flatten().index_select(0, (starts + index).flatten()).view_as(index)
