@@ -69,9 +69,13 @@ class Backend:
 
 
 def _keep_freed_memory() -> None:
-    """By default glibc returns large blocks to the system, and each batch faults them in anew."""
+    """By default glibc returns large blocks to the system, and each batch faults them in anew.
+
+    What earlier runs have kept does go back: Tune gives each a new thread, and so another arena.
+    """
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_threshold = -1, -3  # from malloc.h
         libc = ctypes.CDLL(None)
+        libc.malloc_trim(0)
         libc.mallopt(trim_threshold, 2**28)
         libc.mallopt(mmap_threshold, 2**25)
