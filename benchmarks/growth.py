@@ -9,7 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from statistics import median
 from typing import Any
 
@@ -29,12 +29,13 @@ from raybeam.training.trainer import Trainer
 
 CPU = torch.device("cpu")
 USUAL = {"sentences": 160, "length": 16, "labels": 1200, "k": 8}
-AXES = {  # the two sizes, and what is set otherwise so that the larger one ends soon
-    "sentences": (1250, 12_500, {"k": 1}),
-    "length": (100, 1000, {"sentences": 16}),
-    "labels": (1200, 12_000, {}),
-    "k": (8, 64, {}),
-}
+CASES = [  # the axis, its two sizes, and what is set otherwise
+    ("sentences", 1250, 12_500, {"k": 1}),
+    ("length", 100, 1000, {"sentences": 4}),
+    ("length", 100, 1000, {"sentences": 16}),  # too many to search at once
+    ("labels", 1200, 12_000, {}),
+    ("k", 8, 64, {}),
+]
 
 
 def one_epoch(sentences: int, length: int, labels: int, k: int) -> tuple[float, float]:
@@ -51,13 +52,15 @@ def one_epoch(sentences: int, length: int, labels: int, k: int) -> tuple[float, 
 
 
 def trials(data: str, keys: dict[str, Any], seeds: int) -> tuple[list[float], float]:
-    """Whole runs in one process, as in a reused actor: megabytes after each, and the peak."""
+    """Whole runs, a thread each, as in a reused actor: megabytes after each, and the peak."""
     dataset, resident = Dataset.of(load_corpus(data)), []
     with tempfile.TemporaryDirectory() as scratch:
         folder = ResultsFolder.open(scratch)
         for seed in range(seeds):
             run = Run(Config.resolve(keys | {"seed": seed}), dataset.name, dataset.fingerprint)
-            row = train_and_record(run, dataset, folder, Backend.choose(run.config, CPU))
+            backend = Backend.choose(run.config, CPU)
+            with ThreadPoolExecutor(1) as thread:
+                row = thread.submit(train_and_record, run, dataset, folder, backend).result()
             assert row["status"] == "finished", row
             resident.append(psutil.Process().memory_info().rss / 1e6)
     return resident, peak_megabytes()
@@ -76,20 +79,20 @@ def help_seconds() -> float:
 
 
 def main() -> None:
-    parts = [*AXES, "trial", "reuse", "help"]
+    parts = [*USUAL, "trial", "reuse", "help"]
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--data", required=True, help="the corpus of the whole trial")
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     options = parser.parse_args()
 
-    for axis, (small, large, others) in AXES.items():
+    for axis, small, large, others in CASES:
         if axis in options.only:
             (seconds, megabytes), (more_seconds, more_megabytes) = (
                 in_processes(1, one_epoch, *(USUAL | others | {axis: size}).values())[0]
                 for size in (small, large)
             )
             print(
-                f"{axis} {small:,} to {large:,}: "
+                f"{axis} {small:,} to {large:,}{''.join(f', {k}={v}' for k, v in others.items())}: "
                 f"{seconds:.1f} to {more_seconds:.1f} s (×{more_seconds / seconds:.1f}), "
                 f"{megabytes:.0f} to {more_megabytes:.0f} MB (×{more_megabytes / megabytes:.1f})"
             )

@@ -12,6 +12,7 @@ from torch.testing import assert_close
 from raybeam.models.autocast import AutocastScorer
 from raybeam.models.taggers import MODELS
 from raybeam.models.taped import TapedScorer
+from raybeam.models.taped.matrix import Matrix
 from raybeam.search import LOSSES, STRATEGIES, decode
 from raybeam.search.beam import best
 from raybeam.training import memory, precision
@@ -108,6 +109,18 @@ def test_bfloat16_is_close(model, strategy, loss, low):
     assert_close(ours, exact, rtol=0.02, atol=0.02)
     for name, gradient in exact_gradients.items():
         assert (gradients[name] - gradient).norm() <= 0.05 * gradient.norm() + 1e-3, name
+
+
+def test_bfloat16_products_are_padded_without_a_trace():
+    """Small whole numbers are exact in bfloat16."""
+    weight = torch.randint(-1, 2, (5, 3)).float()
+    matrix, expected = Matrix(weight, torch.bfloat16), torch.zeros(5, 3)
+    for rows in 1, 37, 250, 301, 9:
+        x, dy = torch.randint(-1, 2, (rows, 8)).float().split([3, 5], dim=1)
+        assert torch.equal(matrix(x), x @ weight.T)
+        assert torch.equal(matrix.backward(x, dy), dy @ weight)
+        expected += dy.T @ x
+    assert torch.equal(matrix.take_gradient(), expected)
 
 
 @pytest.mark.parametrize(("width", "moves", "n"), [(1, 9, 3), (4, 30, 5), (4, 3, 5), (2, 2, 9)])
