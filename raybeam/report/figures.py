@@ -26,6 +26,7 @@ LOOKS = [{"color": c, "marker": m} for c, m in zip(COLOURS, "os^DvPX", strict=Tr
 DASHES = ["-", "--", ":"]
 STRATEGIES = ["continue", "reset", "stop", "oracle", "reset_multiple"]
 BEAM_SIZES = [1, 2, 4, 8]
+LACKING = "seeds lacking"
 SPLITS = {"dev_accuracy": "dev", "train_accuracy": "training"}
 STYLE = {
     "font.size": 9,
@@ -176,14 +177,15 @@ def _draw(panel: Axes, x: Any, cells: pd.DataFrame, label: str, **look: Any) -> 
     panel.plot(x, mean, label=label, **look)
     panel.fill_between(x, mean - deviation, mean + deviation, color=look["color"], alpha=0.15, lw=0)
     if lacking.any():
-        ring: dict[str, Any] = {"markersize": 9, "fillstyle": "none", "label": "seeds lacking"}
+        ring: dict[str, Any] = {"markersize": 9, "fillstyle": "none", "label": LACKING}
         panel.plot(x[lacking], mean[lacking], "ko", markeredgewidth=0.5, **ring)
 
 
 def _finish(figure: Figure, title: str, runs: pd.DataFrame, legend: bool = True) -> Chart:
     if legend:
         lines = {line.get_label(): line for panel in figure.axes for line in panel.get_lines()}
-        figure.legend(handles=list(lines.values()), loc="outside upper center", ncols=3)
+        handles = sorted(lines.values(), key=lambda line: line.get_label() == LACKING)
+        figure.legend(handles=handles, loc="outside upper center", ncols=3)
     setting = f"Mean and deviation over seeds ({describe(runs)})."
     figure.supxlabel(textwrap.fill(setting, 120), fontsize=7, color="0.3")
     return Chart(figure, f"{title}. {setting}")
