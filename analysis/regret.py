@@ -173,7 +173,9 @@ def draw(loss: str, means: pd.DataFrame, regret: Axes, bound: Axes, cuts: Axes) 
     bound.plot(means.observed, "o:", color="#0072B2", label="observed", markersize=4)
     bound.set(title=f"{loss}: Theorem 2", ylabel="mean loss", yscale="log", ylim=0.7)
     cuts.plot(means["stop"], "^-", color="#009E73", label="stop: cut short")
-    cuts.plot(means["reset"], "s--", color="#D55E00", label="reset: reset at least once", markersize=4)
+    cuts.plot(
+        means["reset"], "s--", color="#D55E00", label="reset: reset at least once", markersize=4
+    )
     cuts.set(title=f"{loss}: no bound claimed", ylabel="share of trajectories", ylim=0)
     for panel in regret, bound, cuts:
         panel.set(xlabel="rounds m", xscale="log")

@@ -42,6 +42,7 @@ def test_files_as_people_save_them(content, tmp_path):
     ("line", "cause"),
     [
         (LINE[:-9], "not valid JSON"),
+        (b"[", "Each line must hold one whole sentence"),
         (b"[1, 2]", "expected one JSON object"),
         (b"[" * 100_000, "nested too deeply"),
         (b'{"words": ["a"], "postags": ["b"]}', 'no "supertags"'),

@@ -27,7 +27,8 @@ def _parse(line: str) -> Sentence:
     try:
         row = json.loads(line)
     except json.JSONDecodeError as error:
-        raise ValueError(f"not valid JSON at column {error.colno}: {error.msg}") from None
+        problem = f"not valid JSON at column {error.colno}: {error.msg}"
+        raise ValueError(f"{problem}. Each line must hold one whole sentence.") from None
     except RecursionError:
         raise ValueError("the JSON is nested too deeply to be a sentence") from None
     if not isinstance(row, dict):
