@@ -4,6 +4,7 @@ import time
 
 import torch
 
+from raybeam.models.taped.matrix import quickest_mm
 from raybeam.training.backend import Backend
 from raybeam.training.config import Config
 
@@ -22,12 +23,12 @@ def flops_per_token(config: Config, labels: int) -> int:
 
 def flops_per_second(backend: Backend) -> float:
     """The best of 20 large square products."""
-    size = 4096 if backend.device.type == "cuda" else 512
+    size, mm = (4096, torch.mm) if backend.device.type == "cuda" else (512, quickest_mm)
     dtype = torch.bfloat16 if backend.precision == "bfloat16" else torch.float32
     matrix = torch.rand(size, size, dtype=dtype, device=backend.device)
     seconds = []
     for _ in range(20):
         started = time.perf_counter()
-        (matrix @ matrix)[0, 0].item()
+        mm(matrix, matrix)[0, 0].item()
         seconds.append(time.perf_counter() - started)
     return 2 * size**3 / min(seconds)

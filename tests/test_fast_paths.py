@@ -24,6 +24,14 @@ strategies = pytest.mark.parametrize("strategy", STRATEGIES)
 losses = pytest.mark.parametrize("loss", LOSSES)
 
 
+@pytest.fixture(params=[False, True], ids=["mkl", "onednn"])
+def either_library(request, monkeypatch):
+    """Both ways to take a float32 product, whichever this processor would choose."""
+    if request.param and not torch.backends.mkldnn.is_available():
+        pytest.skip("torch was built without oneDNN")
+    monkeypatch.setattr("raybeam.models.taped.matrix.onednn_for_float32", lambda: request.param)
+
+
 def assert_taped_equals_plain(trainer, rows=range(6)):
     assert_close(
         losses_and_gradients(trainer, TapedScorer(trainer.model), rows),
@@ -49,6 +57,13 @@ def test_taped_scorer(model, strategy, loss, beam_size, labels, accumulate_score
     keys = {"model": model, "strategy": strategy, "loss": loss, "beam_size": beam_size}
     keys |= {"accumulate_scores": accumulate_scores, "update_rule": update_rule}
     assert_taped_equals_plain(small_trainer(random_dataset(labels), **keys))
+
+
+@models
+@strategies
+@losses
+def test_taped_scorer_with_a_wide_beam(model, strategy, loss, either_library):
+    assert_taped_equals_plain(small_trainer(model=model, strategy=strategy, loss=loss, beam_size=6))
 
 
 @models
@@ -111,10 +126,11 @@ def test_bfloat16_is_close(model, strategy, loss, low):
         assert (gradients[name] - gradient).norm() <= 0.05 * gradient.norm() + 1e-3, name
 
 
-def test_bfloat16_products_are_padded_without_a_trace():
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_products_are_padded_without_a_trace(dtype, either_library):
     """Small whole numbers are exact in bfloat16."""
-    weight = torch.randint(-1, 2, (5, 3)).float()
-    matrix, expected = Matrix(weight, torch.bfloat16), torch.zeros(5, 3)
+    weight = torch.randint(-1, 2, (5, 4)).float()[:, :3]
+    matrix, expected = Matrix(weight, dtype), torch.zeros(5, 3)
     for rows in 1, 37, 250, 301, 9:
         x, dy = torch.randint(-1, 2, (rows, 8)).float().split([3, 5], dim=1)
         assert torch.equal(matrix(x), x @ weight.T)

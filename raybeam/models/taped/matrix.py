@@ -1,13 +1,16 @@
 """A weight matrix, its three products, and the gradient that it has gathered."""
 
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-GRADIENT_ROWS = {torch.float32: 96, torch.bfloat16: 480}
+MKL_GRADIENT_ROWS, ONEDNN_GRADIENT_ROWS = 96, 480
 """Rows wait until there are this many: enough for a quick product, few enough for a cache."""
+
+MIN_ONEDNN_ROWS = 16
+"""With fewer, a float32 product gains less from oneDNN than the call costs."""
 
 
 class Entries(NamedTuple):
@@ -23,9 +26,10 @@ class Matrix:
 
     def __init__(self, weight: Tensor, dtype: torch.dtype) -> None:
         self._exact = weight.detach()  # [outputs, inputs]
-        self._weight = self._exact.to(dtype)
+        self._weight = self._exact.to(dtype).contiguous()  # oneDNN crawls through a slice
         self._transposed = self._weight.T
         self._dtype, self._rounded = dtype, dtype != weight.dtype
+        self._onednn = self._rounded or onednn_for_float32()
         self._waiting: list[tuple[Tensor, Tensor]] = []  # x and dy
         self._waiting_rows = 0
 
@@ -42,7 +46,7 @@ class Matrix:
             x, dy = x.to(self._dtype), dy.to(self._dtype)
         self._waiting.append((x, dy))
         self._waiting_rows += x.shape[0]
-        if self._waiting_rows >= GRADIENT_ROWS[self._dtype]:
+        if self._waiting_rows >= (ONEDNN_GRADIENT_ROWS if self._onednn else MKL_GRADIENT_ROWS):
             self._work_off()
         return self._product(dy, self._weight)
 
@@ -60,25 +64,43 @@ class Matrix:
 
     def _work_off(self) -> None:
         xs, dys = zip(*self._waiting, strict=True)
-        if self._rounded:
+        if self._rounded or (self._onednn and self._waiting_rows >= MKL_GRADIENT_ROWS):
             x, dy = _padded(xs, self._waiting_rows), _padded(dys, self._waiting_rows)
-            self._gradient.add_(dy.T.mm(x))
+            self._gradient.add_(quickest_mm(dy.T, x))
         else:
             self._gradient.addmm_(joined(dys).T, joined(xs))
         self._waiting, self._waiting_rows = [], 0
 
     def _product(self, left: Tensor, right: Tensor) -> Tensor:
-        if not self._rounded:
-            return left.mm(right)
         rows = left.shape[0]
-        product = _padded((left.to(self._dtype),), rows).mm(right)
+        if not (self._rounded or (self._onednn and rows >= MIN_ONEDNN_ROWS)):
+            return left.mm(right)
+        product = quickest_mm(_padded((left.to(self._dtype),), rows), right)
         return (product if product.shape[0] == rows else product[:rows]).float()
+
+
+@cache
+def onednn_for_float32() -> bool:
+    """torch gives float32 products to MKL, which runs at half speed on AMD's AVX-512 processors.
+
+    This is not decided by timing, so that one processor always gives the same numbers.
+    """
+    cpu = torch.cpu.get_capabilities()
+    amd_avx512 = "AMD" in cpu.get("cpu_name", "") and cpu.get("avx512_f", False)
+    return amd_avx512 and torch.backends.mkldnn.is_available()
+
+
+def quickest_mm(left: Tensor, right: Tensor) -> Tensor:
+    """For bfloat16, torch chooses oneDNN by itself."""
+    if left.dtype == torch.float32 and onednn_for_float32():
+        return torch.ops.mkldnn._linear_pointwise.default(left, right.T, None, "none", [], "")
+    return left.mm(right)
 
 
 def _padded(blocks: tuple[Tensor, ...], rows: int) -> Tensor:
     """The blocks' rows, and zeros up to one of four sizes an octave.
 
-    oneDNN compiles a bfloat16 kernel for every shape that it meets, and keeps up to a gigabyte.
+    oneDNN compiles a kernel for every shape that it meets, and keeps up to a gigabyte.
     """
     missing = -rows % (1 << max(rows.bit_length() - 3, 2))
     if missing:
