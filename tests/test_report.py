@@ -25,6 +25,7 @@ from raybeam.report import (
     to_markdown,
 )
 from raybeam.report.findings import findings_table
+from raybeam.report.grid_curves import grid_curves
 from raybeam.report.grids import own_grids
 from raybeam.report.paper import published_table
 from raybeam.report.study import METHOD
@@ -146,6 +147,20 @@ def test_a_users_grid_gets_a_table_over_what_varies(tmp_path):
 
     assert report(tmp_path / "results").exit_code == 0
     assert len(list(tmp_path.glob("results/report/grid-1-mine.*"))) == 5
+
+
+def test_a_grid_with_too_many_lines_to_name_is_ranked(tmp_path):
+    def percent(config, k):
+        return "diverged" if config.seed else 70 + k + (config.loss == "upper_bound")
+
+    simulate(tmp_path, "algorithms", "beam_size=1,4", percent)
+    (grid,) = own_grids(load_study(tmp_path))
+    curves, ranking = grid_curves(grid).figure.axes
+    assert curves.get_xlabel() == "beam_size"
+    assert ranking.get_title() == "the best 40 of 68 configurations"
+    assert ranking.get_yticklabels()[0].get_text() == "none, always, main, 4, upper_bound"
+    assert ranking.lines[0].get_xdata()[:3].tolist() == pytest.approx([75, 75, 74])
+    assert ranking.get_legend().get_texts()[0].get_text() == "seeds lacking"
 
 
 def test_the_whole_report(tmp_path):

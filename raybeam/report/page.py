@@ -12,6 +12,7 @@ from raybeam.report import figures
 from raybeam.report.claims import CONTRASTS
 from raybeam.report.findings import findings_table
 from raybeam.report.formats import to_csv, to_latex, to_markdown
+from raybeam.report.grid_curves import grid_curves
 from raybeam.report.grids import own_grids
 from raybeam.report.paper import TABLES, paper_table, published_table
 from raybeam.report.study import Study, describe
@@ -54,7 +55,7 @@ def report_files(study: Study) -> dict[str, bytes]:
     tests = {f"Table {n}": paper_table(study, n, "test") for n in TABLES}
     for i, grid in enumerate(own_grids(study), start=1):
         name = f"grid-{i}-{re.sub(r'[^A-Za-z0-9_]+', '-', grid.name)[:60]}".rstrip("-")
-        picture = add_chart(name, figures.grid_curves(grid))
+        picture = add_chart(name, grid_curves(grid))
         grids.append((grid.name, add_table(name, grid.table()), picture))
         tests[f"{grid.name} on {grid.runs.dataset.iloc[0]}"] = grid.table("test")
 

@@ -1,0 +1,86 @@
+"""What all figures share. Lines differ in marker or dash as well as in colour."""
+
+import textwrap
+from collections.abc import Sequence
+from dataclasses import dataclass
+from io import BytesIO
+from typing import Any
+
+import matplotlib
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from raybeam.report.study import describe
+
+COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"]  # Okabe–Ito
+LOOKS = [{"color": c, "marker": m} for c, m in zip(COLOURS, "os^DvPX", strict=True)]
+DASHES = ["-", "--", ":"]
+LACKING = "seeds lacking"
+RING: dict[str, Any] = {
+    "marker": "o",
+    "ms": 9,
+    "mew": 0.5,
+    "mec": "k",
+    "mfc": "none",
+    "ls": "",
+    "label": LACKING,
+}
+STYLE = {
+    "font.size": 9,
+    "axes.titlesize": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "grid.color": "0.9",
+    "lines.markersize": 4,
+    "lines.linewidth": 1.2,
+    "legend.frameon": False,
+    "text.parse_math": False,  # a $ in a name is text
+    "pdf.fonttype": 42,  # publishers refuse the default, Type 3
+}
+styled = matplotlib.rc_context(STYLE)  # type: ignore[arg-type]
+
+
+@dataclass(frozen=True)
+class Chart:
+    figure: Figure
+    caption: str
+
+    @styled
+    def render(self, file_format: str) -> bytes:
+        """The contents of a file, such as a `png` or a `pdf`."""
+        buffer = BytesIO()
+        self.figure.savefig(buffer, format=file_format, dpi=200)
+        return buffer.getvalue()
+
+
+def new_panels(rows: int, columns: int) -> tuple[Figure, Sequence[Sequence[Axes]]]:
+    figure = Figure(figsize=(7, 1 + 2.4 * rows), layout="constrained")
+    return figure, figure.subplots(rows, columns, squeeze=False).tolist()
+
+
+def draw_line(panel: Axes, x: Any, cells: pd.DataFrame, label: str, **look: Any) -> None:
+    """The mean within its deviation, and a ring around each cell that lacks seeds."""
+    if cells.empty:
+        return
+    mean, deviation, lacking = cells["mean"], cells["std"], cells.note.astype(bool)
+    panel.plot(x, mean, label=label, **look)
+    panel.fill_between(x, mean - deviation, mean + deviation, color=look["color"], alpha=0.15, lw=0)
+    if lacking.any():
+        panel.plot(x[lacking], mean[lacking], **RING)
+
+
+def legend_lines(*panels: Axes) -> list[Line2D]:
+    """One line for each label, and the ring last."""
+    lines = {line.get_label(): line for panel in panels for line in panel.get_lines()}
+    return sorted(lines.values(), key=lambda line: line.get_label() == LACKING)
+
+
+def finish(figure: Figure, title: str, runs: pd.DataFrame, legend: bool = True) -> Chart:
+    if legend:
+        figure.legend(handles=legend_lines(*figure.axes), loc="outside upper center", ncols=3)
+    setting = f"Mean and deviation over seeds ({describe(runs)})."
+    figure.supxlabel(textwrap.fill(setting, 120), fontsize=7, color="0.3")
+    return Chart(figure, f"{title}. {setting}")
