@@ -9,7 +9,7 @@ quickstart: .venv/installed
 	$(BIN)/raybeam sweep quickstart --data toy --out results
 
 test: .venv/installed
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/installed
 	$(BIN)/ruff check .
