@@ -45,8 +45,7 @@ def paper_cells(study: Study, split: Split = "dev") -> pd.DataFrame:
     measured = pd.concat(
         over_seeds(runs[runs.table == number], CELL, f"{split}_accuracy") for number in TABLES
     )
-    cells = _layout(study).merge(measured, on=CELL, how="left")
-    return cells.fillna({"seeds": 0, "note": ""}).astype({"seeds": int})
+    return _laid_out(study, measured)
 
 
 def cell_runs(study: Study) -> pd.DataFrame:
@@ -65,10 +64,16 @@ def _layout(study: Study) -> pd.DataFrame:
     return cells.assign(epochs=cells.epochs // PUBLISHED_EPOCHS * base)
 
 
+def _laid_out(study: Study, measured: pd.DataFrame) -> pd.DataFrame:
+    """All the paper's cells in its order, empty where they were not measured."""
+    cells = _layout(study).merge(measured, on=CELL, how="left")
+    return cells.fillna({"seeds": 0, "note": ""}).astype({"seeds": int})
+
+
 def paper_table(study: Study, number: int, split: Split = "dev") -> Table:
     """One of Tables 1 to 6, in the paper's layout."""
-    cells = paper_cells(study, split).query("table == @number")
     runs = cell_runs(study).query("table == @number")
+    cells = _laid_out(study, over_seeds(runs, CELL, f"{split}_accuracy")).query("table == @number")
     setting = describe(runs if len(runs) else study.runs.assign(epochs=cells.epochs.iloc[0]))
     return _table(cells, number, split, setting)
 
