@@ -29,7 +29,6 @@ class Matrix:
         self._weight = self._exact.to(dtype).contiguous()  # oneDNN crawls through a slice
         self._transposed = self._weight.T
         self._dtype, self._rounded = dtype, dtype != weight.dtype
-        self._onednn = self._rounded or onednn_for_float32()
         self._waiting: list[tuple[Tensor, Tensor]] = []  # x and dy
         self._waiting_rows = 0
 
@@ -46,7 +45,8 @@ class Matrix:
             x, dy = x.to(self._dtype), dy.to(self._dtype)
         self._waiting.append((x, dy))
         self._waiting_rows += x.shape[0]
-        if self._waiting_rows >= (ONEDNN_GRADIENT_ROWS if self._onednn else MKL_GRADIENT_ROWS):
+        onednn = self._takes_onednn(self._waiting_rows, MKL_GRADIENT_ROWS)
+        if self._waiting_rows >= (ONEDNN_GRADIENT_ROWS if onednn else MKL_GRADIENT_ROWS):
             self._work_off()
         return self._product(dy, self._weight)
 
@@ -62,9 +62,13 @@ class Matrix:
     def _gradient(self) -> Tensor:
         return torch.zeros(self._exact.shape)
 
+    def _takes_onednn(self, rows: int, min_rows: int) -> bool:
+        """Always in bfloat16; in float32, where it is quicker and the product is large enough."""
+        return self._rounded or (rows >= min_rows and onednn_for_float32())
+
     def _work_off(self) -> None:
         xs, dys = zip(*self._waiting, strict=True)
-        if self._rounded or (self._onednn and self._waiting_rows >= MKL_GRADIENT_ROWS):
+        if self._takes_onednn(self._waiting_rows, MKL_GRADIENT_ROWS):
             x, dy = _padded(xs, self._waiting_rows), _padded(dys, self._waiting_rows)
             self._gradient.add_(quickest_mm(dy.T, x))
         else:
@@ -73,7 +77,7 @@ class Matrix:
 
     def _product(self, left: Tensor, right: Tensor) -> Tensor:
         rows = left.shape[0]
-        if not (self._rounded or (self._onednn and rows >= MIN_ONEDNN_ROWS)):
+        if not self._takes_onednn(rows, MIN_ONEDNN_ROWS):
             return left.mm(right)
         product = quickest_mm(_padded((left.to(self._dtype),), rows), right)
         return (product if product.shape[0] == rows else product[:rows]).float()
