@@ -17,6 +17,8 @@ from raybeam.report.study import describe
 COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"]  # Okabe–Ito
 LOOKS = [{"color": c, "marker": m} for c, m in zip(COLOURS, "os^DvPX", strict=True)]
 DASHES = ["-", "--", ":"]
+WIDTH_INCHES, PANEL_INCHES = 7, 2.4
+DEV_ACCURACY = "dev accuracy (%)"
 LACKING = "seeds lacking"
 RING: dict[str, Any] = {
     "marker": "o",
@@ -56,8 +58,13 @@ class Chart:
         return buffer.getvalue()
 
 
+def new_figure(panel_inches: float) -> Figure:
+    """As high as its panels, with an inch for the legend and the footnote."""
+    return Figure(figsize=(WIDTH_INCHES, 1 + panel_inches), layout="constrained")
+
+
 def new_panels(rows: int, columns: int) -> tuple[Figure, Sequence[Sequence[Axes]]]:
-    figure = Figure(figsize=(7, 1 + 2.4 * rows), layout="constrained")
+    figure = new_figure(PANEL_INCHES * rows)
     return figure, figure.subplots(rows, columns, squeeze=False).tolist()
 
 

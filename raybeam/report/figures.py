@@ -5,7 +5,16 @@ import pandas as pd
 from matplotlib.ticker import MaxNLocator
 
 from raybeam.report.cells import over_seeds
-from raybeam.report.charts import DASHES, LOOKS, Chart, draw_line, finish, new_panels, styled
+from raybeam.report.charts import (
+    DASHES,
+    DEV_ACCURACY,
+    LOOKS,
+    Chart,
+    draw_line,
+    finish,
+    new_panels,
+    styled,
+)
 from raybeam.report.paper import cell_runs, paper_cells
 from raybeam.report.study import Study
 
@@ -47,7 +56,7 @@ def accuracy_by_k(study: Study) -> Chart | None:
         label = "teacher forcing, decoded with k"
         draw_line(panel, np.log2(line.decode_beam_size), line, label, **LOOKS[-1], linestyle="--")
         panel.set_xticks(np.log2(BEAM_SIZES), map(str, BEAM_SIZES))
-        panel.set(title=model, xlabel="beam size k", ylabel="dev accuracy (%)")
+        panel.set(title=model, xlabel="beam size k", ylabel=DEV_ACCURACY)
     return finish(figure, "Dev accuracy against the beam size, for each strategy", runs)
 
 
@@ -63,7 +72,7 @@ def accuracy_by_time(study: Study) -> Chart | None:
             seeds = runs[(runs.model == model) & (runs.beam_size == k)]
             line = _by_epoch(study, seeds, "dev_accuracy", runs.seed.nunique())
             draw_line(panel, line.train_seconds.cumsum(), line, f"k={k}", **look)
-        panel.set(title=model, xlabel="training time (s)", ylabel="dev accuracy (%)", xlim=0)
+        panel.set(title=model, xlabel="training time (s)", ylabel=DEV_ACCURACY, xlim=0)
     return finish(figure, "Dev accuracy of continue against training time, by epoch", runs)
 
 

@@ -4,16 +4,18 @@ from typing import Any
 
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 from raybeam.report.charts import (
     DASHES,
+    DEV_ACCURACY,
     LOOKS,
+    PANEL_INCHES,
     RING,
     Chart,
     draw_line,
     finish,
     legend_lines,
+    new_figure,
     styled,
 )
 from raybeam.report.grids import Grid
@@ -21,8 +23,7 @@ from raybeam.results.schema import spell
 
 MAX_NAMED_LINES = 2 * len(LOOKS)
 MAX_RANKED = 40
-PANEL_INCHES, RANK_INCHES = 2.4, 0.15
-ACCURACY = "dev accuracy (%)"
+RANK_INCHES = 0.15
 
 
 @styled
@@ -39,8 +40,10 @@ def grid_curves(grid: Grid) -> Chart | None:
     shown = [a for a in grid.axes if _ordered(cells[a]) or len(lines[a]) <= MAX_NAMED_LINES]
     ranked = cells.nlargest(0 if shown == grid.axes else MAX_RANKED, "mean")
 
-    heights = [PANEL_INCHES] * len(shown) + [0.8 + RANK_INCHES * len(ranked)] * (not ranked.empty)
-    figure = Figure(figsize=(7, 1 + sum(heights)), layout="constrained")
+    heights = [PANEL_INCHES] * len(shown)
+    if not ranked.empty:
+        heights.append(0.8 + RANK_INCHES * len(ranked))
+    figure = new_figure(sum(heights))
     parts = figure.subfigures(len(heights), squeeze=False, height_ratios=heights).flat
     panels = [part.subplots() for part in parts]
     for axis, panel in zip(shown, panels, strict=False):
@@ -75,7 +78,7 @@ def _draw_axis(panel: Axes, column: pd.Series, lines: dict[str, pd.DataFrame]) -
         draw_line(panel, line[axis].map(place), line, label, **(look if named else plain))
     slanted: dict[str, Any] = {} if ordered else {"rotation": 20, "ha": "right"}
     panel.set_xticks(range(len(place)), map(spell, place), **slanted)
-    panel.set(xlabel=axis, ylabel=ACCURACY)
+    panel.set(xlabel=axis, ylabel=DEV_ACCURACY)
     if named and any(lines):
         panel.legend(
             handles=legend_lines(panel), loc="center left", bbox_to_anchor=(1, 0.5), fontsize=7
@@ -90,4 +93,4 @@ def _draw_ranking(panel: Axes, cells: pd.DataFrame, axes: list[str]) -> None:
         panel.legend(handles=panel.plot(lacking["mean"], lacking.index, **RING), fontsize=7)
     labels = [", ".join(map(spell, row)) for row in cells[axes].itertuples(index=False)]
     panel.set_yticks(cells.index, labels, fontsize=7)
-    panel.set(xlabel=ACCURACY, ylabel=", ".join(axes), ylim=(len(cells), -1))
+    panel.set(xlabel=DEV_ACCURACY, ylabel=", ".join(axes), ylim=(len(cells), -1))
