@@ -1,4 +1,4 @@
-"""The error that a user can mend, and the help that goes with it."""
+"""The errors that a user can mend, and the help that goes with them."""
 
 import difflib
 from collections.abc import Collection
@@ -6,6 +6,10 @@ from collections.abc import Collection
 
 class InputError(Exception):
     """A wrong call or bad input. The command line prints the message and exits with 2."""
+
+
+class StorageError(Exception):
+    """The results cannot be read or written. The command line exits with 1."""
 
 
 def suggest(given: str, valid: Collection[str], otherwise: str = "") -> str:

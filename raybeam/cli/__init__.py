@@ -11,7 +11,7 @@ from typing import Annotated
 
 import typer
 
-from raybeam.errors import InputError
+from raybeam.errors import InputError, StorageError
 
 app = typer.Typer(
     help="Beam-aware training in PyTorch, and the Ray Tune runner that studies it.",
@@ -22,9 +22,12 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
+GO_ON = "Run the same command again to go on from the last finished epochs."
 DATA_HELP = "toy, or a folder with train.jsonl, dev.jsonl and perhaps test.jsonl."
 Data = Annotated[str, typer.Option("--data", metavar="DATA", help=DATA_HELP)]
-Out = Annotated[str, typer.Option("--out", metavar="DIR", help="The results folder.")]
+DIR_HELP = "The results folder: a path or an s3:// URI."
+Out = Annotated[str, typer.Option("--out", metavar="DIR", help=DIR_HELP)]
+Folder = Annotated[str, typer.Argument(metavar="DIR", help=DIR_HELP)]
 CudaGraphs = Annotated[
     bool, typer.Option("--cuda-graphs", help="On a GPU, replay training steps as CUDA graphs.")
 ]
@@ -59,7 +62,8 @@ def sweep(
         typer.Option(
             "--address",
             metavar="ADDRESS",
-            help="A Ray cluster to join. Without one, a private Ray is started on this machine.",
+            envvar="RAY_ADDRESS",
+            help="A Ray cluster to join; auto on its head. By default, a private Ray is started.",
         ),
     ] = None,
     gpus_per_trial: Annotated[
@@ -69,18 +73,22 @@ def sweep(
             help="0.25 puts four trials on a GPU, 0 uses the CPUs. By default, as many as fit.",
         ),
     ] = None,
+    max_concurrent: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Run at most so many trials at once.")
+    ] = None,
     cuda_graphs: CudaGraphs = False,
 ) -> None:
     """Train the runs of a grid that the results folder lacks."""
     with _exit_statuses():
-        from raybeam.cli.sweep import plan_sweep, preview_sweep, run_sweep
+        from raybeam.cli.sweep import Placement, plan_sweep, preview_sweep, run_sweep
 
         if gpus_per_trial is not None and not 0 <= gpus_per_trial <= 1:
             raise InputError(f"--gpus-per-trial must be from 0 to 1, not {gpus_per_trial:g}.")
         plan = plan_sweep(space, keys or [], data, out, seeds)
+        placement = Placement(address, gpus_per_trial, max_concurrent, cuda_graphs)
         if dry_run:
-            preview_sweep(plan, address, gpus_per_trial, cuda_graphs)
-        elif not run_sweep(plan, address, gpus_per_trial, cuda_graphs):
+            preview_sweep(plan, placement)
+        elif not run_sweep(plan, placement):
             raise typer.Exit(1)
 
 
@@ -103,8 +111,17 @@ def train(
 
 
 @app.command()
+def status(folder: Folder) -> None:
+    """Show what is finished, running, failed and missing, and the time left."""
+    with _exit_statuses():
+        from raybeam.cli.status import show_status
+
+        show_status(folder)
+
+
+@app.command()
 def report(
-    folder: Annotated[str, typer.Argument(metavar="DIR", help="The results folder.")],
+    folder: Folder,
     sweep: Annotated[
         str | None,
         typer.Option(metavar="NAME", help="Where the folder holds several, a sweep's name or id."),
@@ -136,8 +153,13 @@ def _exit_statuses() -> Iterator[None]:
     except InputError as error:
         print(f"raybeam: {error}", file=sys.stderr)
         raise typer.Exit(2) from None
+    except BrokenPipeError:  # as under `| head`, which typer knows how to end quietly
+        raise
+    except (StorageError, OSError) as error:  # the second: Ray's own files, on a full disk
+        print(f"raybeam: {error}\nWhat is stored is whole. {GO_ON}", file=sys.stderr)
+        raise typer.Exit(1) from None
     except KeyboardInterrupt:
-        print("Interrupted. Finished runs are kept; the same command goes on.", file=sys.stderr)
+        print(f"Interrupted. {GO_ON}", file=sys.stderr)
         raise typer.Exit(130) from None
 
 

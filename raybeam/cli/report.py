@@ -8,5 +8,6 @@ from raybeam.results.folder import ResultsFolder
 
 def write_report(location: str, sweep: str | None) -> None:
     files = report_files(load_study(location, sweep))
-    path = ResultsFolder.open(location).write_report(files, MAY_BE_STALE)
-    say(f"Wrote {len(files)} files. Open {path / 'index.html'}")
+    folder = ResultsFolder.open(location)
+    folder.write_report(files, MAY_BE_STALE)
+    say(f"Wrote {len(files)} files. Open {folder.storage.location('report/index.html')}")

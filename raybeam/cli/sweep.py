@@ -4,21 +4,43 @@ import math
 import shlex
 from collections.abc import Sequence
 from contextlib import nullcontext
+from dataclasses import dataclass
 
 import pandas as pd
 
-from raybeam.cli.live import live_view
-from raybeam.cli.terminal import command_line, console, count, outcome, print_table, say
+from raybeam.cli.live import live_view, new_progress
+from raybeam.cli.terminal import (
+    command_line,
+    console,
+    count,
+    outcome,
+    print_table,
+    say,
+)
 from raybeam.data.encoding import Dataset
 from raybeam.data.sources import load_corpus
 from raybeam.errors import InputError
 from raybeam.report.grids import Grid
+from raybeam.results.claims import claimed
 from raybeam.results.folder import ResultsFolder
-from raybeam.results.schema import SETTLED
+from raybeam.results.schema import SETTLED, Row
 from raybeam.sweep import cluster
 from raybeam.sweep.plan import Plan
 from raybeam.sweep.syntax import load_space, parse_assignments
 from raybeam.training.run import Run
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where and how the trials run. None of it decides a run's id."""
+
+    address: str | None
+    gpus_per_trial: float | None
+    max_concurrent: int | None
+    cuda_graphs: bool
+
+    def at_once(self, runs: Sequence[Run]) -> int:
+        return min(len(runs), self.max_concurrent or len(runs))
 
 
 def plan_sweep(source: str, keys: Sequence[str], data: str, out: str, seeds: int | None) -> Plan:
@@ -32,11 +54,9 @@ def plan_sweep(source: str, keys: Sequence[str], data: str, out: str, seeds: int
     return Plan.of(space, Dataset.of(load_corpus(data)), ResultsFolder.open(out))
 
 
-def preview_sweep(
-    plan: Plan, address: str | None, gpus_per_trial: float | None, cuda_graphs: bool
-) -> None:
-    """List what would be trained and estimate its hours. No Ray is started."""
-    missing = _announce(plan)
+def preview_sweep(plan: Plan, placement: Placement) -> None:
+    """List what would be trained and estimate its hours. No Ray or node is started."""
+    missing = _announce(plan, plan.results())
     if not missing:
         return
     for run in missing:
@@ -45,12 +65,18 @@ def preview_sweep(
     from raybeam.sweep.estimate import estimate
     from raybeam.sweep.machines import Machines
 
-    here = cluster.is_private(address)
-    with nullcontext() if here else cluster.connect(address):
-        machines = Machines.here() if here else Machines.of_ray()
-        share = machines.gpu_share(gpus_per_trial, missing, plan.dataset)
+    here = cluster.is_private(placement.address)
+    with nullcontext() if here else cluster.connect(placement.address):
+        machines = Machines.here() if here else Machines.once_joined(say)
+        if not machines.hosts(machines.least_gpu_share(placement.gpus_per_trial)):
+            say("No estimate of the time, since no worker is up to try on.")
+            return
+        most = placement.at_once(missing)
+        share = machines.gpu_share(placement.gpus_per_trial, missing, plan.dataset, most)
         try:
-            hours, at_once = estimate(missing, plan.dataset, machines, share, cuda_graphs)
+            hours, at_once = estimate(
+                missing, plan.dataset, machines, share, placement.cuda_graphs, most
+            )
         except RuntimeError as error:  # such as a model too large for memory
             say(f"No estimate of the time, since a short try failed: {error}")
         else:
@@ -58,36 +84,65 @@ def preview_sweep(
             say(f"About {time}, with {count(at_once, 'trial')} at once. {_each_gets(share)}")
 
 
-def run_sweep(
-    plan: Plan, address: str | None, gpus_per_trial: float | None, cuda_graphs: bool
-) -> bool:
+def run_sweep(plan: Plan, placement: Placement) -> bool:
     """Return whether all that was asked for is done."""
-    if missing := _announce(plan):
-        with cluster.connect(address):
-            # The tuner imports Ray, which `connect` has to be the first to do.
-            from raybeam.sweep.machines import Machines
-            from raybeam.sweep.tuner import train_runs
-
-            share = Machines.of_ray().gpu_share(gpus_per_trial, missing, plan.dataset)
-            plan.record(command_line())
-            if cuda_graphs and not share:
-                say("No GPU is used, so --cuda-graphs does nothing.")
-            say(f"{_each_gets(share)} To watch:")
-            say(shlex.join(["tensorboard", "--logdir", str(plan.folder.path / "tensorboard")]))
-            with live_view(missing) as progress:
-                train_runs(missing, plan.dataset, plan.folder, share, cuda_graphs, progress)
+    results = plan.results()
+    if missing := _announce(plan, results):
+        with cluster.connect(placement.address):
+            _train(plan, missing, placement)
+        plan.folder.digest()
+        results = plan.results()
     else:
         plan.record(command_line())
-    return _print_results(plan)
+    plan.tidy()
+    return _print_results(plan, results)
+
+
+def _train(plan: Plan, missing: list[Run], placement: Placement) -> None:
+    # These import Ray, which `cluster.connect` has to be the first to do.
+    from raybeam.sweep.machines import Machines
+    from raybeam.sweep.preflight import check_nodes
+    from raybeam.sweep.tuner import train_runs
+
+    machines = Machines.once_joined(say)
+    least_share = machines.least_gpu_share(placement.gpus_per_trial)
+    plan.folder.create()
+    progress = new_progress()
+    with claimed(plan.folder, [run.id for run in missing], progress.activity) as folder:
+        plan.record(command_line())
+        if not (missing := plan.missing()):  # another launch has just trained them
+            return
+        machines = machines.with_a_host(least_share, say)
+        if not cluster.is_private(placement.address):
+            check_nodes(machines.hosts(least_share), folder.storage, least_share > 0, say)
+        at_once = placement.at_once(missing)
+        share = machines.gpu_share(placement.gpus_per_trial, missing, plan.dataset, at_once)
+        if placement.cuda_graphs and not share:
+            say("No GPU is used, so --cuda-graphs does nothing.")
+        say(f"{_each_gets(share)} To watch:")
+        say(shlex.join(["tensorboard", "--logdir", folder.storage.location("tensorboard")]))
+        with live_view(progress):
+            train_runs(
+                missing,
+                plan.dataset,
+                folder,
+                progress,
+                gpu_share=share,
+                capacity=machines.capacity(share),
+                at_once=at_once,
+                cuda_graphs=placement.cuda_graphs,
+            )
 
 
 def _each_gets(gpu_share: float) -> str:
     return f"Each trial gets one core{f' and {gpu_share:g} of a GPU' if gpu_share else ''}."
 
 
-def _announce(plan: Plan) -> list[Run]:
+def _announce(plan: Plan, results: list[Row]) -> list[Run]:
     """Say how much there is to train, and return it."""
-    missing, total = plan.missing(), len({run.id for run in plan.runs})
+    missing, total = plan.missing(results), len({run.id for run in plan.runs})
+    if warning := plan.changed_data():
+        say(warning)
     say(
         f"{plan.space.name} on {plan.dataset.name}: {count(total, 'run')}, "
         f"{total - len(missing):,} already done, {len(missing):,} to train"
@@ -95,8 +150,7 @@ def _announce(plan: Plan) -> list[Run]:
     return missing
 
 
-def _print_results(plan: Plan) -> bool:
-    results = plan.results()
+def _print_results(plan: Plan, results: list[Row]) -> bool:
     say()
     unsettled = {}
     for run, result in zip(plan.runs, results, strict=True):

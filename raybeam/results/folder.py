@@ -1,150 +1,130 @@
-"""A results folder on disk.
-
-Each table is a directory of Parquet files, one a run, so writers never share a file. A file is
-written aside and then renamed into place: a reader sees all of it or none, and writing it twice
-leaves one copy.
-"""
+"""A results folder: what lies where, and whether the folder is ours."""
 
 import json
-import os
 import re
-import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
 import pandas as pd
-import pyarrow as pa
-import pyarrow.parquet as pq
 
-from raybeam.errors import InputError
+from raybeam.errors import InputError, StorageError
 from raybeam.results.schema import FORMAT_VERSION, TABLES, Row
-from raybeam.text import user_path
+from raybeam.results.storage import Storage
+from raybeam.results.tables import StoredTable
 
 MARKER = "raybeam.json"
-STAGING = ".staging"
-SCHEMA_FILE = "0-schema"
-"""Holds no rows and sorts first, so that pandas finds the columns even of an empty table."""
 
 
 @dataclass(frozen=True)
 class ResultsFolder:
-    path: Path  # absolute, because trials change their directory
+    storage: Storage
 
     @classmethod
     def open(cls, location: str) -> Self:
         """Check that a folder is ours, empty or yet to be made. Write nothing."""
-        if "://" in location:
-            raise InputError(f"{location}: the results folder must be a path, not a URL.")
-        path = user_path(location).resolve()
+        storage = Storage.at(location)
+        if not storage.on_s3:
+            _check_is_no_file(Path(storage.root))
         try:
-            nearest = next(p for p in (path, *path.parents) if p.exists())
-            if not nearest.is_dir():
-                raise InputError(f"{location} cannot be a folder: {nearest} is a file.")
-            if (path / MARKER).exists():
-                _check_format(path / MARKER)
-            elif path.exists() and any(not p.name.startswith(".") for p in path.iterdir()):
+            names = storage.list()
+            if MARKER in names:
+                _check_format(storage)
+            elif any(not name.startswith(".") and name != "lost+found" for name in names):
                 raise InputError(
                     f"{location} holds other files and is not a raybeam results folder. "
                     "Choose a new or empty folder with --out."
                 )
-        except OSError as error:
-            raise InputError(f"{location}: {error.strerror}") from None
-        return cls(path)
+        except StorageError as error:
+            raise InputError(str(error)) from None
+        return cls(storage)
 
     @classmethod
     def open_existing(cls, location: str) -> Self:
-        if not (user_path(location) / MARKER).exists():
+        storage = Storage.at(location)
+        if MARKER not in storage.list():
             raise InputError(f"{location} is not a raybeam results folder.")
-        return cls.open(location)
+        _check_format(storage)
+        return cls(storage)
 
     def create(self) -> None:
         """Make whatever part of an empty results folder is missing."""
         try:
-            if not (self.path / MARKER).exists():
-                self._put(Path(MARKER), json.dumps({"format": FORMAT_VERSION}).encode() + b"\n")
-            for table in TABLES:
-                if not self.has(table, SCHEMA_FILE):
-                    self.write(table, SCHEMA_FILE, [])
-        except OSError as error:
-            raise InputError(f"Cannot write to {self.path}: {error.strerror}") from None
+            self.storage.create()
+            if MARKER not in self.storage.list():
+                self.storage.write(MARKER, json.dumps({"format": FORMAT_VERSION}).encode() + b"\n")
+            for name in TABLES:
+                self.table(name).create()
+        except StorageError as error:
+            raise InputError(str(error)) from None
 
-    def has(self, table: str, name: str) -> bool:
-        return (self.path / _file(table, name)).exists()
+    def table(self, name: str) -> StoredTable:
+        return StoredTable(self.storage, name)
 
-    def write(self, table: str, name: str, rows: Sequence[Row]) -> None:
-        """Replace the rows stored under `name`. A column that a row lacks is null."""
-        schema = TABLES[table]
-        if unknown := {column for row in rows for column in row} - set(schema.names):
-            raise ValueError(f"{table} has no column {', '.join(sorted(unknown))}")
-        sink = pa.BufferOutputStream()
-        pq.write_table(pa.Table.from_pylist(rows, schema), sink)
-        self._put(_file(table, name), sink.getvalue().to_pybytes())
+    def read(self, table: str) -> pd.DataFrame:
+        return self.table(table).read().to_pandas()
+
+    def read_runs(self, run_ids: Collection[str]) -> dict[str, Row]:
+        """The rows of those that have ended, by id."""
+        return {row["run_id"]: row for row in self.table("runs").read(set(run_ids)).to_pylist()}
+
+    def digest(self) -> None:
+        for name in TABLES:
+            self.table(name).read(digest=True)
 
     def write_model(self, run_id: str, files: Mapping[str, bytes]) -> None:
         for name, content in files.items():
-            self._put(self.model_path(run_id) / name, content)
+            self.storage.write(f"models/{run_id}/{name}", content)
 
-    def model_path(self, run_id: str) -> Path:
-        return self.path / "models" / run_id
+    def model_location(self, run_id: str) -> str:
+        return self.storage.location(f"models/{run_id}")
 
-    def write_report(self, files: Mapping[str, bytes], stale: re.Pattern[str]) -> Path:
-        """Also remove the `stale` files of an earlier report. Return where the files are."""
-        report = self.path / "report"
-        try:
-            for name, content in files.items():
-                self._put(report / name, content)
-            for path in report.iterdir():
-                if path.name not in files and stale.fullmatch(path.name):
-                    path.unlink()
-        except OSError as error:
-            raise InputError(f"Cannot write to {report}: {error.strerror}") from None
-        return report
+    def checkpoints(self, run_id: str) -> list[str]:
+        """The names of a run's checkpoints, the latest first."""
+        names = sorted(self.storage.list(f"checkpoints/{run_id}"), reverse=True)
+        return [f"checkpoints/{run_id}/{name}" for name in names if name.startswith("epoch-")]
 
-    def read(self, table: str) -> pd.DataFrame:
-        try:
-            return pq.read_table(self.path / table, schema=TABLES[table]).to_pandas()
-        except (pa.ArrowInvalid, OSError) as error:
-            raise InputError(f"{self.path / table} cannot be read: {error}") from None
+    def write_checkpoint(self, run_id: str, epoch: int, content: bytes) -> None:
+        """The one before is kept too, in case this one comes to harm."""
+        latest, before = (f"checkpoints/{run_id}/epoch-{n:06}.pt" for n in (epoch, epoch - 1))
+        self.storage.write(latest, content)
+        for name in set(self.checkpoints(run_id)) - {latest, before}:
+            self.storage.delete(name)
 
-    def read_run(self, run_id: str) -> Row | None:
-        """A run's row, or None if it has not ended."""
-        if not self.has("runs", run_id):
-            return None
-        file = self.path / _file("runs", run_id)
-        try:
-            return pq.ParquetFile(file).read().to_pylist()[0]
-        except (pa.ArrowInvalid, OSError) as error:
-            message = f"{file} cannot be read ({error}). Delete it to train that run again."
-            raise InputError(message) from None
+    def runs_with_checkpoints(self) -> set[str]:
+        return set(self.storage.list("checkpoints"))
 
-    def _put(self, destination: Path, content: bytes) -> None:
-        destination = self.path / destination
-        staged = self.path / STAGING / uuid.uuid4().hex
-        staged.parent.mkdir(parents=True, exist_ok=True)
-        destination.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with staged.open("wb") as file:
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
-            staged.replace(destination)
-        finally:
-            staged.unlink(missing_ok=True)
+    def delete_checkpoints(self, run_id: str) -> None:
+        self.storage.delete(f"checkpoints/{run_id}", directory=True)
+
+    def write_report(self, files: Mapping[str, bytes], stale: re.Pattern[str]) -> None:
+        """Also remove the `stale` files of an earlier report."""
+        self.storage.create()
+        for name, content in files.items():
+            self.storage.write(f"report/{name}", content)
+        for name in self.storage.list("report"):
+            if name not in files and stale.fullmatch(name):
+                self.storage.delete(f"report/{name}")
 
 
-def _file(table: str, name: str) -> Path:
-    return Path(table, f"{name}.parquet")
-
-
-def _check_format(marker: Path) -> None:
+def _check_is_no_file(path: Path) -> None:
     try:
-        version = int(json.loads(marker.read_bytes())["format"])
+        nearest = next(p for p in (path, *path.parents) if p.exists())
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    if not nearest.is_dir():
+        raise InputError(f"{path} cannot be a folder: {nearest} is a file.")
+
+
+def _check_format(storage: Storage) -> None:
+    try:
+        version = int(json.loads(storage.read(MARKER) or b"")["format"])
     except (ValueError, KeyError, TypeError):
-        raise InputError(f"{marker} is damaged: it should state the folder's format.") from None
+        problem = f"{storage.location(MARKER)} is damaged: it should state the folder's format."
+        raise InputError(problem) from None
     if version > FORMAT_VERSION:
         raise InputError(
-            f"{marker.parent} is in format {version}, and this raybeam knows formats up to "
+            f"{storage.location()} is in format {version}, and this raybeam knows formats up to "
             f"{FORMAT_VERSION}. Upgrade raybeam, or choose another folder."
         )

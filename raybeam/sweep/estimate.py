@@ -28,22 +28,26 @@ class Estimate(NamedTuple):
 
 
 def estimate(
-    runs: Sequence[Run], dataset: Dataset, machines: Machines, gpu_share: float, cuda_graphs: bool
+    runs: Sequence[Run],
+    dataset: Dataset,
+    machines: Machines,
+    gpu_share: float,
+    cuda_graphs: bool,
+    most_at_once: int,
 ) -> Estimate:
     """Supposes that all nodes are as quick as the largest, and that no trial slows another."""
-    at_once = sum(node.trials_at_once(gpu_share) for node in machines.nodes)
     node = max(machines.nodes, key=lambda node: node.trials_at_once(gpu_share))
-    at_once = max(1, min(at_once, len(runs)))
+    at_once = min(machines.capacity(gpu_share), most_at_once)
 
     # Timing runs at even steps of the summed work weighs each kind by its part in the whole.
-    works = np.array([work(run) for run in runs])
+    works = np.array([work(run.config) for run in runs])
     marks = (np.arange(TIMED_RUNS) + 0.5) / TIMED_RUNS * works.sum()
     timed = [runs[i] for i in works.cumsum().searchsorted(marks)]
     seconds = {
         run: node.call(partial(run_seconds, run, dataset, gpu_share > 0, cuda_graphs), gpu_share)
         for run in dict.fromkeys(timed)
     }
-    pace = mean(seconds[run] / work(run) for run in timed)
+    pace = mean(seconds[run] / work(run.config) for run in timed)
     return Estimate(pace * max(works.sum() / at_once, works.max()) / 3600, at_once)
 
 

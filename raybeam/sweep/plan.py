@@ -7,9 +7,11 @@ from datetime import UTC, datetime
 from typing import Self
 
 from raybeam.data.encoding import Dataset
+from raybeam.results.claims import delete_forgotten_claims
 from raybeam.results.folder import ResultsFolder
 from raybeam.results.schema import SETTLED, Row
 from raybeam.sweep.space import Space
+from raybeam.training.config import Config
 from raybeam.training.run import Run
 
 
@@ -29,15 +31,31 @@ class Plan:
 
     def results(self) -> list[Row]:
         """Each run as it was asked for, with its stored outcome if it has one."""
-        return [(self.folder.read_run(run.id) or {}) | run.columns() for run in self.runs]
+        stored = self.folder.read_runs([run.id for run in self.runs])
+        return [stored.get(run.id, {}) | run.columns() for run in self.runs]
 
-    def missing(self) -> list[Run]:
+    def missing(self, results: list[Row] | None = None) -> list[Run]:
         """The runs to train, each once. The longest come first, so that few cores idle last."""
         missing: dict[str, Run] = {}
-        for run, result in zip(self.runs, self.results(), strict=True):
+        for run, result in zip(self.runs, results or self.results(), strict=True):
             if result.get("status") not in SETTLED:
                 missing.setdefault(run.id, run)
-        return sorted(missing.values(), key=work, reverse=True)
+        return sorted(missing.values(), key=lambda run: work(run.config), reverse=True)
+
+    def changed_data(self) -> str | None:
+        """A warning, if the folder knows a corpus of this name with other content."""
+        launches, name, now = (
+            self.folder.read("sweeps"),
+            self.dataset.name,
+            self.dataset.fingerprint,
+        )
+        earlier = launches[launches.dataset == name].data_fingerprint.unique()
+        if not len(earlier) or now in earlier:
+            return None
+        return (
+            f"The data in {name} has changed: its fingerprint was {' or '.join(earlier)}, and is "
+            f"now {now}. Runs on the earlier data are kept, but neither reused nor mixed in."
+        )
 
     def record(self, command: str) -> None:
         """Make the folder and note the launch in `sweeps/`, unless the same one is there."""
@@ -45,7 +63,7 @@ class Plan:
         points = [(run.id, run.config.preset) for run in self.runs]
         asked = json.dumps([self.space.name, points, self.epochs_factors])
         sweep_id = hashlib.sha256(asked.encode()).hexdigest()[:16]
-        if not self.folder.has("sweeps", sweep_id):
+        if not self.folder.table("sweeps").has(sweep_id):
             launch = {
                 "sweep_id": sweep_id,
                 "sweep": self.space.name,
@@ -57,11 +75,17 @@ class Plan:
                 launch | run.columns() | {"epochs_factor": factor}
                 for run, factor in zip(self.runs, self.epochs_factors, strict=True)
             ]
-            self.folder.write("sweeps", sweep_id, rows)
+            self.folder.table("sweeps").write(sweep_id, rows)
+
+    def tidy(self) -> None:
+        """Remove what a launch leaves if it is killed just as a run ends."""
+        for run_id, row in self.folder.read_runs(self.folder.runs_with_checkpoints()).items():
+            if row["status"] in SETTLED:
+                self.folder.delete_checkpoints(run_id)
+        delete_forgotten_claims(self.folder.storage)
 
 
-def work(run: Run) -> float:
+def work(config: Config) -> float:
     """A rough guess at a run's duration, in no unit: only ratios are used."""
-    config = run.config
     shared = 4 if config.model == "main" else 1.5  # what a token costs besides its hypotheses
     return config.epochs * (shared + config.beam_size) * (1 + 8 / config.batch_size)

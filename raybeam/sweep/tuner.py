@@ -1,111 +1,105 @@
-"""Training runs with Ray Tune, one trial a run."""
+"""Training runs with Ray Tune, one trial for each attempt at a run."""
 
+import os
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
-import ray
-import torch
 from ray import tune
 from ray.tune.experiment import Trial
+from ray.tune.search import Searcher
 
 from raybeam.data.encoding import Dataset
 from raybeam.results.folder import ResultsFolder
-from raybeam.results.schema import SETTLED, Row
+from raybeam.results.schema import Row
+from raybeam.sweep.dispatch import Dispatcher
 from raybeam.sweep.progress import Progress
-from raybeam.training.backend import Backend
-from raybeam.training.config import Config
-from raybeam.training.job import train_and_record
-from raybeam.training.records import record_end
+from raybeam.sweep.trial import run_trial
 from raybeam.training.run import Run
 
-RECORDED = "The run failed, and has recorded its error."
+MIN_PENDING, MAX_PENDING = 8, 200
+"""Trials that wait for resources. They are what makes an autoscaler add nodes."""
 
 
 def train_runs(
     runs: Sequence[Run],
     dataset: Dataset,
     folder: ResultsFolder,
-    gpu_share: float,
-    cuda_graphs: bool,
     progress: Progress,
+    *,
+    gpu_share: float,
+    capacity: int,
+    at_once: int,
+    cuda_graphs: bool,
 ) -> None:
-    """Give the runs to a fresh Tuner. Only the results folder says what is done.
+    """Give the runs to a fresh Tuner, on a cluster that can grow to `capacity` trials at once.
 
     Tune's own state is thrown away: restoring it would ignore a grid that has grown.
     """
-    points = [{"id": run.id, "config": run.config.model_dump()} for run in runs]
-    trial = tune.with_parameters(_trial, dataset=dataset, folder=folder, cuda_graphs=cuda_graphs)
-    with tempfile.TemporaryDirectory(prefix="raybeam-", ignore_cleanup_errors=True) as scratch:
+    dispatcher = Dispatcher(runs, folder, progress, at_once)
+    trial = tune.with_parameters(run_trial, dataset=dataset, folder=folder, cuda_graphs=cuda_graphs)
+    pending = str(min(max(capacity, MIN_PENDING), MAX_PENDING))
+    with (
+        tempfile.TemporaryDirectory(prefix="raybeam-", ignore_cleanup_errors=True) as scratch,
+        patch.dict(os.environ, TUNE_MAX_PENDING_TRIALS_PG=pending),
+    ):
         tune.Tuner(
             tune.with_resources(trial, {"cpu": 1, "gpu": gpu_share}),
-            param_space={"run": tune.grid_search(points)},
             tune_config=tune.TuneConfig(
+                search_alg=_Suggester(dispatcher),
+                num_samples=-1,
                 reuse_actors=True,  # a new one spends seconds importing torch
-                trial_dirname_creator=lambda trial: trial.config["run"]["id"],
+                trial_dirname_creator=lambda trial: trial.trial_id,
             ),
             run_config=tune.RunConfig(
-                name="raybeam",
-                storage_path=scratch,
-                verbose=0,
-                callbacks=[_Watcher(runs, folder, progress)],
+                name="raybeam", storage_path=scratch, verbose=0, callbacks=[_Relay(dispatcher)]
             ),
         ).fit()
 
 
-def _trial(
-    point: dict[str, Any], dataset: Dataset, folder: ResultsFolder, cuda_graphs: bool
-) -> None:
-    def report(row: Row) -> None:
-        tune.report({"epoch": row["epoch"], "dev_accuracy": row["dev_accuracy"]})
+class _Suggester(Searcher):
+    def __init__(self, dispatcher: Dispatcher) -> None:
+        super().__init__()
+        self.dispatcher = dispatcher
 
-    # A trial with no share of a GPU can still see all of them, so ask what it was given.
-    device = torch.device("cuda" if ray.get_gpu_ids() and torch.cuda.is_available() else "cpu")
-    run = Run(Config(**point["run"]["config"]), dataset.name, dataset.fingerprint)
-    backend = Backend.choose(run.config, device, cuda_graphs)
-    torch.cuda.empty_cache()  # what this actor's last run held
-    row = train_and_record(run, dataset, folder, backend, on_epoch=report)
-    if row["status"] == "failed":  # so that Tune drops the actor: a CUDA fault outlives its run
-        raise RuntimeError(RECORDED)
+    def suggest(self, trial_id: str) -> Any:
+        if run := self.dispatcher.hand_out(trial_id):
+            return {"config": run.config.model_dump()}
+        return Searcher.FINISHED if self.dispatcher.is_done() else None
+
+    def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
+        """`_Relay` hears of this too, and with the error's text."""
+
+    def save(self, checkpoint_path: str) -> None:
+        Path(checkpoint_path).touch()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Tune pickles this for a restore that never comes, and a terminal cannot be pickled."""
+        return {}
 
 
-class _Watcher(tune.Callback):
-    """Passes Tune's events on to the progress, and records the trials that could not do so."""
+class _Relay(tune.Callback):
+    """Passes Tune's events on between its steps, where Tune lets an exception through as it is."""
 
-    def __init__(self, runs: Sequence[Run], folder: ResultsFolder, progress: Progress) -> None:
-        self.runs = {run.id: run for run in runs}
-        self.folder, self.progress = folder, progress
-
-    def _run_of(self, trial: Trial) -> Run:
-        return self.runs[trial.config["run"]["id"]]
-
-    def on_trial_start(self, iteration: int, trials: list[Trial], trial: Trial, **_: Any) -> None:
-        self.progress.start(self._run_of(trial))
+    def __init__(self, dispatcher: Dispatcher) -> None:
+        self.dispatcher = dispatcher
+        self.calls: list[Callable[[], None]] = []
 
     def on_trial_result(
         self, iteration: int, trials: list[Trial], trial: Trial, result: Row, **_: Any
     ) -> None:
-        self.progress.advance(self._run_of(trial), result["epoch"], result["dev_accuracy"])
-
-    def on_trial_complete(
-        self, iteration: int, trials: list[Trial], trial: Trial, **_: Any
-    ) -> None:
-        run = self._run_of(trial)
-        row = self.folder.read_run(run.id) or record_end(
-            self.folder, run, "failed", error="The trial's node does not share the results folder."
-        )
-        self.progress.end(run, row)
+        self.calls.append(partial(self.dispatcher.hear, trial.trial_id, result))
 
     def on_trial_error(self, iteration: int, trials: list[Trial], trial: Trial, **_: Any) -> None:
-        run = self._run_of(trial)
-        row = self.folder.read_run(run.id)
         details = Path(trial.error_file).read_text(errors="replace") if trial.error_file else ""
-        if row is None or not (row["status"] in SETTLED or RECORDED in details):
-            error = "The trial's process died. It may have been killed, or run out of memory."
-            row = record_end(self.folder, run, "failed", error=error, traceback=details)
-        self.progress.end(run, row)
+        self.calls.append(partial(self.dispatcher.lose, trial.trial_id, details))
+
+    def on_step_end(self, iteration: int, trials: list[Trial], **_: Any) -> None:
+        while self.calls:
+            self.calls.pop(0)()
 
     def __getstate__(self) -> dict[str, Any]:
-        """Tune pickles its callbacks for a restore that never comes, and a terminal cannot be."""
         return {}

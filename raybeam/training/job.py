@@ -3,17 +3,17 @@
 import platform
 import time
 import traceback
-from collections.abc import Callable
-from dataclasses import asdict
-from typing import NamedTuple
+from dataclasses import asdict, replace
 
 import torch
 
 from raybeam.data.encoding import Dataset
+from raybeam.errors import StorageError
 from raybeam.results.curves import Curves
 from raybeam.results.folder import ResultsFolder
 from raybeam.results.schema import Row
 from raybeam.training.backend import Backend
+from raybeam.training.checkpoints import Best, Checkpoint, latest_checkpoint
 from raybeam.training.evaluation import Evaluation
 from raybeam.training.model_files import model_files
 from raybeam.training.records import record_end
@@ -25,10 +25,20 @@ TABLE_1_BEAM_SIZES = 1, 2, 4, 8
 Every such run is decoded so, since a later sweep may want what this one has not asked for."""
 
 
-class Checkpoint(NamedTuple):
-    epoch: int
-    dev: Evaluation
-    weights: dict[str, torch.Tensor]
+class Listener:
+    """Hears how a run is doing."""
+
+    def on_notice(self, text: str) -> None:
+        """Something that the user should know."""
+
+    def on_start(self, epochs_done: int) -> None:
+        """Training begins, or goes on from a checkpoint."""
+
+    def on_progress(self, share: float) -> None:
+        """So much of the present epoch is done."""
+
+    def on_epoch(self, row: Row) -> None:
+        """An epoch is stored."""
 
 
 def train_and_record(
@@ -36,19 +46,23 @@ def train_and_record(
     dataset: Dataset,
     folder: ResultsFolder,
     backend: Backend,
-    *,
-    on_epoch: Callable[[Row], None] | None = None,
-    on_progress: Callable[[float], None] | None = None,
+    listener: Listener | None = None,
 ) -> Row:
-    """Train, and return the run's row. A run that raises is recorded as failed, with its error.
+    """Train from the last checkpoint on, and return the run's row.
 
-    `on_epoch` gets each epoch's row; `on_progress`, the share of the present epoch that is done.
+    A run that raises is recorded as failed, with its error. A StorageError is not its fault.
     """
-    started = time.perf_counter()
+    listener = listener or Listener()
+    state = latest_checkpoint(folder, run.id, listener.on_notice) or Checkpoint(
+        backend.precision, Curves.start(run.name, run.columns())
+    )
+    backend = replace(backend, precision=state.precision)
+    job = _Job(run, dataset, folder, state, listener)
     try:
         with backend.arithmetic():
-            trainer = Trainer(run.config, dataset, backend)
-            outcome = _fit(trainer, run, dataset, folder, on_epoch, on_progress)
+            outcome = job.fit(Trainer(run.config, dataset, backend))
+    except StorageError:
+        raise
     except Exception as error:
         message = f"{type(error).__name__}: {error}"
         outcome = {"status": "failed", "error": message, "traceback": traceback.format_exc()}
@@ -56,7 +70,7 @@ def train_and_record(
         folder,
         run,
         **outcome,
-        seconds=time.perf_counter() - started,
+        seconds=job.seconds(),
         device=str(backend.device),
         precision_used=backend.precision,
         host=platform.node(),
@@ -64,68 +78,87 @@ def train_and_record(
     )
 
 
-def _fit(
-    trainer: Trainer,
-    run: Run,
-    dataset: Dataset,
-    folder: ResultsFolder,
-    on_epoch: Callable[[Row], None] | None,
-    on_progress: Callable[[float], None] | None,
-) -> Row:
-    """Train every epoch, keep the best by dev accuracy, and test with it once."""
-    history: list[Row] = []
-    best: Checkpoint | None = None
-    with Curves(folder, run.name, run.columns()) as curves:
-        for epoch in range(1, run.config.epochs + 1):
-            training_pass = trainer.train_epoch(epoch, on_progress)
-            row = {"run_id": run.id, "epoch": epoch, **asdict(training_pass)}
-            history.append(row)
+class _Job:
+    def __init__(
+        self,
+        run: Run,
+        dataset: Dataset,
+        folder: ResultsFolder,
+        state: Checkpoint,
+        listener: Listener,
+    ) -> None:
+        self.run, self.dataset, self.folder = run, dataset, folder
+        self.state, self.listener = state, listener
+        self._started = time.perf_counter() - state.seconds
+
+    def seconds(self) -> float:
+        return time.perf_counter() - self._started
+
+    def fit(self, trainer: Trainer) -> Row:
+        """Train the epochs that are left, keep the best by dev accuracy, and test with it once."""
+        state = self.state
+        if state.trainer:
+            trainer.load_state_dict(state.trainer)
+            self._publish(state.epochs)
+        self.listener.on_start(len(state.epochs))
+
+        for epoch in range(len(state.epochs) + 1, self.run.config.epochs + 1):
+            training_pass = trainer.train_epoch(epoch, self.listener.on_progress)
+            row = {"run_id": self.run.id, "epoch": epoch, **asdict(training_pass)}
             if trainer.diverged(training_pass):
-                folder.write("epochs", run.id, history)
+                self._publish([*state.epochs, row])
                 error = f"The loss stopped being finite in epoch {epoch}."
                 return {"status": "diverged", "error": error}
 
             dev = trainer.evaluate("dev")
             row["dev_accuracy"] = dev.accuracy
             row["train_accuracy"] = trainer.evaluate("train_sample").accuracy
-            if best is None or dev.accuracy > best.dev.accuracy:
+            if state.best is None or dev.accuracy > state.best.dev["accuracy"]:
                 weights = {k: v.to("cpu", copy=True) for k, v in trainer.model.state_dict().items()}
-                best = Checkpoint(epoch, dev, weights)
+                state.best = Best(epoch, weights, self._eval_row("best", epoch, "dev", dev))
+            state.epochs.append(row)
+            state.curves.add_epoch(row)
+            state.trainer, state.seconds = trainer.state_dict(), self.seconds()
 
-            folder.write("epochs", run.id, history)
-            curves.add_epoch(row)
-            if on_epoch:
-                on_epoch(row)
+            state.save(self.folder, self.run.id)  # first, so that an epoch once seen is never lost
+            self._publish(state.epochs)
+            self.listener.on_epoch(row)
+        return self._conclude(trainer)
 
+    def _publish(self, epochs: list[Row]) -> None:
+        self.folder.table("epochs").write(self.run.id, epochs, grows_to=self.run.config.epochs)
+        self.state.curves.write(self.folder)
+
+    def _conclude(self, trainer: Trainer) -> Row:
+        run, best = self.run, self.state.best
         assert best is not None
-        ordinary = [
+        last = [
             trainer.evaluate_with("dev", k, "log_softmax")
             for k in TABLE_1_BEAM_SIZES
             if run.config.beam_size == 1
         ]
-        evaluations = {"dev": best.dev}
-        if "test" in dataset.splits:
+        evals = [best.dev]
+        if "test" in self.dataset.splits:
             trainer.model.load_state_dict(best.weights)
-            evaluations["test"] = trainer.evaluate("test")
-        accuracies = {f"{split}_accuracy": e.accuracy for split, e in evaluations.items()}
-        curves.add_result(best.epoch, accuracies)
+            evals.append(self._eval_row("best", best.epoch, "test", trainer.evaluate("test")))
+        accuracies = {f"{row['split']}_accuracy": row["accuracy"] for row in evals}
+        evals += [self._eval_row("last", run.config.epochs, "dev", e) for e in last]
 
-    folder.write_model(run.id, model_files(run, dataset.vocabulary, best.weights))
-    evals = [_eval_row(run, "best", best.epoch, *e) for e in evaluations.items()]
-    evals += [_eval_row(run, "last", run.config.epochs, "dev", e) for e in ordinary]
-    folder.write("evals", run.id, evals)
-    return {"status": "finished", "best_epoch": best.epoch, **accuracies}
+        self.state.curves.add_result(best.epoch, accuracies)
+        self.state.curves.write(self.folder)
+        self.folder.write_model(run.id, model_files(run, self.dataset.vocabulary, best.weights))
+        self.folder.table("evals").write(run.id, evals)
+        return {"status": "finished", "best_epoch": best.epoch, **accuracies}
 
-
-def _eval_row(run: Run, checkpoint: str, epoch: int, split: str, evaluation: Evaluation) -> Row:
-    return {
-        "run_id": run.id,
-        "checkpoint": checkpoint,
-        "epoch": epoch,
-        "split": split,
-        "decoder": evaluation.scoring,
-        "decode_beam_size": evaluation.beam_size,
-        "accuracy": evaluation.accuracy,
-        "correct": evaluation.correct,
-        "tokens": evaluation.tokens,
-    }
+    def _eval_row(self, checkpoint: str, epoch: int, split: str, evaluation: Evaluation) -> Row:
+        return {
+            "run_id": self.run.id,
+            "checkpoint": checkpoint,
+            "epoch": epoch,
+            "split": split,
+            "decoder": evaluation.scoring,
+            "decode_beam_size": evaluation.beam_size,
+            "accuracy": evaluation.accuracy,
+            "correct": evaluation.correct.tolist(),
+            "tokens": evaluation.tokens.tolist(),
+        }

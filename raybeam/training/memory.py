@@ -35,9 +35,9 @@ def gpu_bytes(config: Config, dataset: Dataset) -> int:
     return CUDA_CONTEXT_BYTES + corpus + int(4 * (4 * weights + 3 * (training + decoding)))
 
 
-def default_gpu_share(need: int, memory: int, cores_per_gpu: float) -> float:
-    """As many trials to a GPU as fit and have a core; more would leave other GPUs idle."""
-    trials = max(1, int(min(0.9 * memory / need, cores_per_gpu, MAX_TRIALS_PER_GPU)))
+def default_gpu_share(need: int, memory: int, most_trials: float) -> float:
+    """As many trials to a GPU as fit in its memory, up to `most_trials`."""
+    trials = max(1, int(min(0.9 * memory / need, most_trials, MAX_TRIALS_PER_GPU)))
     return (10_000 // trials) / 10_000  # rounded down, so that they add up to at most 1
 
 

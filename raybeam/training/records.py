@@ -6,7 +6,7 @@ from typing import Any
 
 from raybeam import __version__
 from raybeam.results.folder import ResultsFolder
-from raybeam.results.schema import Row, Status
+from raybeam.results.schema import SETTLED, Row, Status
 from raybeam.training.run import ALGORITHM_VERSION, Run
 
 
@@ -20,5 +20,7 @@ def record_end(folder: ResultsFolder, run: Run, status: Status, **columns: Any) 
         "python_version": platform.python_version(),
         **columns,
     }
-    folder.write("runs", run.id, [row])
+    folder.table("runs").write(run.id, [row])
+    if status in SETTLED:
+        folder.delete_checkpoints(run.id)
     return row

@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -52,6 +53,13 @@ class Trainer:
         self._graphs: FixedShapes | None = None
         if backend.cuda_graphs:
             self.replay_with(CudaRecorder())
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"model": self.model.state_dict(), "optimizer": self.optimizer.state_dict()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.model.load_state_dict(state["model"])
+        self.optimizer.load_state_dict(state["optimizer"])
 
     def replay_with(self, record: Callable[[Work], Work]) -> None:
         """From now on, record the rollout once for each shape of batch, and replay it."""

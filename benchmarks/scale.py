@@ -1,0 +1,105 @@
+"""What a sweep costs besides its training, and how trials are placed on a cluster's GPUs.
+
+python -m benchmarks.scale [--only overhead placement] [--keep DIR]
+"""
+
+import argparse
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+from unittest.mock import patch
+
+import psutil
+
+from benchmarks.simulated_cluster import simulated_cluster
+from raybeam.cli.sweep import Placement, plan_sweep, run_sweep
+from raybeam.cli.terminal import console
+from raybeam.sweep.progress import Progress
+from raybeam.training.run import Run
+
+NEAR_EMPTY = ["word_dim=2", "pos_dim=2", "label_dim=2", "hidden_dim=2"]
+RAYBEAM = [sys.executable, "-m", "raybeam"]
+
+
+def near_empty_corpus(scratch: Path) -> str:
+    (scratch / "tiny").mkdir(exist_ok=True)
+    line = json.dumps({"words": ["a", "b"], "postags": ["X", "Y"], "supertags": ["p", "q"]})
+    for split in "train", "dev":
+        (scratch / f"tiny/{split}.jsonl").write_text(f"{line}\n{line}\n")
+    return str(scratch / "tiny")
+
+
+def timed(command: list[str]) -> tuple[float, float]:
+    """Seconds of wall time, and of the processor in the command's own process."""
+    started, busy = time.perf_counter(), 0.0
+    process = psutil.Popen(command, stdout=subprocess.DEVNULL)
+    while process.status() != psutil.STATUS_ZOMBIE:
+        busy = sum(process.cpu_times()[:2])
+        time.sleep(0.05)
+    assert process.wait() == 0, command
+    return time.perf_counter() - started, busy
+
+
+def overhead(scratch: Path) -> None:
+    """`paper` has 160 configurations, of which a quarter train for twice the epochs."""
+    data = near_empty_corpus(scratch)
+    print("runs  epochs  wall s  wall s/run  driver s/run")
+    for seeds, epochs in (3, 16), (3, 1), (30, 1):
+        runs, out = 160 * seeds, str(scratch / f"{160 * seeds}x{epochs}")
+        sweep = [*RAYBEAM, "sweep", "paper", *NEAR_EMPTY, f"epochs={epochs}"]
+        sweep += ["--seeds", str(seeds), "--data", data, "--out", out]
+        wall, driver = timed(sweep)
+        print(f"{runs:4}  {epochs:6}  {wall:6.0f}  {wall / runs:10.3f}  {driver / runs:12.3f}")
+
+    read = f"import pandas; assert len(pandas.read_parquet({out + '/runs'!r})) == {runs}"
+    commands = {
+        "status": [*RAYBEAM, "status", out],
+        "report": [*RAYBEAM, "report", out],
+        "a sweep with nothing to do": sweep,
+        "pandas.read_parquet": [sys.executable, "-c", read],
+    }
+    for name, command in commands.items():
+        seconds = sorted(timed(command)[0] for _ in range(3))[1]
+        print(f"With {runs} runs stored, {name}: {seconds:.1f} s")
+
+
+def placement(scratch: Path) -> None:
+    """Four nodes of four GPUs. Prints how many trials each GPU held at once, at most."""
+    start, most = Progress.start, Counter[str]()
+
+    def count_and_start(progress: Progress, run: Run, place: str, epochs_done: int) -> None:
+        start(progress, run, place, epochs_done)
+        most.update(Counter(running.place for running in progress.running.values()) - most)
+
+    with simulated_cluster() as cluster, patch.object(Progress, "start", count_and_start):
+        for _ in range(4):
+            cluster.add_node(cores=8, gpus=4)
+        for share in 1, 0.5:
+            most.clear()
+            out = str(scratch / f"share-{share}")
+            plan = plan_sweep("quickstart", ["epochs=2", "hidden_dim=8"], "toy", out, seeds=20)
+            with console.capture():
+                assert run_sweep(plan, Placement(cluster.address, share, None, False))
+            held = f"{min(most.values())} to {max(most.values())}"
+            print(f"Share {share}: {len(most)} of 16 GPUs used, each by {held} trials at once")
+
+
+def main() -> None:
+    parts = {"overhead": overhead, "placement": placement}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--keep", type=Path, help="a new folder in which to leave the results")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as temporary:
+        scratch = options.keep or Path(temporary)
+        scratch.mkdir(exist_ok=True)
+        for name in options.only:
+            parts[name](scratch)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,49 @@
+"""Several Ray nodes on this machine's loopback interface, with GPUs that exist only in Ray's books."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import count
+from typing import Any
+from unittest.mock import patch
+
+from raybeam.sweep.cluster import ENVIRONMENT, PRIVATE
+
+
+class SimulatedCluster:
+    """A head that runs no trials. GPUs are numbered through all nodes."""
+
+    def __init__(self) -> None:
+        from ray._private import node, ray_constants
+        from ray.cluster_utils import Cluster
+
+        assert not ray_constants.ENABLE_RAY_CLUSTER, "Ray was imported too early"
+        self._cluster, self._gpu_ids = Cluster(), count(100)  # so that none is a real one
+        quick_to_miss_a_node = {"health_check_period_ms": 500, "health_check_failure_threshold": 4}
+        with patch.object(node.Node, "start_api_server"):  # it would ask the cloud's metadata
+            self._cluster.add_node(
+                num_cpus=0, num_gpus=0, include_dashboard=False, _system_config=quick_to_miss_a_node
+            )
+        self.address = self._cluster.address
+
+    def add_node(self, cores: int, gpus: int) -> Any:
+        ids = ",".join(str(next(self._gpu_ids)) for _ in range(gpus))
+        with patch.dict(os.environ, CUDA_VISIBLE_DEVICES=ids):
+            return self._cluster.add_node(num_cpus=cores, num_gpus=gpus)
+
+    def kill(self, node: Any) -> None:
+        self._cluster.remove_node(node, allow_graceful=False)
+
+    def stop(self) -> None:
+        self._cluster.shutdown()
+
+
+@contextmanager
+def simulated_cluster() -> Iterator[SimulatedCluster]:
+    """Commands that are started meanwhile inherit what they need to join it."""
+    with patch.dict(os.environ, ENVIRONMENT | PRIVATE):
+        cluster = SimulatedCluster()
+        try:
+            yield cluster
+        finally:
+            cluster.stop()

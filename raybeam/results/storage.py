@@ -1,0 +1,155 @@
+"""Files under a path or an `s3://` URI. A reader sees all of a write, or none of it."""
+
+import errno
+import os
+import platform
+import time
+import uuid
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self, TypeVar
+from urllib.parse import urlsplit
+
+from pyarrow import fs
+
+from raybeam.errors import InputError, StorageError
+from raybeam.text import user_path
+
+STAGING = ".staging"
+FULL = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Storage:
+    filesystem: fs.FileSystem
+    root: str  # absolute, because trials change their directory
+    writer: str = field(default_factory=lambda: uuid.uuid4().hex[:16])
+    patience: float = 0  # the seconds for which an operation that fails is tried again
+    guard: str | None = None  # a file without which the storage counts as out of reach
+
+    @classmethod
+    def at(cls, location: str) -> Self:
+        if "://" not in location:
+            return cls(fs.LocalFileSystem(), user_path(location).resolve().as_posix())
+        if not location.startswith("s3://"):
+            raise InputError(f"{location}: give a path or an s3:// URI.")
+        try:
+            uri = urlsplit(location)
+            if "@" in uri.netloc:  # a launch's command is stored with the results
+                raise InputError("Give S3 credentials as for the AWS tools, and not in the URI.")
+            query = f"{uri.query}&allow_delayed_open=true"  # a small file is then one request
+            filesystem, root = fs.FileSystem.from_uri(
+                uri._replace(query=query.lstrip("&")).geturl()
+            )
+        except (OSError, ValueError) as error:
+            raise InputError(f"{location}: {error}") from None
+        return cls(filesystem, root.rstrip("/"))
+
+    @property
+    def on_s3(self) -> bool:
+        return self.filesystem.type_name == "s3"
+
+    def path(self, name: str = "") -> str:
+        """As the file system knows it."""
+        return f"{self.root}/{name}" if name else self.root
+
+    def location(self, name: str = "") -> str:
+        """As a user would give it."""
+        return ("s3://" if self.on_s3 else "") + self.path(name)
+
+    def create(self) -> None:
+        """Only this makes the root, so that no write lands where a mount used to be."""
+        if not self.on_s3:
+            self.patiently("write", "", lambda: self.filesystem.create_dir(self.path(STAGING)))
+
+    def list(self, directory: str = "") -> dict[str, fs.FileInfo]:
+        selector = fs.FileSelector(self.path(directory), allow_not_found=True)
+        entries = self.patiently("read", directory, lambda: self.filesystem.get_file_info(selector))
+        return {entry.base_name: entry for entry in entries}
+
+    def read(self, name: str) -> bytes | None:
+        """None if there is no such file."""
+
+        def read() -> bytes | None:
+            with suppress(FileNotFoundError), self.filesystem.open_input_file(self.path(name)) as f:
+                return f.read()
+            self._check_guard()
+            return None
+
+        return self.patiently("read", name, read)
+
+    def write(self, name: str, content: bytes) -> None:
+        put = self._upload if self.on_s3 else self._write_aside_and_rename
+        self.patiently("write", name, lambda: put(name, content))
+
+    def extend(self, name: str, content: bytes) -> None:
+        """`write` for a log: a reader that holds the file open sees it grow."""
+
+        def append() -> bool:
+            path = Path(self.path(name))
+            if not path.exists() or not content.startswith(old := path.read_bytes()):
+                return False
+            with path.open("ab") as file:
+                file.write(content[len(old) :])
+            return True
+
+        if self.on_s3 or not self.patiently("write", name, append):
+            self.write(name, content)
+
+    def delete(self, name: str, *, directory: bool = False) -> None:
+        def delete() -> None:
+            remove = self.filesystem.delete_dir if directory else self.filesystem.delete_file
+            with suppress(FileNotFoundError):
+                remove(self.path(name))
+
+        self.patiently("delete", name, delete)
+
+    def delete_unfinished_writes(self, writer: str) -> None:
+        for name in self.list(STAGING):
+            if name.startswith(writer):
+                self.delete(f"{STAGING}/{name}")
+
+    def patiently(self, verb: str, name: str, operation: Callable[[], Result]) -> Result:
+        """Outlast an outage. A full disk is reported at once, as waiting would not mend it."""
+        deadline = time.monotonic() + self.patience
+        while True:
+            try:
+                self._check_guard()
+                return operation()
+            except OSError as error:
+                if error.errno in FULL or time.monotonic() >= deadline:
+                    reason = os.strerror(error.errno) if error.errno else str(error).rstrip(".")
+                    what = f"{platform.node()} cannot {verb} {self.location(name)}"
+                    raise StorageError(f"{what}: {reason}.") from None
+                time.sleep(min(1, self.patience / 10))
+
+    def _check_guard(self) -> None:
+        if self.guard and not self.filesystem.get_file_info(self.path(self.guard)).is_file:
+            raise OSError("the folder is not there, or another launch has taken over")
+
+    def _write_aside_and_rename(self, name: str, content: bytes) -> None:
+        staged = Path(self.root, STAGING, f"{self.writer}-{uuid.uuid4().hex}")
+        destination = Path(self.root, name)
+        try:
+            with staged.open("wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            destination.parent.mkdir(parents=True, exist_ok=True)
+            staged.replace(destination)
+        finally:
+            staged.unlink(missing_ok=True)
+
+    def _upload(self, name: str, content: bytes) -> None:
+        def upload() -> None:
+            with self.filesystem.open_output_stream(self.path(name), compression=None) as file:
+                file.write(content)
+
+        # Closing the stream stores whatever it holds, so keep it where no interrupt can reach.
+        with ThreadPoolExecutor(1) as thread:
+            thread.submit(upload).result()
