@@ -2,19 +2,40 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/pip --quiet --disable-pip-version-check
 TORCH_CPU := torch==2.13.0+cpu
+DATA ?= toy
 
-.PHONY: quickstart test lint
+export PATH := $(CURDIR)/.tools/bin:$(PATH)
+
+.PHONY: quickstart install test test-slow lint weed rehearsal
 
 quickstart: .venv/installed
 	$(BIN)/raybeam sweep quickstart --data toy --out results
 
+install: .venv/installed
+
 test: .venv/installed
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+test-slow: .venv/installed
+	$(BIN)/pytest -m slow
 
 lint: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# SeaweedFS, a real S3 server. Without it, the tests of S3 are skipped.
+weed: .tools/bin/weed
+
+.tools/bin/weed:
+	micromamba create --yes --quiet --prefix $(CURDIR)/.tools --channel conda-forge seaweedfs
+
+# The real `ray up`, to three hosts in network namespaces. For root, on Debian or Ubuntu.
+rehearsal: .venv/installed weed
+	which sshd rsync tmux ip >/dev/null \
+	|| { apt-get update -qq && apt-get install -qq -y openssh-server rsync tmux iproute2; }
+	PYTHONPATH=tests unshare --net --pid --fork --kill-child --mount-proc \
+		$(BIN)/python -u -m rehearsal "$(DATA)"
 
 # On Linux, PyPI's torch brings gigabytes of CUDA with it. Without a GPU, look for the CPU build
 # first: where pip is set up to look, then at PyTorch's own index.

@@ -56,6 +56,7 @@ def trials(data: str, keys: dict[str, Any], seeds: int) -> tuple[list[float], fl
     dataset, resident = Dataset.of(load_corpus(data)), []
     with tempfile.TemporaryDirectory() as scratch:
         folder = ResultsFolder.open(scratch)
+        folder.create()
         for seed in range(seeds):
             run = Run(Config.resolve(keys | {"seed": seed}), dataset.name, dataset.fingerprint)
             backend = Backend.choose(run.config, CPU)

@@ -1,4 +1,4 @@
-"""Several Ray nodes on this machine's loopback interface, with GPUs that exist only in Ray's books."""
+"""Several Ray nodes on the loopback interface, with GPUs that exist only in Ray's books."""
 
 import os
 from collections.abc import Iterator

@@ -38,7 +38,7 @@ def simulate(path, space, keys="", percent=plausible, data="simulated"):
         if config.beam_size == 1:
             tables["evals"] += [_eval(run, "last", k, percent(config, k)) for k in (1, 2, 4, 8)]
     for table, rows in tables.items():
-        plan.folder.write(table, f"after-{len(ended)}", rows)
+        plan.folder.table(table).write(f"after-{len(ended)}", rows)
     return path
 
 

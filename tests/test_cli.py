@@ -7,9 +7,8 @@ import sys
 
 import pandas as pd
 import pytest
-from typer.testing import CliRunner
+from launches import in_process as raybeam
 
-from raybeam.cli import app
 from raybeam.sweep import cluster
 from raybeam.training.trainer import Trainer
 
@@ -20,10 +19,6 @@ QUICK = "model=simplified epochs=1 hidden_dim=8 beam_size=1"
 def in_an_empty_folder_without_ray(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delattr(cluster, "connect")
-
-
-def raybeam(arguments):
-    return CliRunner().invoke(app, arguments.split(), catch_exceptions=False)
 
 
 @pytest.mark.parametrize(
@@ -43,7 +38,9 @@ def raybeam(arguments):
         ("train epochs", "Expected KEY=VALUE"),
         ("train seed=1 seed=2", "given twice"),
         ("train --data tyo", "Did you mean toy?"),
-        ("train --out s3://bucket/x", "must be a path"),
+        ("train --out ftp://localhost/x", "give a path or an s3:// URI"),
+        ("status nowhere", "not a raybeam results folder"),
+        ("sweep table2 --max-concurrent 0", "--max-concurrent"),
         ("sweep tabel2", "Did you mean table2?"),
         ("sweep mine.yaml", "mine.yaml: no such file"),
         ("sweep table2 preset=daggr", "Did you mean dagger?"),
@@ -120,7 +117,7 @@ def test_train_exits_with_1_if_there_is_no_model():
     ("modules", "absent"),
     [
         ("raybeam.cli", {"torch", "ray", "pyarrow"}),
-        ("raybeam.cli.sweep, raybeam.cli.report", {"torch", "ray"}),
+        ("raybeam.cli.sweep, raybeam.cli.report, raybeam.cli.status", {"torch", "ray"}),
         ("raybeam.cli.train, raybeam.training.job, raybeam.sweep.estimate", {"ray"}),
     ],
 )

@@ -174,7 +174,7 @@ def test_a_reader_never_sees_half_a_write(tmp_path):
 
     def write():
         for n in range(1, 150):
-            folder.write("epochs", "a", [{"run_id": str(n), "epoch": e} for e in range(n)])
+            folder.table("epochs").write("a", [{"run_id": str(n), "epoch": e} for e in range(n)])
 
     writer = threading.Thread(target=write)
     writer.start()

@@ -7,7 +7,7 @@ from raybeam.results.folder import ResultsFolder
 
 
 def write_report(location: str, sweep: str | None) -> None:
+    folder = ResultsFolder.open_existing(location)
     files = report_files(load_study(location, sweep))
-    folder = ResultsFolder.open(location)
     folder.write_report(files, MAY_BE_STALE)
     say(f"Wrote {len(files)} files. Open {folder.storage.location('report/index.html')}")

@@ -13,7 +13,8 @@ def over_seeds(runs: pd.DataFrame, keys: Sequence[str], accuracy: str) -> pd.Dat
     """
     statuses = "finished", "diverged", "failed"
     percent = 100 * runs[accuracy].astype(float).where(runs.status == "finished")
-    flagged = runs[list(keys)].assign(percent=percent, **{s: runs.status == s for s in statuses})
+    flags = {status: runs.status == status for status in statuses}
+    flagged = pd.DataFrame({key: runs[key] for key in keys} | flags | {"percent": percent})
     groups = flagged.groupby(list(keys), sort=False, dropna=False)
     counts = groups[list(statuses)].sum()
     ended = counts.sum(axis=1)

@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 from matplotlib.ticker import MaxNLocator
 
-from raybeam.report.cells import over_seeds
 from raybeam.report.charts import (
     DASHES,
     DEV_ACCURACY,
@@ -28,21 +27,21 @@ SPLITS = {"dev_accuracy": "dev", "train_accuracy": "training"}
 @styled
 def figure4(study: Study) -> Chart | None:
     """Accuracy by epoch for Table 1's runs. Like the others, it is None if none has finished."""
-    runs = cell_runs(study).query("table == 1 and decode_beam_size == 1")
+    runs = cell_runs(study, 1).query("decode_beam_size == 1")
     return _learning_curves(study, runs, "Training with k=1")
 
 
 @styled
 def figure5(study: Study) -> Chart | None:
     """Accuracy by epoch for continue and reset at k = 1, 2 and 4."""
-    runs = cell_runs(study).query("table == 2 and strategy in @STRATEGIES[:2] and beam_size <= 4")
+    runs = cell_runs(study, 2).query("strategy in @STRATEGIES[:2] and beam_size <= 4")
     return _learning_curves(study, runs, "Training with a beam")
 
 
 @styled
 def accuracy_by_k(study: Study) -> Chart | None:
     """Table 2 as lines, beside teacher forcing that gets its beam only at decoding."""
-    runs = cell_runs(study).query("table == 2")
+    runs = cell_runs(study, 2)
     if not (models := _models(runs)):
         return None
     cells = paper_cells(study).dropna(subset="mean")
@@ -63,7 +62,7 @@ def accuracy_by_k(study: Study) -> Chart | None:
 @styled
 def accuracy_by_time(study: Study) -> Chart | None:
     """What a wider beam costs: continue's dev accuracy against the time that it has trained."""
-    runs = cell_runs(study).query("table == 2 and strategy == 'continue'")
+    runs = cell_runs(study, 2).query("strategy == 'continue'")
     if not (models := _models(runs)):
         return None
     figure, (panels,) = new_panels(1, len(models))
@@ -98,7 +97,12 @@ def _models(runs: pd.DataFrame) -> list[str]:
 
 def _by_epoch(study: Study, runs: pd.DataFrame, accuracy: str, seeds: int) -> pd.DataFrame:
     """One configuration's cells, an epoch each. It ought to have so many `seeds`."""
-    epochs = study.epochs.merge(runs.loc[runs.status == "finished", ["run_id", "seed", "status"]])
-    cells = over_seeds(epochs, ["epoch"], accuracy).sort_values("epoch")
-    cells = cells.join(epochs.groupby("epoch").train_seconds.mean(), on="epoch")
-    return cells.assign(note=cells.seeds < seeds)
+    finished = study.epochs.run_id.isin(runs.run_id[runs.status == "finished"])
+    epochs = study.epochs[finished].groupby("epoch")
+    cells = {
+        "mean": 100 * epochs[accuracy].mean(),
+        "std": 100 * epochs[accuracy].std(ddof=0),
+        "note": epochs.size() < seeds,
+        "train_seconds": epochs.train_seconds.mean(),
+    }
+    return pd.DataFrame(cells).reset_index()

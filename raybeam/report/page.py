@@ -1,7 +1,13 @@
 """The whole report: each table and figure as files, and one page that holds them all."""
 
+import gc
+import os
 import re
+import signal
 from base64 import b64encode
+from collections.abc import Callable
+from concurrent.futures import Executor, Future, ProcessPoolExecutor
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -34,28 +40,55 @@ class Picture(NamedTuple):
     png: str  # base64
 
 
+class Drawing(NamedTuple):
+    caption: str
+    files: dict[str, bytes]  # by format
+
+
 def report_files(study: Study) -> dict[str, bytes]:
-    """The report's contents, by file name."""
+    """The report's contents, by file name. The figures, which take longest, share the cores."""
+    processes = min(len(CHARTS), os.cpu_count() or 1)
+    with ProcessPoolExecutor(processes, initializer=_become_painter) as painters:
+        return _report_files(study, painters)
+
+
+def _become_painter() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers an interrupt
+    gc.freeze()  # or each collection would go through all that the parent has imported
+
+
+def _draw(draw: Callable[[Any], figures.Chart | None], source: Any) -> Drawing | None:
+    if not (chart := draw(source)):
+        return None
+    png = chart.render("png")
+    chart.figure.set_layout_engine(None)  # laying it out again would take longer than drawing it
+    return Drawing(chart.caption, {"png": png, "pdf": chart.render("pdf")})
+
+
+def _report_files(study: Study, painters: Executor) -> dict[str, bytes]:
     files: dict[str, bytes] = {}
 
     def add_table(name: str, table: Table) -> Table:
         files.update({f"{name}.{end}": write(table).encode() for end, write in FORMATS.items()})
         return table
 
-    def add_chart(name: str, chart: figures.Chart | None) -> Picture | None:
-        if chart is None:
+    def add_chart(name: str, drawing: Future[Drawing | None]) -> Picture | None:
+        if not (drawn := drawing.result()):
             return None
-        files.update({f"{name}.{end}": chart.render(end) for end in ("png", "pdf")})
-        return Picture(chart.caption, b64encode(files[f"{name}.png"]).decode())
+        files.update({f"{name}.{end}": content for end, content in drawn.files.items()})
+        return Picture(drawn.caption, b64encode(drawn.files["png"]).decode())
 
+    light = replace(study, evals=study.evals.drop(columns=["correct", "tokens"]))  # to send
+    drawings = {name: painters.submit(_draw, chart, light) for name, chart in CHARTS.items()}
+    own = [(grid, painters.submit(_draw, grid_curves, grid)) for grid in own_grids(study)]
     grids = []
     tables = {
         n: (add_table(f"table{n}", paper_table(study, n)), published_table(n)) for n in TABLES
     }
     tests = {f"Table {n}": paper_table(study, n, "test") for n in TABLES}
-    for i, grid in enumerate(own_grids(study), start=1):
+    for i, (grid, drawing) in enumerate(own, start=1):
         name = f"grid-{i}-{re.sub(r'[^A-Za-z0-9_]+', '-', grid.name)[:60]}".rstrip("-")
-        picture = add_chart(name, grid_curves(grid))
+        picture = add_chart(name, drawing)
         grids.append((grid.name, add_table(name, grid.table()), picture))
         tests[f"{grid.name} on {grid.runs.dataset.iloc[0]}"] = grid.table("test")
 
@@ -67,7 +100,7 @@ def report_files(study: Study) -> dict[str, bytes]:
         findings=add_table("findings", findings_table(study)),
         contrasts=CONTRASTS,
         tables=tables,
-        pictures=[add_chart(name, draw(study)) for name, draw in CHARTS.items()],
+        pictures=[add_chart(name, drawing) for name, drawing in drawings.items()],
         grids=grids,
         tests={name: table for name, table in tests.items() if table.data["mean"].notna().any()},
         **_provenance(study),

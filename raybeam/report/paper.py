@@ -48,9 +48,11 @@ def paper_cells(study: Study, split: Split = "dev") -> pd.DataFrame:
     return _laid_out(study, measured)
 
 
-def cell_runs(study: Study) -> pd.DataFrame:
+def cell_runs(study: Study, table: int | None = None) -> pd.DataFrame:
     """A row for each cell and run, with the cell's decoding of the dev split from `evals/`."""
-    runs = _layout(study).merge(study.runs.drop_duplicates("run_id"), on=[*METHOD, "epochs"])
+    cells = _layout(study)
+    cells = cells if table is None else cells[cells.table == table]
+    runs = cells.merge(study.runs.drop_duplicates("run_id"), on=[*METHOD, "epochs"])
     ordinary = runs.table == 1
     runs["checkpoint"] = ordinary.map({True: "last", False: "best"}).astype(str)
     dev = study.evals[study.evals.split == "dev"]
@@ -72,7 +74,7 @@ def _laid_out(study: Study, measured: pd.DataFrame) -> pd.DataFrame:
 
 def paper_table(study: Study, number: int, split: Split = "dev") -> Table:
     """One of Tables 1 to 6, in the paper's layout."""
-    runs = cell_runs(study).query("table == @number")
+    runs = cell_runs(study, number)
     cells = _laid_out(study, over_seeds(runs, CELL, f"{split}_accuracy")).query("table == @number")
     setting = describe(runs if len(runs) else study.runs.assign(epochs=cells.epochs.iloc[0]))
     return _table(cells, number, split, setting)

@@ -137,10 +137,10 @@ class Storage:
         destination = Path(self.root, name)
         try:
             with staged.open("wb") as file:
+                destination.parent.mkdir(parents=True, exist_ok=True)
                 file.write(content)
                 file.flush()
                 os.fsync(file.fileno())
-            destination.parent.mkdir(parents=True, exist_ok=True)
             staged.replace(destination)
         finally:
             staged.unlink(missing_ok=True)

@@ -45,7 +45,11 @@ class StoredTable:
         if unknown := {column for row in rows for column in row} - set(self.schema.names):
             raise ValueError(f"{self.name} has no column {', '.join(sorted(unknown))}")
         table = pa.Table.from_pylist(rows, self.schema)
-        content = _steady(table, grows_to) if grows_to and self.storage.on_s3 else _parquet(table)
+        if grows_to and self.storage.on_s3:
+            content = _steady(table, grows_to)
+        else:  # readers pay for each column of each file, and take a missing one as null
+            empty = [name for name in self.schema.names if table[name].null_count == len(rows)]
+            content = _parquet(table.drop_columns(empty))
         self.storage.write(f"{self.name}/{key}.parquet", content)
 
     def read(self, keys: Collection[str] | None = None, digest: bool = False) -> pa.Table:

@@ -1,0 +1,142 @@
+"""The commands of docs/clusters.md, with the real `ray up`: `make rehearsal [DATA=folder]`.
+
+One sweep goes into a shared folder and loses a worker. The same sweep then goes into S3.
+"""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+from urllib.request import urlopen
+
+import pandas as pd
+import yaml
+from launches import assert_same_results, assert_tidy, epochs_seen, wait_for
+from seaweed import BUCKET, Seaweed
+
+from raybeam.results.claims import read_claims
+from raybeam.results.folder import ResultsFolder
+from rehearsal.hosts import ADDRESSES, CHECKOUT, Host, lay_network
+
+CLUSTER = "clusters/own-machines.yaml"
+SPACE = {"model": "simplified", "strategy": ["continue", "reset"], "beam_size": [1, 4], "epochs": 6}
+RUNS = 8
+QUIET_RAY = {"RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9", "RAY_USAGE_STATS_ENABLED": "0"}
+
+
+def user(command):
+    """Type a command on the laptop. Return what it printed."""
+    print(f"\n$ {command}")
+    both = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "stdin": subprocess.DEVNULL}
+    output = subprocess.run(command, shell=True, text=True, **both).stdout
+    print("\n".join(output.splitlines()[-20:]))
+    return output
+
+
+def set_up_laptop(scratch, data):
+    """A copy of the checkout, with the edits that a user would make. Return the `--data`."""
+    config = yaml.safe_load((CHECKOUT / CLUSTER).read_bytes())
+    laptop = scratch / "laptop"
+    laptop.mkdir()
+    copied = [source for source in config["file_mounts"].values() if source != "inputs"]
+    subprocess.run(["cp", "-a", *copied, "clusters", laptop], cwd=CHECKOUT, check=True)
+    (laptop / "inputs").mkdir()
+    (laptop / "inputs/mine.yaml").write_text(yaml.dump(SPACE | {"seed": [0, 1]}))
+    if Path(data).is_dir():
+        data = shutil.copytree(data, laptop / "inputs" / Path(data).name).relative_to(laptop)
+
+    config["provider"] |= {"head_ip": ADDRESSES["head"]}
+    config["provider"] |= {"worker_ips": [ADDRESSES["one"], ADDRESSES["two"]]}
+    config["auth"] = {"ssh_user": "root", "ssh_private_key": str(scratch / "key")}
+    flags = " --node-ip-address=$(hostname -i) --object-store-memory=200000000"
+    config["head_start_ray_commands"][-1] += f"{flags} --num-cpus=0"
+    config["worker_start_ray_commands"][-1] += f"{flags} --num-cpus=2 --num-gpus=1"
+    (laptop / CLUSTER).write_text(yaml.dump(config))
+    os.chdir(laptop)
+    return data
+
+
+def hosts_at_work(out):
+    claims = read_claims(ResultsFolder.open(str(out)).storage)
+    return {place.split()[0] for claim in claims for place in claim.activity.places.values()}
+
+
+def await_the_table(out):
+    storage = ResultsFolder.open(str(out)).storage
+    wait_for(lambda: time.sleep(5) or not read_claims(storage), seconds=3600)
+    runs = pd.read_parquet(f"{out}/runs")
+    assert runs.status.tolist() == ["finished"] * RUNS
+    print(runs.pivot_table("dev_accuracy", "strategy", "beam_size"), runs.host.value_counts())
+    assert "Nothing is left" in user(f"ray exec {CLUSTER} 'raybeam status {out}'")
+
+
+def sweep_and_lose_a_worker(sweep, out, worker):
+    user(f"ray exec {CLUSTER} --tmux '{sweep} --out {out}'")
+    wait_for(lambda: hosts_at_work(out) == {"one", "two"} and len(epochs_seen(out)) >= 4, 600)
+    status = user(f"ray exec {CLUSTER} 'raybeam status {out}'")
+    assert "on one GPU 0" in status
+    assert "on two GPU 0" in status
+
+    print(f"\nUnplugging {worker.name}.")
+    worker.unplug()
+    seen = epochs_seen(out)
+    await_the_table(out)
+    assert seen < epochs_seen(out)
+    assert_tidy(out)
+    assert f"was lost on {worker.name}" in user(f"ray exec {CLUSTER} 'tmux capture-pane -pJS -'")
+
+
+def sweep_into_s3(sweep, out):
+    def epochs_in_tensorboard():
+        with suppress(OSError):
+            tags = "http://127.0.0.1:6006/data/plugin/scalars/tags"
+            return any("accuracy/dev" in run for run in json.load(urlopen(tags)).values())
+
+    subprocess.Popen(["tensorboard", "--logdir", f"{out}/tensorboard", "--host", "127.0.0.1"])
+    user(f"ray exec {CLUSTER} --tmux '{sweep} --out {out}'")
+    wait_for(lambda: time.sleep(1) or hosts_at_work(out), seconds=600)
+    wait_for(lambda: time.sleep(1) or len(pd.read_parquet(f"{out}/epochs")), seconds=600)
+    stored = time.monotonic()
+    wait_for(epochs_in_tensorboard, seconds=60)
+    print(f"\nThe first epoch showed in TensorBoard after {time.monotonic() - stored:.0f} s.")
+    assert "Running:" in user(f"raybeam status {out}")
+    await_the_table(out)
+    assert f"{out}/report/index.html" in user(f"raybeam report {out}")
+
+
+def rehearse(scratch, data):
+    lay_network(scratch)
+    (scratch / "s3").mkdir()
+    s3 = Seaweed(scratch / "s3")
+    environment = s3.environment | QUIET_RAY
+    *survivors, doomed = (Host(name, scratch, environment) for name in ("head", "one", "two"))
+    data = set_up_laptop(scratch, data)
+    os.environ.update(environment, HOME=str(Path.cwd()), TMPDIR=str(scratch))
+    os.environ["PATH"] = f"{CHECKOUT}/.venv/bin:{os.environ['PATH']}"
+
+    user("ray get-auth-token --generate > /dev/null")
+    user(f"ray up {CLUSTER} --yes")
+    sweep = f"raybeam sweep inputs/mine.yaml --data {data} --address auto --gpus-per-trial 1"
+    assert "all nodes share" in user(f"ray exec {CLUSTER} '{sweep} --out /tmp/not-shared'")
+    sweep_and_lose_a_worker(sweep, scratch / "shared", doomed)
+
+    s3.start()
+    for host in survivors:
+        host.forward(s3.port)
+    sweep_into_s3(sweep, f"s3://{BUCKET}/study")
+    assert_same_results(f"s3://{BUCKET}/study", scratch / "shared")
+
+    user(f"ray down {CLUSTER} --yes")
+    family = [process for host in survivors for process in host.process.children(recursive=True)]
+    raylets = [process for process in family if process.name() == "raylet"]
+    wait_for(lambda: not any(raylet.is_running() for raylet in raylets), seconds=180)
+    print("\nBoth sweeps gave the same tables, bit for bit, and Ray has stopped on every host.")
+
+
+with tempfile.TemporaryDirectory(dir="/var/tmp", ignore_cleanup_errors=True) as temporary:
+    rehearse(Path(temporary), sys.argv[1])
