@@ -18,6 +18,7 @@ import psutil
 from benchmarks.simulated_cluster import simulated_cluster
 from raybeam.cli.sweep import Placement, plan_sweep, run_sweep
 from raybeam.cli.terminal import console
+from raybeam.data.reading import DataRequest
 from raybeam.sweep.progress import Progress
 from raybeam.training.run import Run
 
@@ -81,7 +82,9 @@ def placement(scratch: Path) -> None:
         for share in 1, 0.5:
             most.clear()
             out = str(scratch / f"share-{share}")
-            plan = plan_sweep("quickstart", ["epochs=2", "hidden_dim=8"], "toy", out, seeds=20)
+            plan = plan_sweep(
+                "quickstart", ["epochs=2", "hidden_dim=8"], DataRequest("toy"), out, seeds=20
+            )
             with console.capture():
                 assert run_sweep(plan, Placement(cluster.address, share, None, False))
             held = f"{min(most.values())} to {max(most.values())}"

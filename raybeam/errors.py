@@ -1,6 +1,7 @@
 """The errors that a user can mend, and the help that goes with them."""
 
 import difflib
+import sys
 from collections.abc import Collection
 
 
@@ -10,6 +11,11 @@ class InputError(Exception):
 
 class StorageError(Exception):
     """The results cannot be read or written. The command line exits with 1."""
+
+
+def warn(text: str) -> None:
+    """Aside from the output, which a program may be reading."""
+    print(f"raybeam: {text}", file=sys.stderr)
 
 
 def suggest(given: str, valid: Collection[str], otherwise: str = "") -> str:

@@ -13,6 +13,7 @@ from typer.testing import CliRunner
 
 from raybeam.cli import app
 from raybeam.cli.sweep import plan_sweep
+from raybeam.data.reading import DataRequest
 from raybeam.results.schema import TABLES
 
 RAYBEAM = [sys.executable, "-m", "raybeam"]
@@ -98,7 +99,7 @@ def epochs_seen(folder):
 def train_undisturbed(arguments, folder):
     """The runs of `raybeam sweep ARGUMENTS` on the toy corpus, one by one and without Ray."""
     space, *keys = arguments.split()
-    for run in plan_sweep(space, keys, "toy", str(folder), seeds=None).runs:
+    for run in plan_sweep(space, keys, DataRequest("toy"), str(folder), seeds=None).runs:
         keys = " ".join(f"{k}={v}" for k, v in run.config.model_dump(exclude_none=True).items())
         assert in_process(f"train {keys} --out {folder}").exit_code == 0
     return folder

@@ -15,6 +15,7 @@ from launches import assert_same_results, assert_tidy, epochs_seen, in_process, 
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from raybeam.cli.sweep import plan_sweep
+from raybeam.data.reading import DataRequest
 from raybeam.data.sources import load_corpus
 from raybeam.errors import InputError, StorageError
 from raybeam.results import claims, tables
@@ -233,7 +234,9 @@ def test_changed_data_is_kept_apart(results, tmp_path):
 
 
 def test_a_lost_run_is_resumed_a_few_times_and_one_that_raised_is_not(folder, results):
-    lost, raises = plan_sweep("quickstart", [], "toy", str(results), seeds=None).runs[:2]
+    lost, raises = plan_sweep("quickstart", [], DataRequest("toy"), str(results), seeds=None).runs[
+        :2
+    ]
     ended, told = [], []
     progress = Progress(lambda run, row: ended.append(row["error"]), told.append)
     dispatcher = Dispatcher([lost, raises], folder, progress, at_once=1)
@@ -249,7 +252,9 @@ def test_a_lost_run_is_resumed_a_few_times_and_one_that_raised_is_not(folder, re
 
 
 def test_status(folder, results, before_epoch):
-    plan = plan_sweep("quickstart", [*KEYS.split(), "strategy=continue"], "corpus", str(results), 4)
+    plan = plan_sweep(
+        "quickstart", [*KEYS.split(), "strategy=continue"], DataRequest("corpus"), str(results), 4
+    )
     plan.record("raybeam sweep mine")
     in_process(TRAIN)
     for seed, error in (1, KeyError("[/b]")), (2, KeyboardInterrupt):

@@ -19,11 +19,12 @@ from raybeam.data.encoding import Dataset
 from raybeam.data.sources import load_corpus
 from raybeam.results.folder import ResultsFolder
 from raybeam.results.schema import TABLES
+from raybeam.results.storage import Storage
 from raybeam.search import LOSSES
 from raybeam.training.config import Config
-from raybeam.training.evaluation import evaluate
+from raybeam.training.evaluation import Decoder
 from raybeam.training.job import train_and_record
-from raybeam.training.model_files import load_model
+from raybeam.training.model_files import read_model
 from raybeam.training.optimization import learning_rate
 from raybeam.training.run import Run
 from raybeam.training.trainer import Trainer
@@ -102,11 +103,11 @@ def test_the_best_epoch_is_kept_and_tested_once(toy, tmp_path, monkeypatch):
     assert row["best_epoch"] < 3
     assert evaluated.count("test") == 1
 
-    model, config, vocabulary = load_model(tmp_path / "models" / row["run_id"])
+    card, vocabulary, model = read_model(Storage.at(f"{tmp_path}/models/{row['run_id']}"))
     assert vocabulary == toy.vocabulary
     for stored in pd.read_parquet(tmp_path / "evals").itertuples():
         split = DeviceSplit(toy.splits[stored.split], CPU.device)
-        again = evaluate(model, CPU, split, config.beam_size, "last_step")
+        again = Decoder(model, vocabulary, CPU).evaluate(split, card.config.beam_size, "last_step")
         assert again.correct.tolist() == stored.correct.tolist()
         assert again.accuracy == stored.accuracy == row[f"{stored.split}_accuracy"]
 
@@ -127,8 +128,14 @@ def test_what_a_run_leaves(toy, tmp_path):
         row = train(tmp_path, replace(toy, name="../<b>*"), model="simplified")
     runs, epochs, evals = (pd.read_parquet(tmp_path / t) for t in ("runs", "epochs", "evals"))
     assert (len(runs), epochs.epoch.tolist(), list(evals.split)) == (1, [1, 2, 3], ["dev", "test"])
-    assert list(runs.columns[runs.isna().any()]) == ["preset", "error", "traceback"]
-    assert not epochs.isna().any(axis=None)
+    assert list(runs.columns[runs.isna().any()]) == [
+        "preset",
+        "dev_f1",
+        "test_f1",
+        "error",
+        "traceback",
+    ]
+    assert list(epochs.columns[epochs.isna().any()]) == ["dev_f1"]
     tokens = toy.splits["train"].lengths.sum()
     assert (epochs.tokens_per_second * epochs.train_seconds).tolist() == pytest.approx([tokens] * 3)
 

@@ -1,17 +1,17 @@
-"""The `raybeam` command: its arguments and exit statuses.
+"""The `raybeam` command and its arguments.
 
 Each command imports what it needs when it runs, so that `--help` waits for neither torch nor Ray.
 """
 
 import signal
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Annotated
 
 import typer
 
-from raybeam.errors import InputError, StorageError
+from raybeam.cli import options as o
+from raybeam.cli.exits import exit_statuses
+from raybeam.data.reading import DataRequest, Reading
+from raybeam.errors import InputError
 
 app = typer.Typer(
     help="Beam-aware training in PyTorch, and the Ray Tune runner that studies it.",
@@ -22,19 +22,57 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-GO_ON = "Run the same command again to go on from the last finished epochs."
-DATA_HELP = "toy, or a folder with train.jsonl, dev.jsonl and perhaps test.jsonl."
-Data = Annotated[str, typer.Option("--data", metavar="DATA", help=DATA_HELP)]
-DIR_HELP = "The results folder: a path or an s3:// URI."
-Out = Annotated[str, typer.Option("--out", metavar="DIR", help=DIR_HELP)]
-Folder = Annotated[str, typer.Argument(metavar="DIR", help=DIR_HELP)]
-CudaGraphs = Annotated[
-    bool, typer.Option("--cuda-graphs", help="On a GPU, replay training steps as CUDA graphs.")
-]
+
+@app.command("data")
+def _data(
+    source: Annotated[str, typer.Argument(metavar="DATA", help=o.DATA_HELP)],
+    as_json: Annotated[bool, typer.Option("--json", help="Print the counts as JSON.")] = False,
+    train: o.Train = None,
+    dev: o.Dev = None,
+    test: o.Test = None,
+    hold_out: o.HoldOut = None,
+    file_format: o.Format = None,
+    columns: o.Columns = None,
+    label: o.Label = None,
+) -> None:
+    """Show what is read from a corpus."""
+    with exit_statuses():
+        from raybeam.cli.data import show_data
+
+        reading = Reading.asked(file_format, columns, label, hold_out)
+        show_data(DataRequest(source, reading, train, dev, test), as_json)
 
 
-@app.command()
-def sweep(
+@app.command("train")
+def _train(
+    keys: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[KEY=VALUE]...", help="As in model=simplified beam_size=8."),
+    ] = None,
+    data: o.Data = None,
+    out: o.Out = "results",
+    cuda_graphs: o.CudaGraphs = False,
+    train: o.Train = None,
+    dev: o.Dev = None,
+    test: o.Test = None,
+    hold_out: o.HoldOut = None,
+    file_format: o.Format = None,
+    columns: o.Columns = None,
+    label: o.Label = None,
+) -> None:
+    """Train one run, without Ray."""
+    with exit_statuses(trains=True):
+        from raybeam.cli.train import run_train
+
+        reading = Reading.asked(file_format, columns, label, hold_out)
+        if not run_train(
+            keys or [], DataRequest(data, reading, train, dev, test), out, cuda_graphs
+        ):
+            raise typer.Exit(1)
+
+
+@app.command("sweep")
+def _sweep(
     space: Annotated[
         str,
         typer.Argument(
@@ -49,42 +87,53 @@ def sweep(
             help="Replace a key's values, as in model=simplified beam_size=1,4.",
         ),
     ] = None,
-    data: Data = "toy",
-    out: Out = "results",
+    data: o.Data = None,
+    out: o.Out = "results",
     seeds: Annotated[
-        int | None, typer.Option(metavar="N", min=1, max=100_000, help="Use seeds 0 to N-1.")
+        int | None, o.option("--seeds", "N", "Use seeds 0 to N-1.", min=1, max=100_000)
     ] = None,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="List the runs to train, and estimate the time.")
     ] = False,
     address: Annotated[
         str | None,
-        typer.Option(
+        o.option(
             "--address",
-            metavar="ADDRESS",
+            "ADDRESS",
+            "A Ray cluster to join; auto on its head. By default, a private Ray is started.",
             envvar="RAY_ADDRESS",
-            help="A Ray cluster to join; auto on its head. By default, a private Ray is started.",
         ),
     ] = None,
     gpus_per_trial: Annotated[
         float | None,
-        typer.Option(
-            metavar="SHARE",
-            help="0.25 puts four trials on a GPU, 0 uses the CPUs. By default, as many as fit.",
+        o.option(
+            "--gpus-per-trial",
+            "SHARE",
+            "0.25 puts four trials on a GPU, 0 uses the CPUs. By default, as many as fit.",
         ),
     ] = None,
     max_concurrent: Annotated[
-        int | None, typer.Option(metavar="N", min=1, help="Run at most so many trials at once.")
+        int | None, o.option("--max-concurrent", "N", "Run at most N trials at once.", min=1)
     ] = None,
-    cuda_graphs: CudaGraphs = False,
+    cuda_graphs: o.CudaGraphs = False,
+    train: o.Train = None,
+    dev: o.Dev = None,
+    test: o.Test = None,
+    hold_out: o.HoldOut = None,
+    file_format: o.Format = None,
+    columns: o.Columns = None,
+    label: o.Label = None,
 ) -> None:
     """Train the runs of a grid that the results folder lacks."""
-    with _exit_statuses():
+    with exit_statuses(trains=True):
         from raybeam.cli.sweep import Placement, plan_sweep, preview_sweep, run_sweep
 
         if gpus_per_trial is not None and not 0 <= gpus_per_trial <= 1:
             raise InputError(f"--gpus-per-trial must be from 0 to 1, not {gpus_per_trial:g}.")
-        plan = plan_sweep(space, keys or [], data, out, seeds)
+        reading = Reading.asked(file_format, columns, label, hold_out)
+        plan = plan_sweep(
+            space, keys or [], DataRequest(data, reading, train, dev, test), out, seeds
+        )
         placement = Placement(address, gpus_per_trial, max_concurrent, cuda_graphs)
         if dry_run:
             preview_sweep(plan, placement)
@@ -92,75 +141,101 @@ def sweep(
             raise typer.Exit(1)
 
 
-@app.command()
-def train(
-    keys: Annotated[
-        list[str] | None,
-        typer.Argument(metavar="[KEY=VALUE]...", help="As in model=simplified beam_size=8."),
-    ] = None,
-    data: Data = "toy",
-    out: Out = "results",
-    cuda_graphs: CudaGraphs = False,
-) -> None:
-    """Train one run, without Ray."""
-    with _exit_statuses():
-        from raybeam.cli.train import run_train
-
-        if not run_train(keys or [], data, out, cuda_graphs):
-            raise typer.Exit(1)
-
-
-@app.command()
-def status(folder: Folder) -> None:
+@app.command("status")
+def _status(folder: o.Folder) -> None:
     """Show what is finished, running, failed and missing, and the time left."""
-    with _exit_statuses():
+    with exit_statuses():
         from raybeam.cli.status import show_status
 
         show_status(folder)
 
 
-@app.command()
-def report(
-    folder: Folder,
-    sweep: Annotated[
-        str | None,
-        typer.Option(metavar="NAME", help="Where the folder holds several, a sweep's name or id."),
-    ] = None,
-) -> None:
+@app.command("report")
+def _report(folder: o.Folder, sweep: o.Sweep = None) -> None:
     """Write the paper's tables, figures and findings to DIR/report/."""
-    with _exit_statuses():
+    with exit_statuses():
         from raybeam.cli.report import write_report
 
         write_report(folder, sweep)
 
 
-@app.command()
-def data(
-    source: Annotated[str, typer.Argument(metavar="DATA", help=DATA_HELP)],
-    as_json: Annotated[bool, typer.Option("--json", help="Print the counts as JSON.")] = False,
+@app.command("predict")
+def _predict(
+    model: o.Model,
+    file: Annotated[
+        str, typer.Argument(metavar="FILE", help="In any format; - for standard input.")
+    ] = "-",
+    beam_size: o.BeamSize = None,
+    n_best: Annotated[
+        int | None,
+        o.option("--n-best", "N", "Print JSON Lines with the N best outputs.", min=1, max=1024),
+    ] = None,
+    weights: Annotated[
+        bool, typer.Option("--weights", help="Print each word's labels in the final beam.")
+    ] = False,
+    stream: Annotated[
+        bool, typer.Option("--stream", help="Read a word a line, and answer as soon as possible.")
+    ] = False,
+    decoder: o.Decoder = None,
+    sweep: o.Sweep = None,
+    file_format: o.Format = None,
+    columns: o.Columns = None,
 ) -> None:
-    """Show what is read from a corpus."""
-    with _exit_statuses():
-        from raybeam.cli.data import show_data
+    """Tag a file, and print it with the labels."""
+    with exit_statuses():
+        if bool(n_best) + weights + stream > 1:
+            raise InputError("Give only one of --n-best, --weights and --stream.")
+        from raybeam.cli.predict import predict, predict_stream
+        from raybeam.cli.using import Use
 
-        show_data(source, as_json)
+        use = Use.of(model, sweep, beam_size, decoder, Reading.asked(file_format, columns), n_best)
+        if stream:
+            predict_stream(use, file)
+        else:
+            predict(use, file, n_best, weights)
 
 
-@contextmanager
-def _exit_statuses() -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        print(f"raybeam: {error}", file=sys.stderr)
-        raise typer.Exit(2) from None
-    except BrokenPipeError:  # as under `| head`, which typer knows how to end quietly
-        raise
-    except (StorageError, OSError) as error:  # the second: Ray's own files, on a full disk
-        print(f"raybeam: {error}\nWhat is stored is whole. {GO_ON}", file=sys.stderr)
-        raise typer.Exit(1) from None
-    except KeyboardInterrupt:
-        print(f"Interrupted. {GO_ON}", file=sys.stderr)
-        raise typer.Exit(130) from None
+@app.command("evaluate")
+def _evaluate(
+    model: o.Model,
+    file: o.Labelled,
+    beam_size: o.BeamSize = None,
+    split: o.Split = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
+    decoder: o.Decoder = None,
+    sweep: o.Sweep = None,
+    file_format: o.Format = None,
+    columns: o.Columns = None,
+) -> None:
+    """Show a model's accuracy on labelled data, and its commonest confusions."""
+    with exit_statuses():
+        from raybeam.cli.evaluate import evaluate
+        from raybeam.cli.using import Use
+
+        use = Use.of(model, sweep, beam_size, decoder, Reading.asked(file_format, columns))
+        evaluate(use.predictor, use.labelled(file, split), as_json)
+
+
+@app.command("explain")
+def _explain(
+    model: o.Model,
+    file: o.Labelled,
+    sentence: Annotated[int, o.option("--sentence", "N", "Counting from 1.", min=1)] = 1,
+    out: Annotated[str, o.option("--out", "FILE", "An .html or .svg file.")] = "beam.html",
+    beam_size: o.BeamSize = None,
+    split: o.Split = None,
+    decoder: o.Decoder = None,
+    sweep: o.Sweep = None,
+    file_format: o.Format = None,
+    columns: o.Columns = None,
+) -> None:
+    """Draw one sentence's search."""
+    with exit_statuses():
+        from raybeam.cli.explain import explain
+        from raybeam.cli.using import Use
+
+        use = Use.of(model, sweep, beam_size, decoder, Reading.asked(file_format, columns))
+        explain(use.predictor, use.labelled(file, split), sentence, out)
 
 
 def main() -> None:

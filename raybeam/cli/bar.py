@@ -5,7 +5,7 @@ import platform
 import torch
 from rich import progress as bars
 
-from raybeam.cli.terminal import console, say
+from raybeam.cli.terminal import beside, console, say
 from raybeam.data.encoding import Dataset
 from raybeam.results.folder import ResultsFolder
 from raybeam.results.schema import Row
@@ -52,6 +52,6 @@ class _Printer(Listener):
         self.progress.advance(self.run, row["epoch"], row["dev_accuracy"])
         say(
             f"epoch {self.epochs_done:>{len(str(epochs))}}/{epochs}  loss {row['train_loss']:.4f}  "
-            f"train {row['train_accuracy']:.2%}  dev {row['dev_accuracy']:.2%}  "
+            f"train {row['train_accuracy']:.2%}  dev {row['dev_accuracy']:.2%}{beside(row)}  "
             f"{row['tokens_per_second']:,.0f} tokens/s"
         )

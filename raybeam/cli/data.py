@@ -1,15 +1,62 @@
 """`raybeam data`"""
 
 import json
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
 
-from raybeam.cli.terminal import print_table
-from raybeam.data.sources import load_corpus
+from raybeam.cli.terminal import count, print_table, say
+from raybeam.data.corpus import Corpus
+from raybeam.data.reading import DataRequest
+from raybeam.data.sources import load_requested
+from raybeam.data.spans import mark_spans
+
+WORDS_SHOWN, LABELS_SHOWN = 12, 8
 
 
-def show_data(source: str, as_json: bool) -> None:
-    counts = load_corpus(source).counts()
+def show_data(request: DataRequest, as_json: bool) -> None:
+    corpus = load_requested(request)
+    counts = corpus.counts()
     if as_json:
         print(json.dumps(counts))
-    else:
-        rows = [[split, *(f"{n:,}" for n in row.values())] for split, row in counts.items()]
-        print_table(["split", *counts["train"]], rows)
+        return
+    rows = [
+        [split, *(f"{n:,}" for n in row.values()), _origin(corpus, split)]
+        for split, row in counts.items()
+    ]
+    print_table(["split", *counts["train"], "from"], rows)
+    say(f"\nFingerprint {corpus.fingerprint()}. The first training sentence:\n")
+    _show_sample(corpus)
+
+    train, dev = corpus.splits["train"], corpus.splits["dev"]
+    labels = Counter(label for sentence in train for label in sentence.labels)
+    words = {word for sentence in train for word in sentence.words}
+    say("\nThe commonest training labels:\n")
+    commonest = labels.most_common(LABELS_SHOWN)
+    print_table(
+        ["label", "share"], [(label, f"{n / labels.total():.1%}") for label, n in commonest]
+    )
+
+    tokens = counts["dev"]["tokens"]
+    new_words = sum(word not in words for sentence in dev for word in sentence.words) / tokens
+    new_labels = sum(label not in labels for sentence in dev for label in sentence.labels) / tokens
+    say(f"\nOf dev tokens, training lacks {new_words:.2%} as words and {new_labels:.2%} as labels.")
+    if mark_spans(labels):
+        say("The labels mark spans, so span F1 is recorded too.")
+
+
+def _origin(corpus: Corpus, split: str) -> str:
+    files: Sequence[Path] = corpus.files.get(split, [])
+    if len(files) > 1:
+        return f"{count(len(files), 'file')}, {files[0]} to {files[-1].name}"
+    return str(files[0]) if files else "held out of train" if corpus.files else "generated"
+
+
+def _show_sample(corpus: Corpus) -> None:
+    sentence = corpus.splits["train"][0]
+    columns = {"word": sentence.words, "POS": sentence.postags, "label": sentence.labels}
+    if not sentence.has_postags:
+        del columns["POS"]
+    print_table(list(columns), list(zip(*columns.values(), strict=True))[:WORDS_SHOWN])
+    if len(sentence.words) > WORDS_SHOWN:
+        say(f"and {count(len(sentence.words) - WORDS_SHOWN, 'more word')}")

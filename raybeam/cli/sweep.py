@@ -18,7 +18,8 @@ from raybeam.cli.terminal import (
     say,
 )
 from raybeam.data.encoding import Dataset
-from raybeam.data.sources import load_corpus
+from raybeam.data.reading import DataRequest
+from raybeam.data.sources import load_requested
 from raybeam.errors import InputError
 from raybeam.report.grids import Grid
 from raybeam.results.claims import claimed
@@ -43,7 +44,9 @@ class Placement:
         return min(len(runs), self.max_concurrent or len(runs))
 
 
-def plan_sweep(source: str, keys: Sequence[str], data: str, out: str, seeds: int | None) -> Plan:
+def plan_sweep(
+    source: str, keys: Sequence[str], data: DataRequest, out: str, seeds: int | None
+) -> Plan:
     """Check everything that the user gave. Nothing is started or written."""
     overrides = parse_assignments(keys)
     if seeds is not None:
@@ -51,7 +54,7 @@ def plan_sweep(source: str, keys: Sequence[str], data: str, out: str, seeds: int
             raise InputError("Give either --seeds or seed=, not both.")
         overrides["seed"] = list(range(seeds))
     space = load_space(source).override(overrides)
-    return Plan.of(space, Dataset.of(load_corpus(data)), ResultsFolder.open(out))
+    return Plan.of(space, Dataset.of(load_requested(data)), ResultsFolder.open(out))
 
 
 def preview_sweep(plan: Plan, placement: Placement) -> None:

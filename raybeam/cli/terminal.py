@@ -9,7 +9,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from raybeam.results.schema import Row
+from raybeam.results.schema import MEASURES, Row
 
 console = Console(markup=False, emoji=False, highlight=False)
 
@@ -29,8 +29,14 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
 def outcome(row: Row) -> str:
     """How a run ended, in a line."""
     if row["status"] == "finished":
-        return f"dev accuracy {row['dev_accuracy']:.2%} at epoch {row['best_epoch']}"
+        return f"dev accuracy {row['dev_accuracy']:.2%}{beside(row)} at epoch {row['best_epoch']}"
     return f"{row['status']}: {row['error'].splitlines()[0]}"
+
+
+def beside(row: Row) -> str:
+    """The dev figures that some runs have besides accuracy."""
+    figures = {name.upper(): row.get(f"dev_{name}") for name in MEASURES[1:]}
+    return "".join(f" ({name} {value:.2%})" for name, value in figures.items() if value is not None)
 
 
 def count(n: int, noun: str) -> str:

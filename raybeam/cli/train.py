@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from raybeam.cli.terminal import command_line, outcome, say
 from raybeam.data.encoding import Dataset
-from raybeam.data.sources import load_corpus
+from raybeam.data.reading import DataRequest
+from raybeam.data.sources import load_requested
 from raybeam.errors import InputError
 from raybeam.results.claims import claimed
 from raybeam.results.folder import ResultsFolder
@@ -14,13 +15,13 @@ from raybeam.sweep.space import Grid, Space
 from raybeam.sweep.syntax import parse_assignments
 
 
-def run_train(keys: Sequence[str], data: str, out: str, cuda_graphs: bool) -> bool:
+def run_train(keys: Sequence[str], data: DataRequest, out: str, cuda_graphs: bool) -> bool:
     """Return whether there is a model."""
     values = parse_assignments(keys)
     if axes := [key for key in values if len(values[key]) > 1]:
         raise InputError(f"train takes one value for {axes[0]}; use sweep for several.")
     space = Space("train", [Grid(values)])
-    plan = Plan.of(space, Dataset.of(load_corpus(data)), ResultsFolder.open(out))
+    plan = Plan.of(space, Dataset.of(load_requested(data)), ResultsFolder.open(out))
     (run,) = plan.runs
     missing = plan.missing()
 
@@ -43,5 +44,7 @@ def run_train(keys: Sequence[str], data: str, out: str, cuda_graphs: bool) -> bo
     if result["status"] == "finished":
         if result["test_accuracy"] is not None:
             say(f"Test accuracy: {result['test_accuracy']:.2%}")
+        if result["test_f1"] is not None:
+            say(f"Test span F1: {result['test_f1']:.2%}")
         say(f"Model: {plan.folder.model_location(run.id)}")
     return result["status"] == "finished"

@@ -28,7 +28,7 @@ class DeviceSplit:
     """
 
     def __init__(self, split: EncodedSplit, device: torch.device) -> None:
-        self.lengths = split.lengths
+        self.encoded, self.lengths = split, split.lengths
         self._ids = torch.tensor(split.ids, device=device)  # [3, tokens]
         self._lengths = torch.tensor(np.append(split.lengths, 0), device=device)  # [sentences + 1]
         self._starts = self._lengths.cumsum(0) - self._lengths  # [sentences + 1]

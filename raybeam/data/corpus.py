@@ -2,22 +2,33 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import NamedTuple
+
+from raybeam.data.reading import Reading
+
+NO_POS = ""  # each word's tag where a file has none
 
 
 class Sentence(NamedTuple):
-    """Three sequences of the same length."""
+    """Three sequences of the same length. In text that is yet to be tagged, `labels` is empty."""
 
     words: tuple[str, ...]
     postags: tuple[str, ...]
     labels: tuple[str, ...]
+
+    @property
+    def has_postags(self) -> bool:
+        return any(self.postags)
 
 
 @dataclass(frozen=True)
 class Corpus:
     name: str
     splits: dict[str, list[Sentence]]  # train, dev and, if there is one, test
+    reading: Reading = field(default_factory=Reading)
+    files: dict[str, list[Path]] = field(default_factory=dict)  # of each split that has its own
 
     def fingerprint(self) -> str:
         """A hash of the content alone: paths, file formats and line endings play no part."""

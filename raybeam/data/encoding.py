@@ -2,13 +2,16 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from raybeam.data.corpus import Corpus, Sentence
+from raybeam.data.reading import Reading
+from raybeam.data.spans import Span, mark_spans, spans_of
 
 Ints = NDArray[np.int64]
 
@@ -20,6 +23,7 @@ UNSEEN_LABEL = -2  # equal to no prediction, nor to the padding of one
 class EncodedSplit:
     ids: Ints  # [3, tokens]: words, POS tags and labels, sentence after sentence
     lengths: Ints  # [sentences]
+    spans: frozenset[Span] | None = None  # the gold ones, if the labels mark spans
 
     def sample(self, size: int) -> "EncodedSplit":
         """At most `size` sentences, evenly spaced."""
@@ -41,21 +45,28 @@ class Vocabulary:
     def of(cls, train: Sequence[Sentence]) -> Self:
         return cls(
             words=_frequent((sentence.words for sentence in train), min_count=2),
-            postags=_frequent((sentence.postags for sentence in train), min_count=2),
+            postags=_frequent(
+                (sentence.postags for sentence in train if sentence.has_postags), min_count=2
+            ),
             labels=_frequent((sentence.labels for sentence in train), min_count=1),
         )
 
     def encode(self, sentences: Sequence[Sentence]) -> EncodedSplit:
-        word_ids = {word: i for i, word in enumerate(self.words, start=1)}
-        pos_ids = {pos: i for i, pos in enumerate(self.postags, start=1)}
-        label_ids = {label: i for i, label in enumerate(self.labels)}
+        word_ids, pos_ids, label_ids = self._ids
+        labels = [s.labels or [None] * len(s.words) for s in sentences]
         ids = [
             [word_ids.get(word, UNKNOWN) for s in sentences for word in s.words],
             [pos_ids.get(pos, UNKNOWN) for s in sentences for pos in s.postags],
-            [label_ids.get(label, UNSEEN_LABEL) for s in sentences for label in s.labels],
+            [label_ids.get(label, UNSEEN_LABEL) for row in labels for label in row],
         ]
         lengths = [len(sentence.words) for sentence in sentences]
-        return EncodedSplit(np.array(ids, np.int64), np.array(lengths, np.int64))
+        spans = spans_of(s.labels for s in sentences) if mark_spans(self.labels) else None
+        return EncodedSplit(np.array(ids, np.int64), np.array(lengths, np.int64), spans)
+
+    @cached_property
+    def _ids(self) -> list[dict[str | None, int]]:
+        firsts = (self.words, 1), (self.postags, 1), (self.labels, 0)
+        return [{name: i for i, name in enumerate(names, first)} for names, first in firsts]
 
 
 @dataclass(frozen=True)
@@ -66,12 +77,14 @@ class Dataset:
     fingerprint: str
     vocabulary: Vocabulary
     splits: dict[str, EncodedSplit]
+    reading: Reading = field(default_factory=Reading)
 
     @classmethod
     def of(cls, corpus: Corpus) -> Self:
         vocabulary = Vocabulary.of(corpus.splits["train"])
-        splits = {split: vocabulary.encode(text) for split, text in corpus.splits.items()}
-        return cls(corpus.name, corpus.fingerprint(), vocabulary, splits)
+        encoder = replace(vocabulary)  # whose look-up tables need not travel to the trials
+        splits = {split: encoder.encode(text) for split, text in corpus.splits.items()}
+        return cls(corpus.name, corpus.fingerprint(), vocabulary, splits, corpus.reading)
 
 
 def _frequent(sequences: Iterable[Sequence[str]], min_count: int) -> list[str]:

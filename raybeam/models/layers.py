@@ -32,7 +32,7 @@ def initialize(model: nn.Module, generator: torch.Generator) -> None:
         for name, parameter in module.named_parameters(recurse=False):
             if isinstance(module, nn.Embedding):
                 # Glorot's rule for one vector: the size of the vocabulary plays no part.
-                bound = sqrt(3 / module.embedding_dim)
+                bound = sqrt(3 / max(module.embedding_dim, 1))
                 parameter.uniform_(-bound, bound, generator=generator)
             elif parameter.dim() == 2:
                 nn.init.xavier_uniform_(parameter, generator=generator)

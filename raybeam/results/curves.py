@@ -18,6 +18,7 @@ from raybeam.results.schema import Row
 TAGS = {
     "dev_accuracy": "accuracy/dev",
     "train_accuracy": "accuracy/train",
+    "dev_f1": "f1/dev",
     "train_loss": "training/loss",
     "cost_increase_rate": "training/cost_increase_rate",
     "lr": "training/lr",
@@ -44,14 +45,14 @@ class Curves:
     def add_epoch(self, row: Row) -> None:
         self._add_scalars({tag: row[column] for column, tag in TAGS.items()}, row["epoch"])
 
-    def add_result(self, best_epoch: int, accuracies: Mapping[str, float]) -> None:
-        self._add_scalars({f"best/{name}": value for name, value in accuracies.items()}, best_epoch)
+    def add_result(self, best_epoch: int, scores: Mapping[str, float | None]) -> None:
+        self._add_scalars({f"best/{name}": value for name, value in scores.items()}, best_epoch)
 
     def write(self, folder: ResultsFolder) -> None:
         folder.storage.extend(f"tensorboard/{self.name}/events.out.tfevents.0", self.events)
 
-    def _add_scalars(self, scalars: Mapping[str, float], step: int) -> None:
-        values = [Summary.Value(tag=tag, simple_value=value) for tag, value in scalars.items()]
+    def _add_scalars(self, scalars: Mapping[str, float | None], step: int) -> None:
+        values = [Summary.Value(tag=t, simple_value=v) for t, v in scalars.items() if v is not None]
         self._add(Event(step=step, summary=Summary(value=values)))
 
     def _add(self, event: Event) -> None:

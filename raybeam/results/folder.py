@@ -43,7 +43,7 @@ class ResultsFolder:
     @classmethod
     def open_existing(cls, location: str) -> Self:
         storage = Storage.at(location)
-        if MARKER not in storage.list():
+        if not storage.is_folder() or MARKER not in storage.list():
             raise InputError(f"{location} is not a raybeam results folder.")
         _check_format(storage)
         return cls(storage)

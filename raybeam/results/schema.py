@@ -13,6 +13,9 @@ Status = Literal["finished", "failed", "diverged"]
 SETTLED: tuple[Status, ...] = ("finished", "diverged")
 """Training such a run again would end the same way."""
 
+MEASURES = "accuracy", "f1"
+"""The columns of `evals/` that `runs/` repeats for dev and test."""
+
 KEYS = {
     "model": pa.string(),
     "strategy": pa.string(),
@@ -51,6 +54,8 @@ TABLES = {
             "status": pa.string(),
             "dev_accuracy": pa.float64(),
             "test_accuracy": pa.float64(),
+            "dev_f1": pa.float64(),
+            "test_f1": pa.float64(),
             "best_epoch": pa.int64(),
             "error": pa.string(),
             "traceback": pa.string(),
@@ -73,6 +78,7 @@ TABLES = {
             "train_loss": pa.float64(),
             "train_accuracy": pa.float64(),
             "dev_accuracy": pa.float64(),
+            "dev_f1": pa.float64(),
             "cost_increase_rate": pa.float64(),
             "train_seconds": pa.float64(),
             "tokens_per_second": pa.float64(),
@@ -87,6 +93,7 @@ TABLES = {
             "decoder": pa.string(),
             "decode_beam_size": pa.int64(),
             "accuracy": pa.float64(),
+            "f1": pa.float64(),
             "correct": pa.list_(pa.int32()),
             "tokens": pa.list_(pa.int32()),
         }

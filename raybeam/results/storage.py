@@ -62,6 +62,9 @@ class Storage:
         """As a user would give it."""
         return ("s3://" if self.on_s3 else "") + self.path(name)
 
+    def is_folder(self) -> bool:
+        return self.on_s3 or Path(self.root).is_dir()
+
     def create(self) -> None:
         """Only this makes the root, so that no write lands where a mount used to be."""
         if not self.on_s3:

@@ -1,9 +1,10 @@
 """Beam search at test time."""
 
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from raybeam.search.beam import best, neighbour_scores
 from raybeam.search.interfaces import Inputs, Scorer, Task
@@ -13,7 +14,21 @@ Scoring = Literal["accumulated", "last_step", "log_softmax"]
 log-probabilities, which is ordinary beam search."""
 
 
-@torch.no_grad()
+class Outputs(NamedTuple):
+    """The best of each example's last beam, best first."""
+
+    moves: Tensor  # [batch, n, steps]; -1 past an example's end
+    scores: Tensor  # [batch, n]; -inf where an example has fewer outputs
+
+
+class Kept(NamedTuple):
+    """The next beam: [batch, width] each, best first."""
+
+    score: Tensor
+    parent: Tensor
+    move: Tensor
+
+
 def decode(
     scorer: Scorer[Inputs, Any],
     inputs: Inputs,
@@ -22,39 +37,68 @@ def decode(
     beam_size: int,
     scoring: Scoring = "accumulated",
 ) -> Tensor:
-    """Keep top(1..k) at each step; return the best complete output's moves, [batch, steps].
+    """The best complete output's moves, [batch, steps]. Past an example's end they are -1."""
+    return n_best(scorer, inputs, task, beam_size=beam_size, n=1, scoring=scoring).moves[:, 0]
 
-    Past an example's end the moves are -1.
-    """
+
+@torch.no_grad()
+def n_best(
+    scorer: Scorer[Inputs, Any],
+    inputs: Inputs,
+    task: Task[Any],
+    *,
+    beam_size: int,
+    n: int,
+    scoring: Scoring = "accumulated",
+) -> Outputs:
+    """Keep top(1..k) at each step, and return the n best complete outputs."""
     scorer_state, task_state = scorer.start(inputs), task.start()
     score = torch.zeros(len(task.lengths), 1, device=task.lengths.device)  # [batch, width]
-    backpointers = []
+    beams = []
 
     for step in range(task.steps):
-        outputs = scorer.score(scorer_state, step)
-        legal = task.legal(task_state, step)
-        if scoring == "log_softmax":
-            outputs = (outputs if legal is None else outputs.where(legal, -torch.inf)).log_softmax(
-                2
-            )
-        scores = neighbour_scores(score, outputs, legal, accumulate=scoring != "last_step")
-        index = best(scores, beam_size)
-        score = scores.flatten(1).gather(1, index)
-        parent, move = index // outputs.shape[2], index % outputs.shape[2]
-        backpointers.append((parent, move))
+        outputs, legal = scorer.score(scorer_state, step), task.legal(task_state, step)
+        score, parent, move = kept = keep_best(score, outputs, legal, beam_size, scoring)
+        beams.append(kept)
         if step + 1 < task.steps:
             scorer_state = scorer.advance(scorer_state, parent, move)
             task_state = task.advance(task_state, parent, move)
 
-    return _follow(backpointers, task.lengths.unsqueeze(1))
+    return _follow(beams, task.lengths.unsqueeze(1), n)
 
 
-def _follow(backpointers: list[tuple[Tensor, Tensor]], lengths: Tensor) -> Tensor:
-    """Walk back from the first slot of each example's last beam. `lengths` is [batch, 1]."""
-    slot = torch.zeros_like(lengths)
-    moves = []
-    for step, (parent, move) in reversed(list(enumerate(backpointers))):
+def keep_best(
+    score: Tensor,  # [batch, width]
+    outputs: Tensor,  # [batch, width, moves]
+    legal: Tensor | None,
+    beam_size: int,
+    scoring: Scoring,
+) -> Kept:
+    if scoring == "log_softmax":
+        outputs = log_probabilities(outputs, legal)
+    scores = neighbour_scores(score, outputs, legal, accumulate=scoring != "last_step")
+    index, moves = best(scores, beam_size), outputs.shape[2]
+    return Kept(scores.flatten(1).gather(1, index), index // moves, index % moves)
+
+
+def log_probabilities(outputs: Tensor, legal: Tensor | None) -> Tensor:
+    """Over each hypothesis's legal moves: [batch, width, moves]."""
+    if legal is not None:
+        outputs = outputs.where(legal, torch.finfo(outputs.dtype).min)
+    return outputs.log_softmax(2)
+
+
+def _follow(beams: list[Kept], lengths: Tensor, n: int) -> Outputs:
+    """Walk back from the first n slots of each example's last beam. `lengths` is [batch, 1]."""
+    first = torch.arange(n, device=lengths.device).expand(len(lengths), n)
+    slot, moves = first, []
+    for step, (_, parent, move) in reversed(list(enumerate(beams))):
         inside = step < lengths
+        if move.shape[1] < n:  # an early beam may have fewer slots
+            slot = slot.clamp(max=move.shape[1] - 1)
         moves.append(move.gather(1, slot).where(inside, -1))
-        slot = parent.gather(1, slot).where(inside, 0)
-    return torch.cat(moves[::-1], dim=1)
+        slot = parent.gather(1, slot).where(inside, first)
+
+    by_step = [pad(score, (0, n - score.shape[1]), value=-torch.inf) for score, _, _ in beams]
+    scores = torch.stack(by_step).gather(0, (lengths - 1).expand(1, -1, n))[0]
+    return Outputs(torch.stack(moves[::-1], dim=2), scores)

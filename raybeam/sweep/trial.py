@@ -10,7 +10,7 @@ from ray import tune
 from raybeam.data.encoding import Dataset
 from raybeam.errors import StorageError
 from raybeam.results.folder import ResultsFolder
-from raybeam.results.schema import Row
+from raybeam.results.schema import MEASURES, Row
 from raybeam.training.backend import Backend
 from raybeam.training.config import Config
 from raybeam.training.job import Listener, train_and_record
@@ -31,7 +31,8 @@ def run_trial(
     except StorageError as error:
         tune.report({"event": "storage_error", "text": str(error)})
         return
-    outcome = {key: row.get(key) for key in ("status", "error", "dev_accuracy", "best_epoch")}
+    shown = "status", "error", "best_epoch", *(f"dev_{name}" for name in MEASURES)
+    outcome = {key: row.get(key) for key in shown}
     tune.report({"event": "end", "outcome": outcome})
     if row["status"] == "failed":  # so that Tune drops the actor: a CUDA fault outlives its run
         raise RuntimeError(row["error"])

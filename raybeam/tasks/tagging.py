@@ -29,7 +29,7 @@ class Tagging:
         return None
 
     def costs(self, state: None, step: int) -> Tensor:  # [batch, 1, labels]
-        return self._all_wrong.scatter(2, self._gold_by_step[step], 0.0)
+        return self._all_wrong.scatter(2, *self._gold_by_step[step])
 
     def advance(self, state: None, parent: Tensor, move: Tensor) -> None:
         return None
@@ -39,5 +39,7 @@ class Tagging:
         return torch.ones(len(self.gold), 1, self.labels, device=self.gold.device)
 
     @cached_property
-    def _gold_by_step(self) -> tuple[Tensor, ...]:  # steps × [batch, 1, 1]
-        return self.gold[:, :, None, None].unbind(1)
+    def _gold_by_step(self) -> list[tuple[Tensor, Tensor]]:  # steps × 2 × [batch, 1, 1]
+        """Each gold label and its cost. A negative one stands for a label that cannot be chosen."""
+        gold = self.gold[:, :, None, None]
+        return list(zip(gold.clamp(min=0).unbind(1), (gold < 0).float().unbind(1), strict=True))

@@ -103,9 +103,14 @@ class Config(BaseModel):
 
     # The model's own keys.
     word_dim: Count = 64
-    pos_dim: Count = 16
+    pos_dim: Annotated[int, Field(ge=0, lt=2**31)] = 16
     label_dim: Count = 64
     hidden_dim: Count = 256
+
+    @property
+    def scoring(self) -> Literal["accumulated", "last_step"]:
+        """How training scores a hypothesis."""
+        return "accumulated" if self.accumulate_scores else "last_step"
 
     @classmethod
     def resolve(cls, given: Mapping[str, Any]) -> Self:

@@ -11,7 +11,7 @@ from raybeam.data.encoding import Dataset
 from raybeam.errors import StorageError
 from raybeam.results.curves import Curves
 from raybeam.results.folder import ResultsFolder
-from raybeam.results.schema import Row
+from raybeam.results.schema import MEASURES, Row
 from raybeam.training.backend import Backend
 from raybeam.training.checkpoints import Best, Checkpoint, latest_checkpoint
 from raybeam.training.evaluation import Evaluation
@@ -111,7 +111,7 @@ class _Job:
                 return {"status": "diverged", "error": error}
 
             dev = trainer.evaluate("dev")
-            row["dev_accuracy"] = dev.accuracy
+            row |= {"dev_accuracy": dev.accuracy, "dev_f1": dev.f1}
             row["train_accuracy"] = trainer.evaluate("train_sample").accuracy
             if state.best is None or dev.accuracy > state.best.dev["accuracy"]:
                 weights = {k: v.to("cpu", copy=True) for k, v in trainer.model.state_dict().items()}
@@ -141,14 +141,15 @@ class _Job:
         if "test" in self.dataset.splits:
             trainer.model.load_state_dict(best.weights)
             evals.append(self._eval_row("best", best.epoch, "test", trainer.evaluate("test")))
-        accuracies = {f"{row['split']}_accuracy": row["accuracy"] for row in evals}
+        scores = {f"{row['split']}_{name}": row[name] for row in evals for name in MEASURES}
         evals += [self._eval_row("last", run.config.epochs, "dev", e) for e in last]
 
-        self.state.curves.add_result(best.epoch, accuracies)
+        self.state.curves.add_result(best.epoch, scores)
         self.state.curves.write(self.folder)
-        self.folder.write_model(run.id, model_files(run, self.dataset.vocabulary, best.weights))
+        files = model_files(run, self.dataset, self.state.precision, best.weights)
+        self.folder.write_model(run.id, files)
         self.folder.table("evals").write(run.id, evals)
-        return {"status": "finished", "best_epoch": best.epoch, **accuracies}
+        return {"status": "finished", "best_epoch": best.epoch, **scores}
 
     def _eval_row(self, checkpoint: str, epoch: int, split: str, evaluation: Evaluation) -> Row:
         return {
@@ -159,6 +160,7 @@ class _Job:
             "decoder": evaluation.scoring,
             "decode_beam_size": evaluation.beam_size,
             "accuracy": evaluation.accuracy,
+            "f1": evaluation.f1,
             "correct": evaluation.correct.tolist(),
             "tokens": evaluation.tokens.tolist(),
         }

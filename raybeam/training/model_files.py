@@ -1,21 +1,42 @@
 """A model as files: safetensors weights, with configuration and vocabularies as JSON."""
 
+import hashlib
 import json
 from dataclasses import asdict
-from pathlib import Path
 
 import safetensors.torch
 import torch
+from pydantic import BaseModel, TypeAdapter, ValidationError
 from torch import Tensor
 
-from raybeam.data.encoding import Vocabulary
+from raybeam.data.encoding import Dataset, Vocabulary
+from raybeam.data.reading import Reading
+from raybeam.errors import InputError
 from raybeam.models.layers import initialize
 from raybeam.models.taggers import MODELS, Sizes, Tagger
 from raybeam.results.schema import FORMAT_VERSION
+from raybeam.results.storage import Storage
 from raybeam.training.config import Config
+from raybeam.training.precision import Precision
 from raybeam.training.run import Run
 
 WEIGHTS, CONFIG, VOCABULARY = "model.safetensors", "config.json", "vocabulary.json"
+
+
+class Version(BaseModel):
+    format: int = FORMAT_VERSION
+
+
+class Card(Version):
+    """What `config.json` holds."""
+
+    run_id: str
+    dataset: str
+    data_fingerprint: str
+    reading: Reading
+    precision_used: Precision
+    config: Config
+    sha256: dict[str, str]  # of the other files
 
 
 def build_model(config: Config, vocabulary: Vocabulary) -> Tagger:
@@ -34,25 +55,60 @@ def build_model(config: Config, vocabulary: Vocabulary) -> Tagger:
     return model
 
 
-def model_files(run: Run, vocabulary: Vocabulary, weights: dict[str, Tensor]) -> dict[str, bytes]:
+def model_files(
+    run: Run, dataset: Dataset, precision: Precision, weights: dict[str, Tensor]
+) -> dict[str, bytes]:
     """The contents of a model folder, by file name."""
-    about = {
-        "format": FORMAT_VERSION,
-        "run_id": run.id,
-        "dataset": run.dataset,
-        "data_fingerprint": run.data_fingerprint,
-        "config": run.config.model_dump(),
-    }
-    return {
+    files = {
         WEIGHTS: safetensors.torch.save(weights),
-        CONFIG: json.dumps(about, indent=2).encode(),
-        VOCABULARY: json.dumps(asdict(vocabulary), indent=0).encode(),
+        VOCABULARY: json.dumps(asdict(dataset.vocabulary), indent=0).encode(),
     }
+    card = Card(
+        run_id=run.id,
+        dataset=run.dataset,
+        data_fingerprint=run.data_fingerprint,
+        reading=dataset.reading,
+        precision_used=precision,
+        config=run.config,
+        sha256={name: _sha256(name, content) for name, content in files.items()},
+    )
+    return files | {CONFIG: json.dumps(card.model_dump(), indent=2).encode()}
 
 
-def load_model(folder: Path) -> tuple[Tagger, Config, Vocabulary]:
-    config = Config(**json.loads((folder / CONFIG).read_bytes())["config"])
-    vocabulary = Vocabulary(**json.loads((folder / VOCABULARY).read_bytes()))
-    model = build_model(config, vocabulary)
-    model.load_state_dict(safetensors.torch.load_file(folder / WEIGHTS))
-    return model, config, vocabulary
+def read_model(storage: Storage) -> tuple[Card, Vocabulary, Tagger]:
+    def read(name: str) -> bytes:
+        if (content := storage.read(name)) is None:
+            raise InputError(f"{storage.location(name)} is missing, so the model is not whole.")
+        return content
+
+    card = _card(read(CONFIG), storage.location(CONFIG))
+    files = {name: read(name) for name in (WEIGHTS, VOCABULARY)}
+    for name, content in files.items():
+        if _sha256(name, content) != card.sha256.get(name):
+            raise InputError(f"{storage.location(name)} is damaged, or is another model's.")
+    vocabulary = TypeAdapter(Vocabulary).validate_python(json.loads(files[VOCABULARY]))
+    try:
+        model = build_model(card.config, vocabulary)
+        model.load_state_dict(safetensors.torch.load(files[WEIGHTS]))
+    except RuntimeError:
+        raise InputError(f"{storage.location(CONFIG)} does not fit the weights.") from None
+    return card, vocabulary, model.eval()
+
+
+def _card(content: bytes, location: str) -> Card:
+    try:
+        fields = json.loads(content)
+        if (version := Version.model_validate(fields).format) > FORMAT_VERSION:
+            raise InputError(f"{location} is in format {version}. Upgrade raybeam to load it.")
+        return Card.model_validate(fields)
+    except ValidationError as error:
+        first = error.errors()[0]
+        problem = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
+        raise InputError(f"{location} is damaged, or needs a later raybeam ({problem}).") from None
+    except ValueError as error:
+        raise InputError(f"{location} is damaged: {error}") from None
+
+
+def _sha256(name: str, content: bytes) -> str:
+    """Git may change a text file's line endings, which does it no harm."""
+    return hashlib.sha256(content if name == WEIGHTS else content.replace(b"\r", b"")).hexdigest()

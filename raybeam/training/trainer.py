@@ -13,10 +13,9 @@ from raybeam.data.batching import Batch, DeviceSplit, minibatches
 from raybeam.data.encoding import Dataset, Ints
 from raybeam.search import LOSSES, STRATEGIES, rollout
 from raybeam.search.decoding import Scoring
-from raybeam.tasks.tagging import Tagging
 from raybeam.training.backend import Backend
 from raybeam.training.config import Config
-from raybeam.training.evaluation import Evaluation, evaluate
+from raybeam.training.evaluation import Decoder, Evaluation
 from raybeam.training.graphs import CudaRecorder, FixedShapes, Work
 from raybeam.training.model_files import build_model
 from raybeam.training.optimization import learning_rate, make_optimizer
@@ -44,6 +43,7 @@ class Trainer:
         self.config, self.backend = config, backend
         self.model = build_model(config, dataset.vocabulary).to(device)
         self.scorer = backend.scorer(self.model)
+        self.decoder = Decoder(self.model, dataset.vocabulary, backend)
         self.parameters = [p for p in self.model.parameters() if p.requires_grad]
         self.optimizer = make_optimizer(config, self.parameters)
         sample = dataset.splits["train"].sample(TRAIN_SAMPLE_SIZE)
@@ -116,7 +116,7 @@ class Trainer:
         result = rollout(
             self.scorer,
             batch,
-            Tagging(batch.labels, batch.lengths, self.model.sizes.labels),
+            self.decoder.task(batch),
             beam_size=config.beam_size,
             strategy=STRATEGIES[config.strategy],
             loss=LOSSES[config.loss],
@@ -134,8 +134,7 @@ class Trainer:
 
     def evaluate(self, split: str) -> Evaluation:
         """Decode with the beam size and the scores that training uses."""
-        scoring: Scoring = "accumulated" if self.config.accumulate_scores else "last_step"
-        return self.evaluate_with(split, self.config.beam_size, scoring)
+        return self.evaluate_with(split, self.config.beam_size, self.config.scoring)
 
     def evaluate_with(self, split: str, beam_size: int, scoring: Scoring) -> Evaluation:
-        return evaluate(self.model, self.backend, self.splits[split], beam_size, scoring)
+        return self.decoder.evaluate(self.splits[split], beam_size, scoring)

@@ -1,0 +1,40 @@
+"""`raybeam evaluate`"""
+
+import json
+from collections import Counter
+from collections.abc import Sequence
+
+from raybeam.cli.terminal import print_table, say
+from raybeam.data.corpus import Sentence
+from raybeam.inference.predictor import Predictor
+
+CONFUSIONS_SHOWN = 10
+
+
+def evaluate(predictor: Predictor, sentences: Sequence[Sentence], as_json: bool) -> None:
+    result, names = predictor.evaluate(sentences), predictor.decoder.vocabulary.labels
+    gold = (label for sentence in sentences for label in sentence.labels)
+    pairs = zip(gold, (names[label] for label in result.predicted), strict=True)
+    confusions = Counter(pair for pair in pairs if pair[0] != pair[1]).most_common(CONFUSIONS_SHOWN)
+    rows = [(count, *pair) for pair, count in confusions]
+    header = "count", "gold", "predicted"
+    correct, tokens = int(result.correct.sum()), int(result.tokens.sum())
+
+    if as_json:
+        figures = {
+            "accuracy": result.accuracy,
+            "f1": result.f1,
+            "correct": correct,
+            "tokens": tokens,
+        }
+        search = {"beam_size": result.beam_size, "decoder": result.scoring}
+        listed = [dict(zip(header, row, strict=True)) for row in rows]
+        print(json.dumps(figures | search | {"confusions": listed}))
+        return
+    search_used = f"k={result.beam_size}, {result.scoring}"
+    say(f"Accuracy: {result.accuracy:.2%} ({correct:,} of {tokens:,} words; {search_used})")
+    if result.f1 is not None:
+        say(f"Span F1: {result.f1:.2%}")
+    if rows:
+        say("\nThe commonest confusions:")
+        print_table(header, rows)

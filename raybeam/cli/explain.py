@@ -1,0 +1,36 @@
+"""`raybeam explain`"""
+
+from collections.abc import Sequence
+
+from raybeam.cli.terminal import count, say
+from raybeam.data.corpus import Sentence
+from raybeam.errors import InputError
+from raybeam.inference.picture import draw
+from raybeam.inference.predictor import Predictor
+from raybeam.inference.trace import trace
+from raybeam.text import user_path
+
+
+def explain(predictor: Predictor, sentences: Sequence[Sentence], number: int, out: str) -> None:
+    path = user_path(out)
+    if (suffix := path.suffix.lower()) not in (".html", ".svg"):
+        raise InputError(f"--out must end in .html or .svg, not {out!r}.")
+    if number > len(sentences):
+        raise InputError(
+            f"There is no sentence {number}, only {count(len(sentences), 'sentence')}."
+        )
+    sentence, decoder, config = sentences[number - 1], predictor.decoder, predictor.card.config
+
+    batch, k, scoring = predictor.batch_of(sentence), predictor.beam_size, predictor.scoring
+    steps = trace(decoder.backend.scorer(decoder.model), batch, decoder.task(batch), k, scoring)
+    title = (
+        f"{config.model}, trained with {config.strategy}, {config.loss} and k={config.beam_size}; "
+        f"decoded with k={k}, {scoring}"
+    )
+    headings = list(zip(sentence.words, sentence.labels, strict=True))
+    picture = draw(steps, decoder.vocabulary.labels, headings, title, as_page=suffix == ".html")
+    try:
+        path.write_text(picture, encoding="utf-8")
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    say(f"Wrote {path}")

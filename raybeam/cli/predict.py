@@ -1,0 +1,103 @@
+"""`raybeam predict`"""
+
+import json
+import sys
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict
+from itertools import chain
+
+from raybeam.cli.using import Use
+from raybeam.data.formats import read_passages
+from raybeam.data.formats.passages import Passage, split_at_spaces
+from raybeam.errors import InputError
+from raybeam.inference.predictor import Hypothesis
+from raybeam.inference.stream import Stream
+from raybeam.text import Line, name_of, read_lines, user_path
+
+WORDS_AT_ONCE = 20_000
+
+
+def predict(use: Use, file: str, n_best: int | None, weights: bool) -> None:
+    path, predictor = user_path(file), use.predictor
+    n = predictor.beam_size if weights else n_best or 1
+    for number, passages in enumerate(_batches(read_passages(path, use.reading, labelled=False))):
+        sentences = [passage.sentence for passage in passages if passage.sentence]
+        if number == 0:
+            use.check_postags(sentences, name_of(path))
+        beams = iter(predictor.beams(sentences, n))
+        if n_best or weights:
+            write = _as_json if n_best else _as_multitags
+            _print(write(passage, next(beams)) for passage in passages if passage.sentence)
+        else:
+            _print(p.rewrite(next(beams)[0].labels if p.sentence else []) for p in passages)
+
+
+def predict_stream(use: Use, file: str) -> None:
+    """A line holds a word and perhaps its POS tag, and a blank line ends the sentence.
+
+    Lines are answered in order, so a label also waits for those before it.
+    """
+    if use.reading.format:
+        raise InputError("--stream reads a word a line, so leave out --format and --columns.")
+    path, stream = user_path(file), Stream(use.predictor)
+    waiting: dict[int, str] = {}  # the lines without an answer, by position
+    labels: dict[int, str] = {}
+    position = 0
+    for line in chain(read_lines(path), [Line(0, "")]):
+        if line.is_blank:
+            labels |= stream.finish()
+        else:
+            text = waiting[position] = line.text.rstrip(" \t")
+            fields = text.split("\t") if "\t" in text else split_at_spaces(text)
+            try:
+                labels |= stream.push(*fields[:2])
+            except InputError as error:
+                raise InputError(f"{name_of(path)}:{line.number}: {error}") from None
+        position = 0 if line.is_blank else position + 1
+        while (first := next(iter(waiting), None)) in labels:
+            _print([f"{waiting.pop(first)}\t{labels.pop(first)}"])
+        if line.is_blank and line.number:
+            _print([""])
+
+
+def _batches(passages: Iterable[Passage]) -> Iterator[list[Passage]]:
+    batch, words = [], 0
+    for passage in passages:
+        batch.append(passage)
+        words += len(passage.sentence.words) if passage.sentence else 1
+        if words >= WORDS_AT_ONCE:
+            yield batch
+            batch, words = [], 0
+    yield batch
+
+
+def _as_json(passage: Passage, beam: Sequence[Hypothesis]) -> str:
+    assert passage.sentence
+    row = {
+        "words": passage.sentence.words,
+        "n_best": [asdict(hypothesis) for hypothesis in beam],
+        "input": "\n".join(line.text for line in passage.lines),
+    }
+    return json.dumps(row, ensure_ascii=False)
+
+
+def _as_multitags(passage: Passage, beam: Sequence[Hypothesis]) -> str:
+    """As C&C's multi-tagger writes them: word, POS, count, and then each label and its weight."""
+    assert passage.sentence
+    lines = []
+    for i, (word, pos) in enumerate(zip(*passage.sentence[:2], strict=True)):
+        weights = Counter[str]()
+        for hypothesis in beam:
+            weights[hypothesis.labels[i]] += hypothesis.weight  # type: ignore[assignment]
+        ranked = [f"{label}\t{weight:.6g}" for label, weight in weights.most_common()]
+        lines.append("\t".join([word, pos or "_", str(len(ranked)), *ranked]) + "\n")
+    return "".join(lines)
+
+
+def _print(lines: Iterable[str]) -> None:
+    """In UTF-8, whatever the locale. JSON input may hold half a character in its other keys."""
+    sys.stdout.buffer.write(
+        "".join(f"{line}\n" for line in lines).encode(errors="backslashreplace")
+    )
+    sys.stdout.buffer.flush()

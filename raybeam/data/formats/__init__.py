@@ -1,0 +1,89 @@
+"""The file formats. Each module's `read` turns lines into passages, one at a time."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator
+from itertools import chain, islice
+from pathlib import Path
+
+from raybeam.data.corpus import Sentence
+from raybeam.data.formats import auto, columns, conllu, jsonl, stagged, text
+from raybeam.data.formats.passages import (
+    MAX_WORDS,
+    TOO_LONG,
+    LineError,
+    Passage,
+    Source,
+    split_at_spaces,
+)
+from raybeam.data.reading import Reading
+from raybeam.errors import InputError
+from raybeam.text import name_of, read_lines
+
+SAMPLE_LINES = 200
+
+READERS: dict[str, Callable[[Source], Iterator[Passage]]] = {
+    "jsonl": jsonl.read,
+    "conllu": conllu.read,
+    "columns": columns.read,
+    "auto": auto.read,
+    "stagged": stagged.read,
+    "text": text.read,
+}
+SUFFIXES = {
+    **dict.fromkeys([".jsonl", ".ndjson", ".json"], "jsonl"),
+    ".conllu": "conllu",
+    ".auto": "auto",
+    ".stagged": "stagged",
+}
+NEVER_PLAIN_TEXT = ".conll", ".tsv", ".bio", ".iob", ".iob2"
+
+
+def read_passages(path: Path, reading: Reading, labelled: bool) -> Iterator[Passage]:
+    lines = read_lines(path)
+    first = list(islice(lines, SAMPLE_LINES))
+    source = Source(chain(first, lines), [line.text for line in first], reading, labelled)
+    try:
+        for passage in READERS[reading.format or _guess_format(path, source)](source):
+            if passage.sentence and len(passage.sentence.words) > MAX_WORDS:
+                raise LineError(passage.lines[0], TOO_LONG)
+            yield passage
+    except LineError as error:
+        raise InputError(f"{name_of(path)}:{error}") from None
+
+
+def read_sentences(path: Path, reading: Reading) -> list[Sentence]:
+    """All of a labelled file's."""
+    sentences = [p.sentence for p in read_passages(path, reading, labelled=True) if p.sentence]
+    if not sentences:
+        raise InputError(f"{name_of(path)}:1: the file holds no sentences")
+    return sentences
+
+
+def suffix_of(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def _guess_format(path: Path, source: Source) -> str:
+    """By most of the first lines, so that one bad line gets the error of the right format."""
+    if suffix_of(path) in SUFFIXES:
+        return SUFFIXES[suffix_of(path)]
+    lines = [line for line in source.sample if line.strip(" \t") and not line.startswith("# ")]
+    votes = Counter(map(_looks_like, lines))
+    if name := next((name for name, n in votes.items() if name and 2 * n > len(lines)), None):
+        return name
+    if source.labelled or suffix_of(path) in NEVER_PLAIN_TEXT or columns.seems_so(source.sample):
+        return "columns"
+    return "text"
+
+
+def _looks_like(line: str) -> str | None:
+    if re.match(r'\s*\{\s*"[^"\t]*"\s*:', line):
+        return "jsonl"
+    if re.match(r"ID=|\(<[LT] ", line):
+        return "auto"
+    if re.match(r"[\d.-]+(\t[^\t]*){9}", line):
+        return "conllu"
+    if "\t" not in line and all("|" in token[1:] for token in split_at_spaces(line)):
+        return "stagged"
+    return None

@@ -1,0 +1,62 @@
+"""A trained model, as a user's program sees it."""
+
+import os
+from collections.abc import Sequence
+
+from raybeam.data.corpus import NO_POS, Sentence
+from raybeam.errors import InputError
+from raybeam.inference.predictor import Hypothesis, Predictor
+from raybeam.inference.stream import Stream
+
+
+class Model:
+    """Made by `load_model`. The beam size is by default the one that it was trained with."""
+
+    def __init__(self, predictor: Predictor) -> None:
+        self._predictor = predictor
+
+    @property
+    def location(self) -> str:
+        """Its own folder."""
+        return self._predictor.location
+
+    @property
+    def needs_postags(self) -> bool:
+        return self._predictor.needs_postags
+
+    def tag(
+        self,
+        words: Sequence[str],
+        postags: Sequence[str] | None = None,
+        *,
+        beam_size: int | None = None,
+    ) -> list[str]:
+        """A label for each word of one sentence."""
+        (beam,) = self.beams([words], None if postags is None else [postags], beam_size=beam_size)
+        return beam[0].labels
+
+    def beams(
+        self,
+        sentences: Sequence[Sequence[str]],
+        postags: Sequence[Sequence[str]] | None = None,
+        *,
+        beam_size: int | None = None,
+    ) -> list[list[Hypothesis]]:
+        """Each sentence's final beam, best first. Many at once are far quicker than one by one."""
+        if postags is not None and list(map(len, postags)) != list(map(len, sentences)):
+            raise InputError("Give one POS tag for each word.")
+        tags = [[NO_POS] * len(words) for words in sentences] if postags is None else postags
+        if any(isinstance(sequence, str) for sequence in (*sentences, *tags)):
+            raise InputError('Give a sentence as a list of words, such as ["Dogs", "bark"].')
+        given = [Sentence(tuple(w), tuple(p), ()) for w, p in zip(sentences, tags, strict=True)]
+        predictor = self._predictor.decoding(beam_size)
+        return predictor.beams(given, n=predictor.beam_size)
+
+    def stream(self, *, beam_size: int | None = None) -> Stream:
+        """For tagging words as they come."""
+        return Stream(self._predictor.decoding(beam_size))
+
+
+def load_model(location: str | os.PathLike[str], *, sweep: str | None = None) -> Model:
+    """Load a model's folder; or the best run on dev of a results folder, or of its `sweep`."""
+    return Model(Predictor.load(os.fspath(location), sweep))

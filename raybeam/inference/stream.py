@@ -1,0 +1,61 @@
+"""Beam search on words as they come."""
+
+from dataclasses import replace
+
+import torch
+
+from raybeam.data.corpus import NO_POS, Sentence
+from raybeam.errors import InputError
+from raybeam.inference.predictor import Predictor
+from raybeam.models.taggers import Simplified, TaggerState
+from raybeam.search.decoding import keep_best
+
+
+class Stream:
+    """Gives each label as soon as all hypotheses agree on it, for then no later word can change it.
+
+    Labels come by the position of their word, from 0, and not always in order.
+    """
+
+    def __init__(self, predictor: Predictor) -> None:
+        network = predictor.decoder.model
+        if not isinstance(network, Simplified):
+            name = predictor.card.config.model
+            raise InputError(f"Only model=simplified can stream, and this is model={name}.")
+        self._predictor, self._network = predictor, network
+        self._begin()
+
+    def _begin(self) -> None:
+        self._state: TaggerState | None = None
+        self._score = torch.zeros(1, 1)  # [1, width]
+        self._open = torch.zeros(1, 0, dtype=torch.long)  # [width, open]; the labels in dispute
+        self._positions = torch.zeros(0, dtype=torch.long)  # [open]
+        self._words = 0
+
+    @torch.no_grad()
+    def push(self, word: str, pos: str | None = None) -> dict[int, str]:
+        """Take the sentence's next word. Return the labels that it has settled."""
+        predictor = self._predictor
+        state = self._network.start(predictor.batch_of(Sentence((word,), (pos or NO_POS,), ())))
+        if self._state:
+            state = replace(self._state, context=state.context)
+        outputs = self._network.score(state, 0)
+        kept = keep_best(self._score, outputs, None, predictor.beam_size, predictor.scoring)
+        self._score, self._state = kept.score, self._network.advance(state, kept.parent, kept.move)
+
+        self._open = torch.cat([self._open[kept.parent[0]], kept.move.T], dim=1)
+        self._positions = torch.cat([self._positions, torch.tensor([self._words])])
+        self._words += 1
+        return self._settle((self._open == self._open[0]).all(0))
+
+    def finish(self) -> dict[int, str]:
+        """End the sentence. Return the best hypothesis's labels for the words still open."""
+        rest = self._settle(torch.ones_like(self._positions, dtype=torch.bool))
+        self._begin()
+        return rest
+
+    def _settle(self, done: torch.Tensor) -> dict[int, str]:
+        settled = zip(self._positions[done].tolist(), self._open[0, done].tolist(), strict=True)
+        self._open, self._positions = self._open[:, ~done], self._positions[~done]
+        names = self._predictor.decoder.vocabulary.labels
+        return {position: names[label] for position, label in settled}
