@@ -2,7 +2,6 @@
 
 import errno
 import itertools
-import json
 import os
 import threading
 import time
@@ -11,12 +10,12 @@ from dataclasses import replace
 
 import pandas as pd
 import pytest
+from corpora import write_toy
 from launches import assert_same_results, assert_tidy, epochs_seen, in_process, stamps, wait_for
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from raybeam.cli.sweep import plan_sweep
 from raybeam.data.reading import DataRequest
-from raybeam.data.sources import load_corpus
 from raybeam.errors import InputError, StorageError
 from raybeam.results import claims, tables
 from raybeam.results.claims import Activity, claimed
@@ -35,18 +34,11 @@ class Killed(BaseException):
     pass
 
 
-def write_corpus(folder, sentences=12):
-    folder.mkdir(exist_ok=True)
-    for split, text in load_corpus("toy").splits.items():
-        rows = [dict(zip(["words", "postags", "supertags"], s, strict=False)) for s in text]
-        (folder / f"{split}.jsonl").write_text("\n".join(map(json.dumps, rows[:sentences])))
-
-
 @pytest.fixture(autouse=True)
 def beside_a_corpus(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(claims, "RENEWAL_SECONDS", 0.05)
-    write_corpus(tmp_path / "corpus")
+    write_toy(tmp_path / "corpus", sentences=12)
 
 
 @pytest.fixture
@@ -226,7 +218,7 @@ def test_a_launch_that_slept_is_replaced_and_writes_no_more(clock_ahead, folder,
 def test_changed_data_is_kept_apart(results, tmp_path):
     in_process(TRAIN)
     before = stamps(results)
-    write_corpus(tmp_path / "corpus", sentences=13)
+    write_toy(tmp_path / "corpus", sentences=13)
     assert "The data in corpus has changed" in in_process(TRAIN).stdout
     assert before.items() <= stamps(results).items()
     assert pd.read_parquet(results / "runs").data_fingerprint.nunique() == 2

@@ -131,7 +131,7 @@ def test_a_soak_of_kills_loses_nothing(tmp_path):
         wait_for(lambda: epochs_seen(results) > before)
         time.sleep(rng.uniform(0, 1))
 
-    for name in rng.choices(list(deaths), k=20):
+    for name in rng.sample(5 * list(deaths), k=20):
         with launch(f"sweep {arguments}", tmp_path) as driver:
             if rng.random() < 0.25:
                 time.sleep(rng.uniform(1, 12))

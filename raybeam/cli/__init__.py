@@ -239,5 +239,6 @@ def _explain(
 
 
 def main() -> None:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for interrupt in signal.SIGINT, signal.SIGTERM:  # a script's `&` leaves the first ignored
+        signal.signal(interrupt, signal.default_int_handler)
     app(prog_name="raybeam")

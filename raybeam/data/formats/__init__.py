@@ -68,7 +68,8 @@ def _guess_format(path: Path, source: Source) -> str:
     """By most of the first lines, so that one bad line gets the error of the right format."""
     if suffix_of(path) in SUFFIXES:
         return SUFFIXES[suffix_of(path)]
-    lines = [line for line in source.sample if line.strip(" \t") and not line.startswith("# ")]
+    lines = [line.rstrip(" \t") for line in source.sample if not line.startswith("# ")]
+    lines = [line for line in lines if line]
     votes = Counter(map(_looks_like, lines))
     if name := next((name for name, n in votes.items() if name and 2 * n > len(lines)), None):
         return name
