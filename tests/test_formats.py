@@ -5,10 +5,11 @@ import re
 from contextlib import suppress
 
 import pytest
-from corpora import ODD_WORDS, WRITERS, sentence_of, written
+from corpora import ODD_WORDS, sentence_of
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from benchmarks.writers import WRITERS, written
 from raybeam.data.corpus import Sentence
 from raybeam.data.formats import read_passages, read_sentences
 from raybeam.data.reading import Reading
@@ -178,6 +179,7 @@ def test_a_bad_line_is_named(suffix, line, cause, read):
         ("a", "a b c d e\n", ":1: say which columns to read.*5 is 'e'"),
         ("a", "1 a O\n2 b O\n", ":1: say which columns"),
         ("a", "Word\tTag\na\tO\n", ":1: this looks like a row of headings"),
+        ("a", '"a"\t"O"\n', ":1: every field is in quotes"),
         ("a.conllu", f"{WORD}\n{WORD}", ":2: .*blank line before it missing"),
         ("a.gz", gzip.compress(b"a O\n" * 9)[:-9], "not a whole gzip file"),
         ("a.gz", "a O", "not a whole gzip file"),

@@ -14,11 +14,12 @@ from xml.etree import ElementTree
 import pandas as pd
 import pytest
 import torch
-from corpora import WRITERS, write_toy, written
+from corpora import write_toy
 from launches import RAYBEAM, in_process
 from seqeval.metrics import f1_score
 
 import raybeam
+from benchmarks.writers import WRITERS, written
 from raybeam.cli import predict
 from raybeam.data.corpus import Sentence
 from raybeam.data.sources import load_corpus

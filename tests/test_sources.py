@@ -9,9 +9,10 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 from pathlib import Path
 
 import pytest
-from corpora import WRITERS, sentence_of, write_toy, written
+from corpora import sentence_of, write_toy
 from launches import in_process
 
+from benchmarks.writers import WRITERS, written
 from raybeam.data import ewt
 from raybeam.data.reading import DataRequest, Reading
 from raybeam.data.sources import load_corpus, load_requested

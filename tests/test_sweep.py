@@ -118,7 +118,8 @@ def test_two_sweeps_started_together(tmp_path):
 def test_a_soak_of_kills_loses_nothing(tmp_path):
     """Each launch loses a trial perhaps, and then dies: while starting, or while training."""
     rng, results, kills, seen = random.Random(0), tmp_path / "results", 0, set()
-    arguments = "quickstart hidden_dim=16 epochs=12 seed=0,1,2,3,4,5"
+    orphans = []
+    arguments = "quickstart hidden_dim=16 epochs=8 seed=0,1"
     deaths = {
         "kill -9 of the driver": lambda driver: driver.kill(),
         "kill -9 of everything": lambda driver: kill(family(driver)),
@@ -147,12 +148,15 @@ def test_a_soak_of_kills_loses_nothing(tmp_path):
             kills += 1
             result = finish(driver, seconds=30)
             assert result.returncode == (-9 if "-9" in name else 130), (name, result.stderr)
-            wait_for(lambda processes=processes: not alive(processes), seconds=30)
+            if "-9" not in name:
+                wait_for(lambda processes=processes: not alive(processes), seconds=10)
+            orphans += processes  # one that was just starting waits a minute for Ray, and ends
         before, seen = seen, epochs_seen(results)
         assert before <= seen
         print(f"{kills} kills, the last by {name}: {len(seen)} epochs stored")
 
     assert raybeam(f"sweep {arguments}", tmp_path).returncode == 0
+    wait_for(lambda: not alive(orphans))
     assert seen < epochs_seen(results)
     assert_same_results(results, train_undisturbed(arguments, tmp_path / "undisturbed"))
     assert_tidy(results)

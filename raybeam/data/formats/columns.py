@@ -59,6 +59,7 @@ def read(source: Source) -> Iterator[Passage]:
     def parse(lines: list[Line]) -> Passage:
         rows = [_fields(line, layout) for line in lines]
         if not chosen:
+            _refuse_spreadsheet_habits(lines[0], rows)
             chosen.append(_choose_columns(source, lines[0], rows))
         words, postags, labels = (_column(lines, rows, number) for number in chosen[0])
         rewrite = partial(_rewrite, lines, "\t" if layout.tabs or layout.width == 1 else " ")
@@ -94,11 +95,17 @@ def _fields(line: Line, layout: Layout) -> list[str]:
     return fields
 
 
+def _refuse_spreadsheet_habits(first: Line, rows: list[list[str]]) -> None:
+    """Read as they stand, these would pass for words."""
+    if rows[0][0].lower() in HEADINGS[0] and rows[0][-1].lower() in HEADINGS[1]:
+        raise LineError(first, "this looks like a row of headings, not a word; remove it")
+    if all(re.fullmatch('".+"', field) for row in rows for field in row):
+        raise LineError(first, "every field is in quotes; save the file without them")
+
+
 def _choose_columns(source: Source, first: Line, rows: list[list[str]]) -> Columns:
     """Text to be tagged may be narrower than the files whose columns a model remembers."""
     reading, width = source.reading, len(rows[0])
-    if width > 1 and rows[0][0].lower() in HEADINGS[0] and rows[0][-1].lower() in HEADINGS[1]:
-        raise LineError(first, "this looks like a row of headings, not a word; remove it")
     if reading.columns:
         given = Columns.parse(reading.columns)
         if source.labelled and not given.label:
