@@ -139,7 +139,7 @@ def test_a_soak_of_kills_loses_nothing(tmp_path):
             else:
                 wait_for_an_epoch_and_a_moment()
                 if rng.random() < 0.5:
-                    kill([rng.choice(named(TRIAL, family(driver)))])
+                    kill([rng.choice(wait_for(lambda driver=driver: named(TRIAL, family(driver))))])
                     kills += 1
                     wait_for_an_epoch_and_a_moment()
             assert driver.poll() is None
