@@ -23,6 +23,7 @@ lint: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 # SeaweedFS, a real S3 server. Without it, the tests of S3 are skipped.
 weed: .tools/bin/weed

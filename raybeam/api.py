@@ -1,8 +1,40 @@
-"""What `import raybeam` offers."""
+"""What `import raybeam` offers. docs/extending.md and docs/models.md describe it."""
 
+from raybeam.data.batching import Batch
 from raybeam.errors import InputError
 from raybeam.inference.model import Model, load_model
 from raybeam.inference.predictor import Hypothesis
 from raybeam.inference.stream import Stream
+from raybeam.models.sizes import Sizes
+from raybeam.search.beam import Neighbours, Nodes, take_parents
+from raybeam.search.entry import decode, rollout
+from raybeam.search.interfaces import Loss, Scorer, Strategy, Task, Transition
+from raybeam.search.rollout import Rollout
+from raybeam.search.verification import check_scorer, check_task
+from raybeam.tasks.prediction import Prediction
+from raybeam.tasks.tagging import Tagging
 
-__all__ = ["Hypothesis", "InputError", "Model", "Stream", "load_model"]
+__all__ = [
+    "Batch",
+    "Hypothesis",
+    "InputError",
+    "Loss",
+    "Model",
+    "Neighbours",
+    "Nodes",
+    "Prediction",
+    "Rollout",
+    "Scorer",
+    "Sizes",
+    "Strategy",
+    "Stream",
+    "Tagging",
+    "Task",
+    "Transition",
+    "check_scorer",
+    "check_task",
+    "decode",
+    "load_model",
+    "rollout",
+    "take_parents",
+]

@@ -8,7 +8,6 @@ import torch
 from raybeam.data.corpus import Corpus, Sentence
 from raybeam.data.encoding import Dataset
 from raybeam.search import LOSSES, STRATEGIES, rollout
-from raybeam.tasks.tagging import Tagging
 from raybeam.training.backend import Backend
 from raybeam.training.config import Config
 from raybeam.training.trainer import Trainer
@@ -35,7 +34,7 @@ def small_trainer(dataset=None, backend=CPU, **keys):
 
 def search_arguments(trainer, rows=range(6)):
     batch = trainer.splits["train"].batch(np.array(rows))
-    return batch, Tagging(batch.labels, batch.lengths, trainer.model.sizes.labels)
+    return batch, trainer.assembly.task(batch)
 
 
 def losses_and_gradients(trainer, scorer, rows=range(6)):

@@ -1,14 +1,14 @@
 """Keys, presets, recipes and run ids."""
 
-from typing import get_args
+import inspect
 
 import pytest
 
 from raybeam.models.taggers import MODELS
 from raybeam.results.schema import KEYS
 from raybeam.search import LOSSES, STRATEGIES
-from raybeam.training import run
-from raybeam.training.config import RECIPES, Config
+from raybeam.training import pieces, run
+from raybeam.training.config import RECIPES, Config, choices
 
 
 def run_of(dataset="data", fingerprint="f", **keys):
@@ -17,7 +17,12 @@ def run_of(dataset="data", fingerprint="f", **keys):
 
 def test_the_lists_of_names_agree():
     for key, registry in {"model": MODELS, "strategy": STRATEGIES, "loss": LOSSES}.items():
-        assert list(get_args(Config.model_fields[key].annotation)) == list(registry)
+        assert set(registry) <= set(choices(key))
+    for kind in pieces.PIECES:
+        for name in choices(kind):
+            parameters = inspect.signature(pieces.find(kind, name)).parameters.values()
+            has_keys = any(p.kind is p.KEYWORD_ONLY for p in parameters)
+            assert has_keys == (name in pieces.BUILT_IN_WITH_KEYS)
     assert list(KEYS) == list(Config.model_fields)
 
 
@@ -48,6 +53,7 @@ def test_a_given_key_wins():
 def test_run_ids_never_change():
     assert run_of(recipe="paper").id == "6e19d9a46a4ce9bc"
     assert run_of(model="simplified", seed=2).id == "509f2d3322111b7b"
+    assert run_of(model="transformer", strategy="mixed").id == "9c9466c968fbadd4"
 
 
 def test_an_id_ignores_how_a_run_was_asked_for():

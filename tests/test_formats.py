@@ -120,7 +120,9 @@ def test_columns(content, columns, expected, read):
     ids=["ccgbank", "depccg", "stagged"],
 )
 def test_ccg(content, read):
-    assert read("a", content) == [(("Dogs", ">)"), ("NNS", "VBP"), ("NP", "((S[b]\\NP)/NP)/"))]
+    assert read("a", content) == [
+        Sentence(("Dogs", ">)"), ("NNS", "VBP"), ("NP", "((S[b]\\NP)/NP)/"))
+    ]
 
 
 GOOD = {suffix: written([sentence_of("ab")] * 2, suffix) for suffix in WRITERS}

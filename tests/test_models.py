@@ -8,8 +8,8 @@ from taggers import losses_and_gradients, random_dataset, search_arguments, smal
 from torch.testing import assert_close
 
 from raybeam.models.taggers import MODELS
+from raybeam.training.assembly import Assembly
 from raybeam.training.config import Config
-from raybeam.training.model_files import build_model
 
 
 def lstm(inputs, weight_ih, weight_hh, bias):
@@ -58,7 +58,9 @@ def test_a_batch_is_the_sum_of_its_sentences(name):
 
 
 def test_sizes_and_initial_weights_are_the_papers():
-    model = build_model(Config.resolve({"model": "main"}), random_dataset(labels=50).vocabulary)
+    model = Assembly.of(
+        Config.resolve({"model": "main"}), random_dataset(labels=50).vocabulary
+    ).model
     for weight, shape, bound in [
         (model.label.weight, (50, 64), math.sqrt(3 / 64)),
         (model.history.weight_ih, (1024, 64), math.sqrt(6 / 1088)),

@@ -103,11 +103,11 @@ def test_the_best_epoch_is_kept_and_tested_once(toy, tmp_path, monkeypatch):
     assert row["best_epoch"] < 3
     assert evaluated.count("test") == 1
 
-    card, vocabulary, model = read_model(Storage.at(f"{tmp_path}/models/{row['run_id']}"))
-    assert vocabulary == toy.vocabulary
+    card, assembly = read_model(Storage.at(f"{tmp_path}/models/{row['run_id']}"))
+    assert assembly.vocabulary == toy.vocabulary
     for stored in pd.read_parquet(tmp_path / "evals").itertuples():
         split = DeviceSplit(toy.splits[stored.split], CPU.device)
-        again = Decoder(model, vocabulary, CPU).evaluate(split, card.config.beam_size, "last_step")
+        again = Decoder(assembly, CPU).evaluate(split, card.config.beam_size, "last_step")
         assert again.correct.tolist() == stored.correct.tolist()
         assert again.accuracy == stored.accuracy == row[f"{stored.split}_accuracy"]
 
@@ -128,14 +128,9 @@ def test_what_a_run_leaves(toy, tmp_path):
         row = train(tmp_path, replace(toy, name="../<b>*"), model="simplified")
     runs, epochs, evals = (pd.read_parquet(tmp_path / t) for t in ("runs", "epochs", "evals"))
     assert (len(runs), epochs.epoch.tolist(), list(evals.split)) == (1, [1, 2, 3], ["dev", "test"])
-    assert list(runs.columns[runs.isna().any()]) == [
-        "preset",
-        "dev_f1",
-        "test_f1",
-        "error",
-        "traceback",
-    ]
-    assert list(epochs.columns[epochs.isna().any()]) == ["dev_f1"]
+    empty = "preset own_keys dev_f1 test_f1 dev_uas test_uas error traceback"
+    assert " ".join(runs.columns[runs.isna().any()]) == empty
+    assert list(epochs.columns[epochs.isna().any()]) == ["dev_f1", "dev_uas"]
     tokens = toy.splits["train"].lengths.sum()
     assert (epochs.tokens_per_second * epochs.train_seconds).tolist() == pytest.approx([tokens] * 3)
 

@@ -77,7 +77,8 @@ def _sweep(
         str,
         typer.Argument(
             metavar="SPACE",
-            help="quickstart, table1 to table6, paper, algorithms, or your own YAML file.",
+            help="quickstart, table1 to table6, paper, algorithms, parsing, attention, schedules, "
+            "or your own YAML file.",
         ),
     ],
     keys: Annotated[
@@ -178,6 +179,7 @@ def _predict(
     ] = False,
     decoder: o.Decoder = None,
     sweep: o.Sweep = None,
+    code: o.Code = None,
     file_format: o.Format = None,
     columns: o.Columns = None,
 ) -> None:
@@ -188,7 +190,9 @@ def _predict(
         from raybeam.cli.predict import predict, predict_stream
         from raybeam.cli.using import Use
 
-        use = Use.of(model, sweep, beam_size, decoder, Reading.asked(file_format, columns), n_best)
+        use = Use.of(
+            model, sweep, code, beam_size, decoder, Reading.asked(file_format, columns), n_best
+        )
         if stream:
             predict_stream(use, file)
         else:
@@ -204,6 +208,7 @@ def _evaluate(
     as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
     decoder: o.Decoder = None,
     sweep: o.Sweep = None,
+    code: o.Code = None,
     file_format: o.Format = None,
     columns: o.Columns = None,
 ) -> None:
@@ -212,7 +217,7 @@ def _evaluate(
         from raybeam.cli.evaluate import evaluate
         from raybeam.cli.using import Use
 
-        use = Use.of(model, sweep, beam_size, decoder, Reading.asked(file_format, columns))
+        use = Use.of(model, sweep, code, beam_size, decoder, Reading.asked(file_format, columns))
         evaluate(use.predictor, use.labelled(file, split), as_json)
 
 
@@ -226,6 +231,7 @@ def _explain(
     split: o.Split = None,
     decoder: o.Decoder = None,
     sweep: o.Sweep = None,
+    code: o.Code = None,
     file_format: o.Format = None,
     columns: o.Columns = None,
 ) -> None:
@@ -234,7 +240,7 @@ def _explain(
         from raybeam.cli.explain import explain
         from raybeam.cli.using import Use
 
-        use = Use.of(model, sweep, beam_size, decoder, Reading.asked(file_format, columns))
+        use = Use.of(model, sweep, code, beam_size, decoder, Reading.asked(file_format, columns))
         explain(use.predictor, use.labelled(file, split), sentence, out)
 
 

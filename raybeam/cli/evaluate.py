@@ -12,7 +12,7 @@ CONFUSIONS_SHOWN = 10
 
 
 def evaluate(predictor: Predictor, sentences: Sequence[Sentence], as_json: bool) -> None:
-    result, names = predictor.evaluate(sentences), predictor.decoder.vocabulary.labels
+    result, names = predictor.evaluate(sentences), predictor.assembly.vocabulary.labels
     gold = (label for sentence in sentences for label in sentence.labels)
     pairs = zip(gold, (names[label] for label in result.predicted), strict=True)
     confusions = Counter(pair for pair in pairs if pair[0] != pair[1]).most_common(CONFUSIONS_SHOWN)
@@ -24,6 +24,7 @@ def evaluate(predictor: Predictor, sentences: Sequence[Sentence], as_json: bool)
         figures = {
             "accuracy": result.accuracy,
             "f1": result.f1,
+            "uas": result.uas,
             "correct": correct,
             "tokens": tokens,
         }
@@ -31,10 +32,13 @@ def evaluate(predictor: Predictor, sentences: Sequence[Sentence], as_json: bool)
         listed = [dict(zip(header, row, strict=True)) for row in rows]
         print(json.dumps(figures | search | {"confusions": listed}))
         return
+    name = "Accuracy" if result.uas is None else "LAS"
     search_used = f"k={result.beam_size}, {result.scoring}"
-    say(f"Accuracy: {result.accuracy:.2%} ({correct:,} of {tokens:,} words; {search_used})")
+    say(f"{name}: {result.accuracy:.2%} ({correct:,} of {tokens:,} words; {search_used})")
     if result.f1 is not None:
         say(f"Span F1: {result.f1:.2%}")
+    if result.uas is not None:
+        say(f"UAS: {result.uas:.2%}")
     if rows:
         say("\nThe commonest confusions:")
         print_table(header, rows)

@@ -19,16 +19,19 @@ def explain(predictor: Predictor, sentences: Sequence[Sentence], number: int, ou
         raise InputError(
             f"There is no sentence {number}, only {count(len(sentences), 'sentence')}."
         )
-    sentence, decoder, config = sentences[number - 1], predictor.decoder, predictor.card.config
+    sentence, assembly, config = sentences[number - 1], predictor.assembly, predictor.card.config
 
     batch, k, scoring = predictor.batch_of(sentence), predictor.beam_size, predictor.scoring
-    steps = trace(decoder.backend.scorer(decoder.model), batch, decoder.task(batch), k, scoring)
+    steps = trace(assembly.model.eval(), batch, assembly.task(batch), k, scoring)
     title = (
         f"{config.model}, trained with {config.strategy}, {config.loss} and k={config.beam_size}; "
         f"decoded with k={k}, {scoring}"
     )
     headings = list(zip(sentence.words, sentence.labels, strict=True))
-    picture = draw(steps, decoder.vocabulary.labels, headings, title, as_page=suffix == ".html")
+    if len(steps) != len(headings):
+        headings = [(f"step {n}", "") for n in range(1, len(steps) + 1)]
+        title += f": {' '.join(sentence.words)}"
+    picture = draw(steps, assembly.moves, headings, title, as_page=suffix == ".html")
     try:
         path.write_text(picture, encoding="utf-8")
     except OSError as error:

@@ -53,6 +53,10 @@ Labelled = Annotated[
 Split = Annotated[
     str | None, option("--split", "NAME", "Of DATA: train, dev (the default) or test.")
 ]
+Code = Annotated[
+    list[str] | None,
+    option("--code", "FILE", "Your Python file that has the model's scorer or task. It is run."),
+]
 BeamSize = Annotated[
     int | None,
     typer.Option("--beam-size", "-k", metavar="K", min=1, max=1024, help="By default, as trained."),

@@ -5,7 +5,7 @@ import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
-from itertools import chain
+from itertools import chain, repeat
 
 from raybeam.cli.using import Use
 from raybeam.data.formats import read_passages
@@ -30,7 +30,7 @@ def predict(use: Use, file: str, n_best: int | None, weights: bool) -> None:
             write = _as_json if n_best else _as_multitags
             _print(write(passage, next(beams)) for passage in passages if passage.sentence)
         else:
-            _print(p.rewrite(next(beams)[0].labels if p.sentence else []) for p in passages)
+            _print(p.rewrite(_written(next(beams)[0], use) if p.sentence else []) for p in passages)
 
 
 def predict_stream(use: Use, file: str) -> None:
@@ -72,11 +72,18 @@ def _batches(passages: Iterable[Passage]) -> Iterator[list[Passage]]:
     yield batch
 
 
+def _written(hypothesis: Hypothesis, use: Use) -> list[str]:
+    if use.reading.label != "tree":
+        return hypothesis.labels
+    arcs = zip(hypothesis.heads or repeat("_"), hypothesis.labels, strict=False)
+    return [f"{head}\t{label}" for head, label in arcs]
+
+
 def _as_json(passage: Passage, beam: Sequence[Hypothesis]) -> str:
     assert passage.sentence
     row = {
         "words": passage.sentence.words,
-        "n_best": [asdict(hypothesis) for hypothesis in beam],
+        "n_best": [{k: v for k, v in asdict(one).items() if v is not None} for one in beam],
         "input": "\n".join(line.text for line in passage.lines),
     }
     return json.dumps(row, ensure_ascii=False)

@@ -17,9 +17,7 @@ from raybeam.cli.terminal import (
     print_table,
     say,
 )
-from raybeam.data.encoding import Dataset
 from raybeam.data.reading import DataRequest
-from raybeam.data.sources import load_requested
 from raybeam.errors import InputError
 from raybeam.report.grids import Grid
 from raybeam.results.claims import claimed
@@ -54,7 +52,7 @@ def plan_sweep(
             raise InputError("Give either --seeds or seed=, not both.")
         overrides["seed"] = list(range(seeds))
     space = load_space(source).override(overrides)
-    return Plan.of(space, Dataset.of(load_requested(data)), ResultsFolder.open(out))
+    return Plan.of(space, data, ResultsFolder.open(out))
 
 
 def preview_sweep(plan: Plan, placement: Placement) -> None:

@@ -33,9 +33,9 @@ def outcome(row: Row) -> str:
     return f"{row['status']}: {row['error'].splitlines()[0]}"
 
 
-def beside(row: Row) -> str:
-    """The dev figures that some runs have besides accuracy."""
-    figures = {name.upper(): row.get(f"dev_{name}") for name in MEASURES[1:]}
+def beside(row: Row, split: str = "dev") -> str:
+    """The figures that some runs have besides accuracy."""
+    figures = {name.upper(): row.get(f"{split}_{name}") for name in MEASURES[1:]}
     return "".join(f" ({name} {value:.2%})" for name, value in figures.items() if value is not None)
 
 

@@ -2,10 +2,8 @@
 
 from collections.abc import Sequence
 
-from raybeam.cli.terminal import command_line, outcome, say
-from raybeam.data.encoding import Dataset
+from raybeam.cli.terminal import beside, command_line, outcome, say
 from raybeam.data.reading import DataRequest
-from raybeam.data.sources import load_requested
 from raybeam.errors import InputError
 from raybeam.results.claims import claimed
 from raybeam.results.folder import ResultsFolder
@@ -21,7 +19,7 @@ def run_train(keys: Sequence[str], data: DataRequest, out: str, cuda_graphs: boo
     if axes := [key for key in values if len(values[key]) > 1]:
         raise InputError(f"train takes one value for {axes[0]}; use sweep for several.")
     space = Space("train", [Grid(values)])
-    plan = Plan.of(space, Dataset.of(load_requested(data)), ResultsFolder.open(out))
+    plan = Plan.of(space, data, ResultsFolder.open(out))
     (run,) = plan.runs
     missing = plan.missing()
 
@@ -43,8 +41,6 @@ def run_train(keys: Sequence[str], data: DataRequest, out: str, cuda_graphs: boo
     say(f"Run {run.id}: {outcome(result)}")
     if result["status"] == "finished":
         if result["test_accuracy"] is not None:
-            say(f"Test accuracy: {result['test_accuracy']:.2%}")
-        if result["test_f1"] is not None:
-            say(f"Test span F1: {result['test_f1']:.2%}")
+            say(f"Test accuracy: {result['test_accuracy']:.2%}{beside(result, 'test')}")
         say(f"Model: {plan.folder.model_location(run.id)}")
     return result["status"] == "finished"

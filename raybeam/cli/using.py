@@ -26,12 +26,13 @@ class Use:
         cls,
         model: str,
         sweep: str | None,
+        code: Sequence[str] | None,
         beam_size: int | None,
         decoder: Decoders | None,
         asked: Reading,
         n_best: int | None = None,
     ) -> Self:
-        predictor = Predictor.load(model, sweep)
+        predictor = Predictor.load(model, sweep, code or ())
         if predictor.location != Storage.at(model).location():
             warn(f"Using the best run: {predictor.location}")
         if n_best and n_best > (beam_size or n_best):
@@ -59,7 +60,7 @@ class Use:
         """Another tag set, or another column, would cost accuracy in silence."""
         if not (self.predictor.needs_postags and sentences):
             return
-        known = self.predictor.decoder.vocabulary.postags
+        known = self.predictor.assembly.vocabulary.postags
         tags, tag_set = [tag for sentence in sentences for tag in sentence.postags], set(known)
         share = sum(tag in tag_set for tag in tags) / len(tags)
         if not share:

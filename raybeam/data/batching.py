@@ -17,8 +17,9 @@ class Batch:
 
     words: Tensor  # [batch, steps]
     postags: Tensor  # [batch, steps]
-    labels: Tensor  # [batch, steps]
+    labels: Tensor  # [batch, steps]; the gold ones, or negative where training has not seen them
     lengths: Tensor  # [batch]
+    heads: Tensor | None = None  # [batch, steps]; of gold trees, from 1, and 0 for the root
 
 
 class DeviceSplit:
@@ -29,7 +30,7 @@ class DeviceSplit:
 
     def __init__(self, split: EncodedSplit, device: torch.device) -> None:
         self.encoded, self.lengths = split, split.lengths
-        self._ids = torch.tensor(split.ids, device=device)  # [3, tokens]
+        self._ids = torch.tensor(split.ids, device=device)  # [3 or 4, tokens]
         self._lengths = torch.tensor(np.append(split.lengths, 0), device=device)  # [sentences + 1]
         self._starts = self._lengths.cumsum(0) - self._lengths  # [sentences + 1]
 
@@ -42,8 +43,8 @@ class DeviceSplit:
         lengths = self._lengths[rows]
         step = torch.arange(steps, device=rows.device)
         token = self._starts[rows, None] + step.minimum(lengths[:, None] - 1)  # [batch, steps]
-        words, postags, labels = self._ids[:, token]
-        return Batch(words, postags, labels, lengths)
+        words, postags, labels, *heads = self._ids[:, token]
+        return Batch(words, postags, labels, lengths, *heads)
 
     def chunks(
         self, sentences: Ints, max_tokens: int, max_sentences: int = sys.maxsize

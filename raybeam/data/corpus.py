@@ -12,11 +12,12 @@ NO_POS = ""  # each word's tag where a file has none
 
 
 class Sentence(NamedTuple):
-    """Three sequences of the same length. In text that is yet to be tagged, `labels` is empty."""
+    """Sequences of the same length. In text that is yet to be tagged, `labels` is empty."""
 
     words: tuple[str, ...]
     postags: tuple[str, ...]
     labels: tuple[str, ...]
+    heads: tuple[int, ...] = ()  # of a tree: counting from 1, and 0 for the root
 
     @property
     def has_postags(self) -> bool:
@@ -36,7 +37,7 @@ class Corpus:
         for split, sentences in sorted(self.splits.items()):
             digest.update(json.dumps([split, len(sentences)]).encode())
             for sentence in sentences:
-                digest.update(json.dumps(sentence).encode())
+                digest.update(json.dumps(sentence if sentence.heads else sentence[:3]).encode())
         return digest.hexdigest()[:16]
 
     def counts(self) -> dict[str, dict[str, int]]:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from raybeam.data.corpus import Corpus, Sentence
 from raybeam.data.reading import Reading
 from raybeam.data.spans import Span, mark_spans, spans_of
+from raybeam.data.trees import projective
 
 Ints = NDArray[np.int64]
 
@@ -21,16 +22,21 @@ UNSEEN_LABEL = -2  # equal to no prediction, nor to the padding of one
 
 @dataclass(frozen=True)
 class EncodedSplit:
+    """Trees add a fourth row of ids: the heads that the oracle aims at, which are projective."""
+
     ids: Ints  # [3, tokens]: words, POS tags and labels, sentence after sentence
     lengths: Ints  # [sentences]
     spans: frozenset[Span] | None = None  # the gold ones, if the labels mark spans
+    heads: Ints | None = None  # [tokens]; the gold ones, as they stand
 
     def sample(self, size: int) -> "EncodedSplit":
         """At most `size` sentences, evenly spaced."""
         sentences = len(self.lengths)
         kept = np.zeros(sentences, bool)
         kept[np.arange(size) * sentences // size] = True
-        return EncodedSplit(self.ids[:, kept.repeat(self.lengths)], self.lengths[kept])
+        tokens = kept.repeat(self.lengths)
+        heads = None if self.heads is None else self.heads[tokens]
+        return EncodedSplit(self.ids[:, tokens], self.lengths[kept], heads=heads)
 
 
 @dataclass(frozen=True)
@@ -61,7 +67,11 @@ class Vocabulary:
         ]
         lengths = [len(sentence.words) for sentence in sentences]
         spans = spans_of(s.labels for s in sentences) if mark_spans(self.labels) else None
-        return EncodedSplit(np.array(ids, np.int64), np.array(lengths, np.int64), spans)
+        heads = None
+        if any(s.heads for s in sentences):
+            heads = np.array([head for s in sentences for head in s.heads])
+            ids.append([head for s in sentences for head in projective(s.heads)])
+        return EncodedSplit(np.array(ids, np.int64), np.array(lengths, np.int64), spans, heads)
 
     @cached_property
     def _ids(self) -> list[dict[str | None, int]]:

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 from raybeam.errors import InputError, suggest
 
 FORMATS = "jsonl", "conllu", "columns", "auto", "stagged", "text"
-CONLLU_LABELS = "supertag", "upos", "xpos", "relation"
+CONLLU_LABELS = "supertag", "upos", "xpos", "relation", "tree"
 
 
 class Columns(NamedTuple):

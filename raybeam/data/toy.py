@@ -38,4 +38,5 @@ def _sentence(rng: random.Random) -> Sentence:
         if rng.random() < 0.9:
             tokens.append((PARTICLES[role], "PART", f"PART/{role}"))
     tokens.append((rng.choice(WORDS["VERB"]), "VERB", "VERB"))
-    return Sentence(*zip(*tokens, strict=True))
+    words, tags, labels = zip(*tokens, strict=True)
+    return Sentence(words, tags, labels)

@@ -57,6 +57,15 @@ class Model:
         return Stream(self._predictor.decoding(beam_size))
 
 
-def load_model(location: str | os.PathLike[str], *, sweep: str | None = None) -> Model:
-    """Load a model's folder; or the best run on dev of a results folder, or of its `sweep`."""
-    return Model(Predictor.load(os.fspath(location), sweep))
+def load_model(
+    location: str | os.PathLike[str],
+    *,
+    sweep: str | None = None,
+    code: Sequence[str | os.PathLike[str]] = (),
+) -> Model:
+    """Load a model's folder; or the best run on dev of a results folder, or of its `sweep`.
+
+    A model whose scorer or task is a user's needs those files as `code`. No others are run.
+    """
+    files = [code] if isinstance(code, str | os.PathLike) else code
+    return Model(Predictor.load(os.fspath(location), sweep, map(str, files)))

@@ -1,7 +1,8 @@
 """A stored model at work on sentences. It decodes on the CPU, in float32."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import repeat
 from math import inf
 from typing import Self
 
@@ -13,6 +14,9 @@ from raybeam.data.corpus import Sentence
 from raybeam.errors import InputError
 from raybeam.inference.choice import find_model
 from raybeam.search.decoding import Scoring
+from raybeam.text import user_path
+from raybeam.training import own_code
+from raybeam.training.assembly import Assembly
 from raybeam.training.backend import Backend
 from raybeam.training.evaluation import Decoder, Evaluation
 from raybeam.training.model_files import Card, read_model
@@ -26,23 +30,24 @@ class Hypothesis:
     labels: list[str]
     score: float
     weight: float  # its share of the final beam: the softmax of the scores
+    heads: list[int] | None = None  # a parser's: counting from 1, and 0 for the root
 
 
 @dataclass(frozen=True)
 class Predictor:
     location: str
     card: Card
-    decoder: Decoder
+    assembly: Assembly
     beam_size: int
     scoring: Scoring
 
     @classmethod
-    def load(cls, location: str, sweep: str | None = None) -> Self:
-        """It decodes as it was trained."""
+    def load(cls, location: str, sweep: str | None = None, code: Iterable[str] = ()) -> Self:
+        """It decodes as it was trained. Of a user's files, only those in `code` may be run."""
         storage = find_model(location, sweep)
-        card, vocabulary, network = read_model(storage)
-        decoder = Decoder(network, vocabulary, CPU)
-        return cls(storage.location(), card, decoder, card.config.beam_size, card.config.scoring)
+        with own_code.only(map(user_path, code)):
+            card, assembly = read_model(storage)
+        return cls(storage.location(), card, assembly, card.config.beam_size, card.config.scoring)
 
     def decoding(self, beam_size: int | None = None, scoring: Scoring | None = None) -> Self:
         if beam_size is not None and beam_size < 1:
@@ -51,12 +56,12 @@ class Predictor:
 
     @property
     def needs_postags(self) -> bool:
-        return bool(self.card.config.pos_dim and self.decoder.vocabulary.postags)
+        return bool(self.card.config.pos_dim and self.assembly.vocabulary.postags)
 
     def encode(self, sentences: Sequence[Sentence]) -> DeviceSplit:
         if self.needs_postags and not all(sentence.has_postags for sentence in sentences):
             raise InputError(f"The model needs POS tags, and got none. {WITHOUT_POS}")
-        return DeviceSplit(self.decoder.vocabulary.encode(sentences), CPU.device)
+        return DeviceSplit(self.assembly.vocabulary.encode(sentences), CPU.device)
 
     def batch_of(self, sentence: Sentence) -> Batch:
         return self.encode([sentence]).batch(np.array([0]))
@@ -65,21 +70,21 @@ class Predictor:
         """The first n of each sentence's final beam, best first."""
         beams = [[Hypothesis([], 0.0, 1.0)] for _ in sentences]  # as they stay without words
         filled = [i for i, sentence in enumerate(sentences) if sentence.words]
-        split, names = self.encode([sentences[i] for i in filled]), self.decoder.vocabulary.labels
+        split, names = self.encode([sentences[i] for i in filled]), self.assembly.vocabulary.labels
         k = self.beam_size
-        for rows, outputs in self.decoder.search(split, k, self.scoring, n=k):
-            tensors = outputs.moves, outputs.scores, outputs.scores.double().softmax(1)
-            for row, *beam in zip(rows, *(t[:, :n].tolist() for t in tensors), strict=True):
-                beams[filled[row]] = [
-                    Hypothesis([names[move] for move in moves if move >= 0], score, weight)
-                    for moves, score, weight in zip(*beam, strict=True)
-                    if score > -inf
-                ]
+        for rows, found, scores in Decoder(self.assembly, CPU).search(split, k, self.scoring, n=k):
+            weights = scores.double().softmax(1)
+            for i, row in enumerate(rows):
+                kept = slice(min(n, int((scores[i] > -inf).sum()))), slice(split.lengths[row])
+                labels = [[names[label] for label in one] for one in found.labels[i][kept].tolist()]
+                heads = repeat(None) if found.heads is None else found.heads[i][kept].tolist()
+                fields = labels, scores[i].tolist(), weights[i].tolist(), heads
+                beams[filled[row]] = list(map(Hypothesis, *fields))
         return beams
 
     def evaluate(self, sentences: Sequence[Sentence]) -> Evaluation:
         """With the run's own arithmetic, so as to give what it recorded."""
         backend = replace(CPU, precision=self.card.precision_used)
         with backend.arithmetic():
-            decoder = replace(self.decoder, backend=backend)
+            decoder = Decoder(self.assembly, backend)
             return decoder.evaluate(self.encode(sentences), self.beam_size, self.scoring)

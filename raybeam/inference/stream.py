@@ -18,10 +18,11 @@ class Stream:
     """
 
     def __init__(self, predictor: Predictor) -> None:
-        network = predictor.decoder.model
-        if not isinstance(network, Simplified):
-            name = predictor.card.config.model
-            raise InputError(f"Only model=simplified can stream, and this is model={name}.")
+        network = predictor.assembly.model
+        config = predictor.card.config
+        if not isinstance(network, Simplified) or config.task != "tagging":
+            this = f"model={config.model} with task={config.task}"
+            raise InputError(f"Only model=simplified with task=tagging can stream, not {this}.")
         self._predictor, self._network = predictor, network
         self._begin()
 
@@ -57,5 +58,5 @@ class Stream:
     def _settle(self, done: torch.Tensor) -> dict[int, str]:
         settled = zip(self._positions[done].tolist(), self._open[0, done].tolist(), strict=True)
         self._open, self._positions = self._open[:, ~done], self._positions[~done]
-        names = self._predictor.decoder.vocabulary.labels
+        names = self._predictor.assembly.vocabulary.labels
         return {position: names[label] for position, label in settled}

@@ -1,1 +1,1 @@
-"""The scorers of the 2020 paper."""
+"""The scorers: the two taggers of the 2020 paper, a Transformer, and parsers."""

@@ -1,27 +1,29 @@
-"""The taggers in bfloat16 on a GPU."""
+"""A scorer in bfloat16, where there is no faster path."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from raybeam.data.batching import Batch
-from raybeam.models.taggers import Tagger, TaggerState
+from raybeam.search import Scorer
 
 
 @dataclass(frozen=True)
 class AutocastScorer:
-    """Runs the output layers in bfloat16. The LSTMs, whose errors would add up, are left alone."""
+    """Runs `score` in bfloat16. The state, in which errors would add up, is left alone."""
 
-    model: Tagger
+    model: Scorer[Batch, Any]
+    device_type: str = "cpu"
 
-    def start(self, batch: Batch) -> TaggerState:
+    def start(self, batch: Batch) -> Any:
         return self.model.start(batch)
 
-    def score(self, state: TaggerState, step: int) -> Tensor:
+    def score(self, state: Any, step: int) -> Tensor:
         # Cached copies of the weights would go stale inside a CUDA graph.
-        with torch.autocast(state.h.device.type, torch.bfloat16, cache_enabled=False):
+        with torch.autocast(self.device_type, torch.bfloat16, cache_enabled=False):
             return self.model.score(state, step).float()
 
-    def advance(self, state: TaggerState, parent: Tensor, move: Tensor) -> TaggerState:
+    def advance(self, state: Any, parent: Tensor, move: Tensor) -> Any:
         return self.model.advance(state, parent, move)

@@ -9,17 +9,7 @@ from torch import Tensor, nn
 
 from raybeam.data.batching import Batch
 from raybeam.models.layers import BiLSTM
-
-
-@dataclass(frozen=True)
-class Sizes:
-    words: int
-    postags: int
-    labels: int
-    word_dim: int
-    pos_dim: int
-    label_dim: int
-    hidden_dim: int
+from raybeam.models.sizes import Sizes
 
 
 @dataclass(frozen=True)
@@ -45,7 +35,7 @@ class Tagger(nn.Module, ABC):
         self.sizes = sizes
         self.word = nn.Embedding(sizes.words, sizes.word_dim)
         self.pos = nn.Embedding(sizes.postags, sizes.pos_dim)
-        self.label = nn.Embedding(sizes.labels, sizes.label_dim)
+        self.label = nn.Embedding(sizes.moves, sizes.label_dim)
         self.history = nn.LSTMCell(sizes.label_dim, sizes.hidden_dim)
 
     @abstractmethod
@@ -89,7 +79,7 @@ class Main(Tagger):
         self.Wf, self.Wb, self.Wc, self.Wh = (
             nn.Linear(hidden, hidden, bias=False) for _ in range(4)
         )
-        self.Wo = nn.Linear(hidden, sizes.labels)
+        self.Wo = nn.Linear(hidden, sizes.moves)
 
     def read(self, batch: Batch) -> Tensor:
         forward, backward = self.encoder(self.embed(batch), batch.lengths).chunk(2, dim=2)
@@ -107,7 +97,7 @@ class Simplified(Tagger):
 
     def __init__(self, sizes: Sizes) -> None:
         super().__init__(sizes)
-        self.W = nn.Linear(sizes.hidden_dim + sizes.word_dim + sizes.pos_dim, sizes.labels)
+        self.W = nn.Linear(sizes.hidden_dim + sizes.word_dim + sizes.pos_dim, sizes.moves)
 
     def read(self, batch: Batch) -> Tensor:
         return self.embed(batch)

@@ -1,5 +1,6 @@
 """A user's own grid: a table over the keys that vary in it."""
 
+import json
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -22,13 +23,24 @@ class Grid:
 
     @classmethod
     def of(cls, name: str, runs: pd.DataFrame) -> Self:
-        return cls(name, runs.fillna({"preset": "none"}).drop_duplicates(["run_id", "preset"]))
+        """Each of the pieces' own keys gets a column."""
+        runs = runs.fillna({"preset": "none"}).drop_duplicates(
+            ["run_id", "preset"], ignore_index=True
+        )
+        own = [json.loads(keys) for keys in runs.own_keys.fillna("{}")]
+        columns = {key: [keys.get(key, "") for keys in own] for key in sorted(set().union(*own))}
+        return cls(name, runs.assign(**columns))
 
     @cached_property
     def axes(self) -> list[str]:
         """Keys that tell all the configurations apart: first the given ones, then as needed."""
-        axes = [key for key in given_keys(self.runs) if key != "seed" and self._count([key]) > 1]
-        for key in "preset", "recipe", *KEYS:
+        axes = [
+            key
+            for key in given_keys(self.runs)
+            if key != "seed" and key in self.runs and self._count([key]) > 1
+        ]
+        own = [column for column in self.runs if "." in str(column)]
+        for key in "preset", "recipe", *(key for key in KEYS if key != "own_keys"), *map(str, own):
             if key != "seed" and self._count([*axes, key]) > self._count(axes):
                 axes.append(key)
         return axes

@@ -44,7 +44,7 @@ def load_study(folder: str | PathLike[str], sweep: str | None = None) -> Study:
     asked = asked.join(outcomes, on="run_id").sort_values("launched_at", kind="stable")
     asked["status"] = asked.status.fillna("missing")
     asked["base_epochs"] = asked.epochs // asked.epochs_factor
-    asked["setting"] = asked.groupby(SETTING).ngroup()
+    asked["setting"] = asked.groupby(SETTING, dropna=False).ngroup()
 
     chosen = asked if sweep is None else _named(asked, sweep)
     runs = asked[asked.setting.isin(_only_setting(chosen, str(folder)))]

@@ -19,6 +19,7 @@ TAGS = {
     "dev_accuracy": "accuracy/dev",
     "train_accuracy": "accuracy/train",
     "dev_f1": "f1/dev",
+    "dev_uas": "uas/dev",
     "train_loss": "training/loss",
     "cost_increase_rate": "training/cost_increase_rate",
     "lr": "training/lr",
@@ -35,7 +36,7 @@ class Curves:
 
     @classmethod
     def start(cls, name: str, columns: Row) -> Self:
-        dataset = re.sub(r"[^\w.-]", "_", columns["dataset"])
+        name, dataset = (re.sub(r"[^\w.=+-]", "_", text) for text in (name, columns["dataset"]))
         curves = cls(f"{name[:140]}-{dataset[:24]}-{columns['run_id'][:8]}")  # within 255 bytes
         hyperparameters = {key: "" if value is None else value for key, value in columns.items()}
         curves._add(Event(file_version="brain.Event:2"))

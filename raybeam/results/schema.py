@@ -13,7 +13,7 @@ Status = Literal["finished", "failed", "diverged"]
 SETTLED: tuple[Status, ...] = ("finished", "diverged")
 """Training such a run again would end the same way."""
 
-MEASURES = "accuracy", "f1"
+MEASURES = "accuracy", "f1", "uas"
 """The columns of `evals/` that `runs/` repeats for dev and test."""
 
 KEYS = {
@@ -43,7 +43,13 @@ KEYS = {
     "pos_dim": pa.int64(),
     "label_dim": pa.int64(),
     "hidden_dim": pa.int64(),
+    "task": pa.string(),
+    "beam_warmup": pa.float64(),
+    "own_keys": pa.string(),
 }
+
+BEFORE_A_KEY = {"task": "tagging", "beam_warmup": 0.0}
+"""What runs did whose files have no column for a key, since they were written before it."""
 
 _RUN = {"run_id": pa.string(), "dataset": pa.string(), "data_fingerprint": pa.string(), **KEYS}
 
@@ -56,6 +62,8 @@ TABLES = {
             "test_accuracy": pa.float64(),
             "dev_f1": pa.float64(),
             "test_f1": pa.float64(),
+            "dev_uas": pa.float64(),
+            "test_uas": pa.float64(),
             "best_epoch": pa.int64(),
             "error": pa.string(),
             "traceback": pa.string(),
@@ -79,6 +87,7 @@ TABLES = {
             "train_accuracy": pa.float64(),
             "dev_accuracy": pa.float64(),
             "dev_f1": pa.float64(),
+            "dev_uas": pa.float64(),
             "cost_increase_rate": pa.float64(),
             "train_seconds": pa.float64(),
             "tokens_per_second": pa.float64(),
@@ -94,6 +103,7 @@ TABLES = {
             "decode_beam_size": pa.int64(),
             "accuracy": pa.float64(),
             "f1": pa.float64(),
+            "uas": pa.float64(),
             "correct": pa.list_(pa.int32()),
             "tokens": pa.list_(pa.int32()),
         }

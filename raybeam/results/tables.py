@@ -13,7 +13,7 @@ import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 
 from raybeam.errors import InputError
-from raybeam.results.schema import TABLES, Row
+from raybeam.results.schema import BEFORE_A_KEY, TABLES, Row
 from raybeam.results.storage import Storage
 
 SCHEMA_FILE = "0-schema.parquet"
@@ -67,6 +67,9 @@ class StoredTable:
         table = pa.concat_tables([known, self._files(fresh)]).combine_chunks().sort_by(STAMP)
         if digest and len(fresh) >= DIGEST_AFTER:
             self.storage.write(f".digests/{self.name}", _parquet(table))
+        for key in BEFORE_A_KEY.keys() & self.schema.names:
+            filled = table[key].fill_null(BEFORE_A_KEY[key])
+            table = table.set_column(self.schema.get_field_index(key), key, filled)
         return table.drop_columns(STAMP)
 
     def _digest(self) -> pa.Table:

@@ -9,7 +9,7 @@ Shapes are written with these names:
 """
 
 from raybeam.search.beam import Neighbours, Nodes
-from raybeam.search.decoding import decode
+from raybeam.search.entry import decode
 from raybeam.search.interfaces import Loss, Scorer, Strategy, Task, Transition
 from raybeam.search.losses import LOSSES
 from raybeam.search.rollout import Rollout, rollout

@@ -52,6 +52,13 @@ class Nodes:
         )
 
 
+def take_parents(state: Tensor, parent: Tensor) -> Tensor:
+    """Each new hypothesis's copy of its parent's state: [batch, width, ...] to [batch, k, ...]."""
+    batch, width = state.shape[:2]
+    rows = parent + width * torch.arange(batch, device=parent.device).unsqueeze(1)
+    return state.flatten(0, 1).index_select(0, rows.flatten()).unflatten(0, parent.shape)
+
+
 def neighbour_scores(
     parent_score: Tensor,  # [batch, width]
     outputs: Tensor,  # [batch, width, moves]

@@ -29,18 +29,6 @@ class Kept(NamedTuple):
     move: Tensor
 
 
-def decode(
-    scorer: Scorer[Inputs, Any],
-    inputs: Inputs,
-    task: Task[Any],
-    *,
-    beam_size: int,
-    scoring: Scoring = "accumulated",
-) -> Tensor:
-    """The best complete output's moves, [batch, steps]. Past an example's end they are -1."""
-    return n_best(scorer, inputs, task, beam_size=beam_size, n=1, scoring=scoring).moves[:, 0]
-
-
 @torch.no_grad()
 def n_best(
     scorer: Scorer[Inputs, Any],

@@ -1,6 +1,9 @@
 """How the beam moves during training. Each function takes a beam's neighbours `n`."""
 
+from typing import Annotated
+
 import torch
+from pydantic import Field
 
 from raybeam.search.beam import Neighbours
 from raybeam.search.interfaces import Strategy, Transition
@@ -30,6 +33,17 @@ def reset_multiple(n: Neighbours) -> Transition:
 def oracle(n: Neighbours) -> Transition:
     """The k cheapest neighbours, cheapest first."""
     return Transition(n.cheapest)
+
+
+def mixed(
+    n: Neighbours, *, epoch: int, decay: Annotated[float, Field(ge=0, le=1)] = 0.5
+) -> Transition:
+    """`oracle` with probability decay ** (epoch − 1), and else `continue`.
+
+    After Ross, Gordon and Bagnell's DAgger (AISTATS 2011). Each step of each example has its draw.
+    """
+    follow_oracle = torch.rand(n.w.shape, device=n.w.device) < decay ** (epoch - 1)
+    return Transition(n.top_k.replace(follow_oracle, n.cheapest))
 
 
 STRATEGIES: dict[str, Strategy] = {

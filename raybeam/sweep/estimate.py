@@ -13,6 +13,7 @@ from raybeam.data.batching import minibatches, spread_over_lengths
 from raybeam.data.encoding import Dataset
 from raybeam.sweep.machines import Machines
 from raybeam.sweep.plan import work
+from raybeam.training import own_code
 from raybeam.training.backend import Backend
 from raybeam.training.run import Run
 from raybeam.training.trainer import Trainer
@@ -44,15 +45,20 @@ def estimate(
     marks = (np.arange(TIMED_RUNS) + 0.5) / TIMED_RUNS * works.sum()
     timed = [runs[i] for i in works.cumsum().searchsorted(marks)]
     seconds = {
-        run: node.call(partial(run_seconds, run, dataset, gpu_share > 0, cuda_graphs), gpu_share)
+        run: node.call(
+            partial(run_seconds, run, run.sources(), dataset, gpu_share > 0, cuda_graphs), gpu_share
+        )
         for run in dict.fromkeys(timed)
     }
     pace = mean(seconds[run] / work(run.config) for run in timed)
     return Estimate(pace * max(works.sum() / at_once, works.max()) / 3600, at_once)
 
 
-def run_seconds(run: Run, dataset: Dataset, on_gpu: bool, cuda_graphs: bool) -> float:
+def run_seconds(
+    run: Run, sources: set[own_code.Source], dataset: Dataset, on_gpu: bool, cuda_graphs: bool
+) -> float:
     """Time a few minibatches, from short to long, and scale up to the whole run."""
+    own_code.give(sources)
     config, lengths = run.config, dataset.splits["train"].lengths
     batches = minibatches(lengths, config.batch_size, np.random.default_rng(0))
     batches = spread_over_lengths(batches, lengths, max(4, TIMED_SENTENCES // config.batch_size))

@@ -2,11 +2,14 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Self
 
 from raybeam.data.encoding import Dataset
+from raybeam.data.reading import DataRequest
+from raybeam.data.sources import load_requested
+from raybeam.errors import InputError
 from raybeam.results.claims import delete_forgotten_claims
 from raybeam.results.folder import ResultsFolder
 from raybeam.results.schema import SETTLED, Row
@@ -24,8 +27,10 @@ class Plan:
     epochs_factors: list[int]  # of each of those
 
     @classmethod
-    def of(cls, space: Space, dataset: Dataset, folder: ResultsFolder) -> Self:
+    def of(cls, space: Space, data: Dataset | DataRequest, folder: ResultsFolder) -> Self:
         points = space.points()
+        tasks = {point.config.task for point in points}
+        dataset = data if isinstance(data, Dataset) else _load(data, tasks)
         runs = [Run(point.config, dataset.name, dataset.fingerprint) for point in points]
         return cls(space, dataset, folder, runs, [point.epochs_factor for point in points])
 
@@ -83,6 +88,21 @@ class Plan:
             if row["status"] in SETTLED:
                 self.folder.delete_checkpoints(run_id)
         delete_forgotten_claims(self.folder.storage)
+
+
+def _load(request: DataRequest, tasks: set[str]) -> Dataset:
+    if "parsing" in tasks:
+        if request.reading.label != "tree" and (len(tasks) > 1 or request.reading.label):
+            raise InputError(
+                "task=parsing reads trees, so all of a sweep's runs need --label tree."
+            )
+        request = request._replace(reading=replace(request.reading, label="tree"))
+    corpus = load_requested(request)
+    if "parsing" in tasks and not corpus.splits["train"][0].heads:
+        raise InputError(
+            f"{corpus.name} has no trees. Give --data a treebank, such as ud-ewt-small."
+        )
+    return Dataset.of(corpus)
 
 
 def work(config: Config) -> float:

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
-from raybeam.errors import InputError
-from raybeam.training.config import SHORTHANDS, Config
+from raybeam.errors import InputError, suggest
+from raybeam.training.config import SHORTHANDS, Config, is_own_key
+from raybeam.training.pieces import own_keys
 
 MAX_RUNS = 100_000
 
@@ -72,8 +73,25 @@ class Space:
         points = list(dict.fromkeys(point for grid in self.grids for point in grid.points()))
         if not points:
             raise InputError(f"{self.name}: every run is excluded.")
+        taken = {key for point in points for key in point.config.own}
+        for key in self.keys:
+            if is_own_key(key) and key not in taken:
+                hint = suggest(
+                    key, sorted(taken), otherwise=f"Its {key.split('.')[0]} has no such."
+                )
+                raise InputError(f"Unknown key {key!r}. {hint}")
         return points
 
 
 def _matches(config: Config, pattern: Values) -> bool:
-    return all(getattr(config, key) in values for key, values in pattern.items())
+    def has(key: str, value: Any) -> bool:
+        if not is_own_key(key):
+            return bool(getattr(config, key) == value)
+        kind = key.split(".")[0]
+        return (
+            key in config.own
+            and own_keys({kind: getattr(config, kind)}, config.own | {key: value})[key]
+            == config.own[key]
+        )
+
+    return all(any(has(key, value) for value in values) for key, values in pattern.items())

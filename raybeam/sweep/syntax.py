@@ -123,7 +123,7 @@ class _Reader:
 
     def value(self, key: str, node: yaml.Node) -> Any:
         with self.at(node):
-            return parse_value(key, _text(node))
+            return parse_value(key, _text(node), self.path.parent)
 
     def factor(self, nodes: list[yaml.Node]) -> int:
         if not nodes:

@@ -1,6 +1,7 @@
 """One run as a Tune trial, on whichever node it lands. Each report is one event."""
 
 import platform
+from collections.abc import Collection
 from typing import Any
 
 import ray
@@ -11,6 +12,7 @@ from raybeam.data.encoding import Dataset
 from raybeam.errors import StorageError
 from raybeam.results.folder import ResultsFolder
 from raybeam.results.schema import MEASURES, Row
+from raybeam.training import own_code
 from raybeam.training.backend import Backend
 from raybeam.training.config import Config
 from raybeam.training.job import Listener, train_and_record
@@ -18,8 +20,13 @@ from raybeam.training.run import Run
 
 
 def run_trial(
-    point: dict[str, Any], dataset: Dataset, folder: ResultsFolder, cuda_graphs: bool
+    point: dict[str, Any],
+    dataset: Dataset,
+    folder: ResultsFolder,
+    sources: Collection[own_code.Source],
+    cuda_graphs: bool,
 ) -> None:
+    own_code.give(sources)
     # A trial with no share of a GPU can still see all of them, so ask what it was given. With a
     # share, Ray hides all but that one.
     device = torch.device("cuda" if ray.get_gpu_ids() and torch.cuda.is_available() else "cpu")

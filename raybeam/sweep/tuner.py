@@ -40,7 +40,10 @@ def train_runs(
     Tune's own state is thrown away: restoring it would ignore a grid that has grown.
     """
     dispatcher = Dispatcher(runs, folder, progress, at_once)
-    trial = tune.with_parameters(run_trial, dataset=dataset, folder=folder, cuda_graphs=cuda_graphs)
+    sources = {source for run in runs for source in run.sources()}
+    trial = tune.with_parameters(
+        run_trial, dataset=dataset, folder=folder, sources=sources, cuda_graphs=cuda_graphs
+    )
     pending = str(min(max(capacity, MIN_PENDING), MAX_PENDING))
     with (
         tempfile.TemporaryDirectory(prefix="raybeam-", ignore_cleanup_errors=True) as scratch,

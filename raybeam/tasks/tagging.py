@@ -1,10 +1,13 @@
 """Sequence labelling under Hamming cost."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import torch
 from torch import Tensor
+
+from raybeam.data.batching import Batch
 
 
 @dataclass(frozen=True)
@@ -43,3 +46,7 @@ class Tagging:
         """Each gold label and its cost. A negative one stands for a label that cannot be chosen."""
         gold = self.gold[:, :, None, None]
         return list(zip(gold.clamp(min=0).unbind(1), (gold < 0).float().unbind(1), strict=True))
+
+
+def tagging(batch: Batch, labels: Sequence[str]) -> Tagging:
+    return Tagging(batch.labels, batch.lengths, len(labels))

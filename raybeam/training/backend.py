@@ -15,8 +15,9 @@ from raybeam.models.autocast import AutocastScorer
 from raybeam.models.taggers import Tagger
 from raybeam.models.taped import TapedScorer
 from raybeam.search import Scorer
+from raybeam.training.assembly import Assembly
 from raybeam.training.config import Config
-from raybeam.training.memory import max_tokens
+from raybeam.training.memory import kept_per_token, max_tokens
 from raybeam.training.precision import Precision, choose_precision
 
 
@@ -32,16 +33,16 @@ class Backend:
             precision = choose_precision(config, device)
         return cls(device, precision, cuda_graphs and device.type == "cuda")
 
-    def scorer(self, model: Tagger) -> Scorer[Batch, Any]:
+    def scorer(self, model: Scorer[Batch, Any]) -> Scorer[Batch, Any]:
         low = self.precision == "bfloat16"
-        if self.device.type == "cpu":
+        if self.device.type == "cpu" and isinstance(model, Tagger):
             return TapedScorer(model, torch.bfloat16 if low else torch.float32)
-        return AutocastScorer(model) if low else model
+        return AutocastScorer(model, self.device.type) if low else model
 
-    def max_tokens(self, model: Tagger, beam_size: int) -> int:
+    def max_tokens(self, assembly: Assembly, beam_size: int, longest: int) -> int:
         """How many tokens, padding included, to search at once."""
-        sizes = model.sizes
-        return max_tokens(beam_size, sizes.labels, sizes.hidden_dim, self.device.type != "cpu")
+        kept = kept_per_token(assembly.config, assembly.sizes.moves, longest)
+        return max_tokens(beam_size, kept, on_gpu=self.device.type != "cpu")
 
     def decoded_at_once(self, beam_size: int) -> int:
         """Sentences. A CPU wants enough for quick products, and few enough for its cache."""

@@ -1,16 +1,22 @@
 """The keys that describe a run, and the presets and recipes that fill them in."""
 
+import json
+import re
 from collections.abc import Collection, Mapping
 from functools import cache
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
 from raybeam.errors import InputError, suggest
+from raybeam.training import own_code
+from raybeam.training.pieces import PIECES, own_keys, reason
 
 Count = Annotated[int, Field(ge=1, lt=2**31)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Share = Annotated[float, Field(ge=0, lt=1)]
+Own = Annotated[str, Field(pattern=own_code.VALUE)]
 
 PRESETS: dict[str, dict[str, Any]] = {
     name: {"strategy": strategy, "loss": loss, "beam_size": beam_size}
@@ -68,17 +74,22 @@ class Config(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    model: Literal["main", "simplified"] = "main"
-    strategy: Literal["continue", "stop", "reset", "reset_multiple", "oracle"] = "continue"
-    loss: Literal[
-        "perceptron_first",
-        "perceptron_last",
-        "margin_last",
-        "cost_sensitive_margin_last",
-        "log_beam",
-        "log_neighbors",
-        "upper_bound",
-    ] = "log_neighbors"
+    model: Literal["main", "simplified", "transformer"] | Own = "main"
+    strategy: Literal["continue", "stop", "reset", "reset_multiple", "oracle", "mixed"] | Own = (
+        "continue"
+    )
+    loss: (
+        Literal[
+            "perceptron_first",
+            "perceptron_last",
+            "margin_last",
+            "cost_sensitive_margin_last",
+            "log_beam",
+            "log_neighbors",
+            "upper_bound",
+        ]
+        | Own
+    ) = "log_neighbors"
     beam_size: Count = 4
     accumulate_scores: bool = True
     update_rule: Literal["always", "on_cost_increase"] = "always"
@@ -107,6 +118,19 @@ class Config(BaseModel):
     label_dim: Count = 64
     hidden_dim: Count = 256
 
+    task: Literal["tagging", "parsing"] | Own = "tagging"
+    beam_warmup: Annotated[float, Field(ge=0, le=1)] = 0.0
+    own_keys: str | None = None  # the pieces' own, such as `loss.gamma`, as a JSON object
+
+    @property
+    def own(self) -> dict[str, Any]:
+        return json.loads(self.own_keys or "{}")
+
+    @property
+    def own_pieces(self) -> dict[str, str]:
+        """Those that are a user's code, by kind."""
+        return {kind: name for kind in PIECES if own_code.is_own(name := getattr(self, kind))}
+
     @property
     def scoring(self) -> Literal["accumulated", "last_step"]:
         """How training scores a hypothesis."""
@@ -114,11 +138,19 @@ class Config(BaseModel):
 
     @classmethod
     def resolve(cls, given: Mapping[str, Any]) -> Self:
-        """Fill in the recipe's and the preset's keys. A key given beside them wins."""
+        """Fill in the recipe's and the preset's keys. A key given beside them wins.
+
+        An own key is left out if the piece of its kind has no such key.
+        """
         given = {key: parse_value(key, value) for key, value in given.items()}
         recipe = RECIPES[given.get("recipe", cls.model_fields["recipe"].default)]
         preset = PRESETS[given["preset"]] if "preset" in given else {}
-        return cls(**(recipe | preset | given))
+        keys = recipe | preset | {key: given[key] for key in given if not is_own_key(key)}
+        if own := own_keys({kind: keys[kind] for kind in PIECES if kind in keys}, given):
+            keys["own_keys"] = json.dumps(own, sort_keys=True)
+        if (keys.get("task"), keys.get("model")) == ("parsing", "transformer"):
+            raise InputError("model=transformer is a tagger, and cannot take task=parsing.")
+        return cls(**keys)
 
 
 OTHER_NAMES = {
@@ -128,27 +160,43 @@ OTHER_NAMES = {
 }
 
 
+def is_own_key(key: str) -> bool:
+    return bool(re.fullmatch(rf"({'|'.join(PIECES)})\.\w+", key))
+
+
 def check_key(key: str, also: Collection[str] = ()) -> None:
-    if key not in Config.model_fields and key not in also:
-        hint = OTHER_NAMES.get(key) or suggest(key, [*Config.model_fields, *also])
-        raise InputError(f"Unknown key {key!r}. {hint}")
+    valid = [*(key for key in Config.model_fields if key != "own_keys"), *also]
+    if key not in valid and not is_own_key(key):
+        raise InputError(f"Unknown key {key!r}. {OTHER_NAMES.get(key) or suggest(key, valid)}")
 
 
-def parse_value(key: str, value: Any) -> Any:
-    """Return a value, perhaps given as text, in its key's type; or say what is wrong with it."""
+def choices(key: str) -> list[str]:
+    """The built-in values of a key that takes names."""
+    annotation = Config.model_fields[key].annotation
+    annotation = get_args(annotation)[0] if key in PIECES else annotation
+    return list(SHORTHANDS.get(key) or get_args(annotation) * (get_origin(annotation) is Literal))
+
+
+def parse_value(key: str, value: Any, beside: Path = Path()) -> Any:
+    """Return a value, perhaps given as text, in its key's type; or say what is wrong with it.
+
+    A file of the user's is looked for from `beside`. An own key waits for its piece to be known.
+    """
     check_key(key)
-    field = Config.model_fields[key]
-    if key in SHORTHANDS or get_origin(field.annotation) is Literal:
-        choices = list(SHORTHANDS.get(key) or get_args(field.annotation))
-        if value not in choices:
-            raise InputError(f"Unknown {key} {value!r}. {suggest(str(value), choices)}")
+    if is_own_key(key) or (key in PIECES and own_code.is_own(value)):
+        return value
+    if key in PIECES and (":" in value or value.endswith(".py")):
+        return own_code.value_of(value, beside)
+    if names := choices(key):
+        if value not in names:
+            raise InputError(f"Unknown {key} {value!r}. {suggest(str(value), names)}")
         return value
     try:
         return _adapter(key).validate_python(value)
     except ValidationError as error:
-        reason = error.errors()[0]["msg"].split(",")[0].removeprefix("Input ")
-        hint = f" {suggest(str(value), ['true', 'false'])}" if field.annotation is bool else ""
-        raise InputError(f"{key} {reason}, not {value!r}.{hint}") from None
+        is_flag = Config.model_fields[key].annotation is bool
+        hint = f" {suggest(str(value), ['true', 'false'])}" if is_flag else ""
+        raise InputError(f"{key} {reason(error)}, not {value!r}.{hint}") from None
 
 
 @cache

@@ -1,16 +1,18 @@
-"""Token accuracy, and span F1 where the labels mark spans."""
+"""Decoding a split, and its accuracy: of labels, or of labelled arcs."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from torch import Tensor
 
-from raybeam.data.batching import Batch, DeviceSplit
-from raybeam.data.encoding import Ints, Vocabulary
+from raybeam.data.batching import DeviceSplit
+from raybeam.data.encoding import Ints
 from raybeam.data.spans import span_f1, spans_of
-from raybeam.models.taggers import Tagger
-from raybeam.search.decoding import Outputs, Scoring, n_best
-from raybeam.tasks.tagging import Tagging
+from raybeam.search.decoding import Scoring, n_best
+from raybeam.search.guards import Guard, expect, name_of
+from raybeam.tasks.prediction import Prediction, prediction_of
+from raybeam.training.assembly import Assembly
 from raybeam.training.backend import Backend
 
 
@@ -21,7 +23,8 @@ class Evaluation:
     predicted: Ints  # [tokens]; label ids, in the corpus's order
     correct: Ints  # [sentences]
     tokens: Ints  # [sentences]
-    f1: float | None
+    f1: float | None  # where the labels mark spans
+    uas: float | None  # where there are heads; accuracy is then LAS
 
     @property
     def accuracy(self) -> float:
@@ -30,38 +33,47 @@ class Evaluation:
 
 @dataclass(frozen=True)
 class Decoder:
-    model: Tagger
-    vocabulary: Vocabulary
+    assembly: Assembly
     backend: Backend
-
-    def task(self, batch: Batch) -> Tagging:
-        return Tagging(batch.labels, batch.lengths, self.model.sizes.labels)
 
     def search(
         self, split: DeviceSplit, beam_size: int, scoring: Scoring, n: int = 1
-    ) -> Iterator[tuple[Ints, Outputs]]:
-        """Sentences of similar length at a time: their numbers, and their n best outputs."""
-        model, backend = self.model, self.backend
-        limits = backend.max_tokens(model, beam_size), backend.decoded_at_once(beam_size)
-        scorer = backend.scorer(model)
-        for sentences in split.chunks(np.arange(len(split.lengths)), *limits):
+    ) -> Iterator[tuple[Ints, Prediction, Tensor]]:
+        """Sentences of similar length at a time: their numbers, n best outputs, and scores."""
+        assembly, backend = self.assembly, self.backend
+        assembly.model.eval()
+        max_tokens = backend.max_tokens(assembly, beam_size, int(split.lengths.max(initial=1)))
+        everything = np.arange(len(split.lengths))
+        for sentences in split.chunks(everything, max_tokens, backend.decoded_at_once(beam_size)):
             batch = split.batch(sentences)
-            task = self.task(batch)
-            yield sentences, n_best(scorer, batch, task, beam_size=beam_size, n=n, scoring=scoring)
+            scorer, task = backend.scorer(assembly.model), assembly.task(batch)
+            guard = Guard(scorer, task) if assembly.config.own_pieces else None
+            searched = (guard.scorer, batch, guard.task) if guard else (scorer, batch, task)
+            outputs = n_best(*searched, beam_size=beam_size, n=n, scoring=scoring)
+            prediction = prediction_of(task, outputs.moves)
+            shape = {"batch": {len(sentences)}, "n": {n}, "words": {batch.words.shape[1]}}
+            expect(f"The task {name_of(task)}'s prediction", prediction.labels, "int64", **shape)
+            yield sentences, prediction, outputs.scores
 
     def evaluate(self, split: DeviceSplit, beam_size: int, scoring: Scoring) -> Evaluation:
         """A gold label that training never saw counts as an error."""
         gold, lengths = split.encoded, split.lengths
-        starts, predicted = lengths.cumsum() - lengths, np.empty(lengths.sum(), np.int64)
-        for sentences, outputs in list(self.search(split, beam_size, scoring)):  # then wait, once
-            labels = outputs.moves[:, 0].cpu().numpy()  # [batch, words]
-            position = np.arange(labels.shape[1])
+        starts = lengths.cumsum() - lengths
+        labels, heads = np.empty((2, lengths.sum()), np.int64)
+        for sentences, prediction, _ in list(self.search(split, beam_size, scoring)):  # then wait
+            position = np.arange(prediction.labels.shape[2])
             inside = position < lengths[sentences, None]
-            predicted[(starts[sentences, None] + position)[inside]] = labels[inside]
+            for flat, found in zip((labels, heads), prediction, strict=True):
+                if found is not None:
+                    flat[(starts[sentences, None] + position)[inside]] = (
+                        found[:, 0].cpu().numpy()[inside]
+                    )
 
-        correct = np.add.reduceat((predicted == gold.ids[2]).astype(np.int64), starts)
-        f1 = None
+        right, f1, uas = labels == gold.ids[2], None, None
+        if prediction.heads is not None:
+            right, uas = right & (heads == gold.heads), float((heads == gold.heads).mean())
         if gold.spans is not None:
-            names = np.array(self.vocabulary.labels, object)[predicted]
+            names = np.array(self.assembly.vocabulary.labels, object)[labels]
             f1 = span_f1(gold.spans, spans_of(np.split(names, starts[1:])))
-        return Evaluation(beam_size, scoring, predicted, correct, lengths, f1)
+        correct = np.add.reduceat(right.astype(np.int64), starts)
+        return Evaluation(beam_size, scoring, labels, correct, lengths, f1, uas)

@@ -26,6 +26,10 @@ class FixedShapes:
         self._split, self._device, self._record = split, device, record
         self._recorded: dict[tuple[int, int], tuple[Tensor, Work]] = {}
 
+    def forget(self) -> None:
+        """For when the step has changed."""
+        self._recorded.clear()
+
     def run(self, step: Callable[[Batch], None], sentences: Ints) -> None:
         size, steps = round_up(len(sentences)), round_up(int(self._split.lengths[sentences].max()))
         if (size, steps) not in self._recorded:
@@ -50,6 +54,7 @@ class CudaRecorder:
     def __init__(self) -> None:
         gc.collect()  # or an earlier run's graphs might be destroyed in the middle of a capture
         self._pool = torch.cuda.graph_pool_handle()
+        self._latest: torch.cuda.CUDAGraph | None = None  # the pool ends with its last graph
         self._stream = torch.cuda.Stream()
 
     def __call__(self, work: Work) -> Work:
@@ -61,4 +66,5 @@ class CudaRecorder:
         graph = torch.cuda.CUDAGraph()
         with torch.cuda.graph(graph, pool=self._pool, stream=self._stream):
             work()
+        self._latest = graph
         return graph.replay

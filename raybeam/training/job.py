@@ -111,7 +111,7 @@ class _Job:
                 return {"status": "diverged", "error": error}
 
             dev = trainer.evaluate("dev")
-            row |= {"dev_accuracy": dev.accuracy, "dev_f1": dev.f1}
+            row |= {f"dev_{name}": getattr(dev, name) for name in MEASURES}
             row["train_accuracy"] = trainer.evaluate("train_sample").accuracy
             if state.best is None or dev.accuracy > state.best.dev["accuracy"]:
                 weights = {k: v.to("cpu", copy=True) for k, v in trainer.model.state_dict().items()}
@@ -159,8 +159,7 @@ class _Job:
             "split": split,
             "decoder": evaluation.scoring,
             "decode_beam_size": evaluation.beam_size,
-            "accuracy": evaluation.accuracy,
-            "f1": evaluation.f1,
+            **{name: getattr(evaluation, name) for name in MEASURES},
             "correct": evaluation.correct.tolist(),
             "tokens": evaluation.tokens.tolist(),
         }

@@ -10,13 +10,20 @@ MAX_TRIALS_PER_GPU = 16
 CUDA_CONTEXT_BYTES = 2**30  # with cuBLAS's and cuDNN's workspaces
 
 
-def max_tokens(beam_size: int, labels: int, hidden_dim: int, on_gpu: bool) -> int:
-    budget = GPU_BUDGET if on_gpu else CPU_BUDGET
-    return budget // (beam_size * _per_hypothesis(labels, hidden_dim))
+def kept_per_token(config: Config, moves: int, longest: int) -> int:
+    """The numbers that one hypothesis leaves for the backward pass, for each word."""
+    kept = moves + 8 * config.hidden_dim
+    if config.model == "transformer":  # each step keeps a copy of the keys and values so far
+        return kept + config.own["model.layers"] * config.hidden_dim * (longest + 8)
+    return 2 * kept if config.task == "parsing" else kept
+
+
+def max_tokens(beam_size: int, kept: int, on_gpu: bool) -> int:
+    return (GPU_BUDGET if on_gpu else CPU_BUDGET) // (beam_size * kept)
 
 
 def gpu_bytes(config: Config, dataset: Dataset) -> int:
-    """A generous estimate of a run's peak memory on a GPU."""
+    """A generous estimate of a run's peak memory on a GPU. A user's model counts as `main`."""
     vocabulary, hidden = dataset.vocabulary, config.hidden_dim
     labels, inputs = len(vocabulary.labels), config.word_dim + config.pos_dim + config.label_dim
     weights = (len(vocabulary.words) + labels + 8 * hidden) * inputs + (
@@ -24,10 +31,11 @@ def gpu_bytes(config: Config, dataset: Dataset) -> int:
     ) * hidden
 
     longest = max(int(split.lengths.max()) for split in dataset.splits.values())
-    bound = max(longest, max_tokens(config.beam_size, labels, hidden, on_gpu=True))
+    kept = kept_per_token(config, labels, longest)
+    bound = max(longest, max_tokens(config.beam_size, kept, on_gpu=True))
     # The fixed shapes of CUDA graphs add up to half in both sentences and steps.
     hypotheses = 1.5**2 * min(config.batch_size * longest, bound) * config.beam_size
-    training = hypotheses * _per_hypothesis(labels, hidden)
+    training = hypotheses * kept
     decoding = bound * 4 * hidden  # the encoder's; the beam keeps nothing of earlier steps
     corpus = sum(split.ids.nbytes for split in dataset.splits.values())
     # Four bytes a number. A weight has a gradient and two moments; an activation has gradients and
@@ -39,7 +47,3 @@ def default_gpu_share(need: int, memory: int, most_trials: float) -> float:
     """As many trials to a GPU as fit in its memory, up to `most_trials`."""
     trials = max(1, int(min(0.9 * memory / need, most_trials, MAX_TRIALS_PER_GPU)))
     return (10_000 // trials) / 10_000  # rounded down, so that they add up to at most 1
-
-
-def _per_hypothesis(labels: int, hidden_dim: int) -> int:
-    return labels + 8 * hidden_dim

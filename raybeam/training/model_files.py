@@ -5,17 +5,15 @@ import json
 from dataclasses import asdict
 
 import safetensors.torch
-import torch
 from pydantic import BaseModel, TypeAdapter, ValidationError
 from torch import Tensor
 
 from raybeam.data.encoding import Dataset, Vocabulary
 from raybeam.data.reading import Reading
 from raybeam.errors import InputError
-from raybeam.models.layers import initialize
-from raybeam.models.taggers import MODELS, Sizes, Tagger
 from raybeam.results.schema import FORMAT_VERSION
 from raybeam.results.storage import Storage
+from raybeam.training.assembly import Assembly
 from raybeam.training.config import Config
 from raybeam.training.precision import Precision
 from raybeam.training.run import Run
@@ -36,23 +34,7 @@ class Card(Version):
     reading: Reading
     precision_used: Precision
     config: Config
-    sha256: dict[str, str]  # of the other files
-
-
-def build_model(config: Config, vocabulary: Vocabulary) -> Tagger:
-    """A new model on the CPU, whose weights follow from the seed alone."""
-    sizes = Sizes(
-        words=len(vocabulary.words) + 1,
-        postags=len(vocabulary.postags) + 1,
-        labels=len(vocabulary.labels),
-        word_dim=config.word_dim,
-        pos_dim=config.pos_dim,
-        label_dim=config.label_dim,
-        hidden_dim=config.hidden_dim,
-    )
-    model = MODELS[config.model](sizes)
-    initialize(model, torch.Generator().manual_seed(config.seed))
-    return model
+    sha256: dict[str, str]  # of the weights and the vocabulary
 
 
 def model_files(
@@ -60,7 +42,7 @@ def model_files(
 ) -> dict[str, bytes]:
     """The contents of a model folder, by file name."""
     files = {
-        WEIGHTS: safetensors.torch.save(weights),
+        WEIGHTS: safetensors.torch.save({name: w.contiguous() for name, w in weights.items()}),
         VOCABULARY: json.dumps(asdict(dataset.vocabulary), indent=0).encode(),
     }
     card = Card(
@@ -72,10 +54,11 @@ def model_files(
         config=run.config,
         sha256={name: _sha256(name, content) for name, content in files.items()},
     )
+    files |= {f"code/{source.file}": source.text.encode() + b"\n" for source in run.sources()}
     return files | {CONFIG: json.dumps(card.model_dump(), indent=2).encode()}
 
 
-def read_model(storage: Storage) -> tuple[Card, Vocabulary, Tagger]:
+def read_model(storage: Storage) -> tuple[Card, Assembly]:
     def read(name: str) -> bytes:
         if (content := storage.read(name)) is None:
             raise InputError(f"{storage.location(name)} is missing, so the model is not whole.")
@@ -88,11 +71,11 @@ def read_model(storage: Storage) -> tuple[Card, Vocabulary, Tagger]:
             raise InputError(f"{storage.location(name)} is damaged, or is another model's.")
     vocabulary = TypeAdapter(Vocabulary).validate_python(json.loads(files[VOCABULARY]))
     try:
-        model = build_model(card.config, vocabulary)
-        model.load_state_dict(safetensors.torch.load(files[WEIGHTS]))
+        assembly = Assembly.of(card.config, vocabulary)
+        assembly.model.load_state_dict(safetensors.torch.load(files[WEIGHTS]))
     except RuntimeError:
         raise InputError(f"{storage.location(CONFIG)} does not fit the weights.") from None
-    return card, vocabulary, model.eval()
+    return card, assembly
 
 
 def _card(content: bytes, location: str) -> Card:

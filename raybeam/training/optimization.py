@@ -1,4 +1,4 @@
-"""The optimizer and the learning rate that a recipe asks for."""
+"""The optimizer that a recipe asks for, and the schedules of the learning rate and the beam."""
 
 import math
 from collections.abc import Iterable
@@ -15,6 +15,19 @@ def make_optimizer(config: Config, parameters: Iterable[nn.Parameter]) -> torch.
         return torch.optim.SGD(parameters, lr, weight_decay=decay, fused=True)
     betas = config.adam_beta1, config.adam_beta2
     return torch.optim.AdamW(parameters, lr, betas, config.adam_eps, decay, fused=True)
+
+
+def beam_size(config: Config, epoch: int) -> int:
+    """It grows from 1 in even steps, and is full once `beam_warmup` of the epochs are done.
+
+    After Wiseman and Rush, "Sequence-to-Sequence Learning as Beam-Search Optimization" (2016).
+    """
+    growing = min(round(config.beam_warmup * config.epochs), config.epochs - 1)
+    return (
+        1 + (config.beam_size - 1) * (epoch - 1) // growing
+        if epoch <= growing
+        else config.beam_size
+    )
 
 
 def learning_rate(config: Config, epoch: int, share: float) -> float:

@@ -6,6 +6,7 @@ from typing import Literal
 
 import torch
 
+from raybeam.models.taggers import MODELS
 from raybeam.models.taped.matrix import Matrix
 from raybeam.training.config import Config
 
@@ -22,7 +23,8 @@ def choose_precision(config: Config, device: torch.device) -> Precision:
     if config.precision != "auto":
         return config.precision
     enough_rows = config.batch_size * config.beam_size >= MIN_BFLOAT16_ROWS
-    return "bfloat16" if device.type == "cpu" and enough_rows and bfloat16_pays() else "float32"
+    taped = device.type == "cpu" and config.model in MODELS and config.task != "parsing"
+    return "bfloat16" if taped and enough_rows and bfloat16_pays() else "float32"
 
 
 def has_bfloat16() -> bool:

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from raybeam.results.schema import spell
+from raybeam.training import own_code
 from raybeam.training.config import SHORTHANDS, Config
 
 ALGORITHM_VERSION = 1
@@ -31,13 +32,18 @@ class Run:
         """For people, such as `main-reset-log_beam-k4-epochs=8-seed0`."""
         c = self.config
         usual = Config.resolve({"recipe": c.recipe}).model_copy(update={"recipe": "fast"})
-        named = {"model", "strategy", "loss", "beam_size", "seed", "preset"}
+        named = {"model", "strategy", "loss", "beam_size", "seed", "preset", "own_keys"}
         unusual = [
             f"{key}={spell(value)}"
             for key, value in c.model_dump(exclude=named).items()
             if value != getattr(usual, key)
         ]
+        unusual += [f"{key}={spell(value)}" for key, value in c.own.items()]
         return "-".join([c.model, c.strategy, c.loss, f"k{c.beam_size}", *unusual, f"seed{c.seed}"])
+
+    def sources(self) -> set[own_code.Source]:
+        """The user's files that it needs."""
+        return set(map(own_code.source_of, self.config.own_pieces.values()))
 
     def columns(self) -> dict[str, Any]:
         """What tables say about which run this is."""

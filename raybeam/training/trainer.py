@@ -1,4 +1,4 @@
-"""Training a tagger, epoch by epoch."""
+"""Training a model, epoch by epoch."""
 
 import math
 import time
@@ -11,14 +11,14 @@ import torch
 
 from raybeam.data.batching import Batch, DeviceSplit, minibatches
 from raybeam.data.encoding import Dataset, Ints
-from raybeam.search import LOSSES, STRATEGIES, rollout
 from raybeam.search.decoding import Scoring
+from raybeam.search.entry import rollout
+from raybeam.training.assembly import Assembly, bound
 from raybeam.training.backend import Backend
 from raybeam.training.config import Config
 from raybeam.training.evaluation import Decoder, Evaluation
 from raybeam.training.graphs import CudaRecorder, FixedShapes, Work
-from raybeam.training.model_files import build_model
-from raybeam.training.optimization import learning_rate, make_optimizer
+from raybeam.training.optimization import beam_size, learning_rate, make_optimizer
 
 TRAIN_SAMPLE_SIZE = 500
 """Training accuracy is measured on this many sentences, the same ones in every run."""
@@ -41,9 +41,10 @@ class Trainer:
     def __init__(self, config: Config, dataset: Dataset, backend: Backend) -> None:
         device = backend.device
         self.config, self.backend = config, backend
-        self.model = build_model(config, dataset.vocabulary).to(device)
+        self.assembly = Assembly.of(config, dataset.vocabulary)
+        self.model = self.assembly.model.to(device)
         self.scorer = backend.scorer(self.model)
-        self.decoder = Decoder(self.model, dataset.vocabulary, backend)
+        self.decoder = Decoder(self.assembly, backend)
         self.parameters = [p for p in self.model.parameters() if p.requires_grad]
         self.optimizer = make_optimizer(config, self.parameters)
         sample = dataset.splits["train"].sample(TRAIN_SAMPLE_SIZE)
@@ -51,6 +52,7 @@ class Trainer:
         self.splits = {name: DeviceSplit(split, device) for name, split in splits.items()}
         self._totals = torch.zeros(3, dtype=torch.float64, device=device)  # loss, steps, increases
         self._graphs: FixedShapes | None = None
+        self._search = self._search_in(epoch=1)
         if backend.cuda_graphs:
             self.replay_with(CudaRecorder())
 
@@ -75,6 +77,10 @@ class Trainer:
         lengths = self.splits["train"].lengths
         rng = np.random.default_rng([self.config.seed, epoch])
         batches = minibatches(lengths, self.config.batch_size, rng)
+        torch.manual_seed(int(rng.integers(2**63)))
+        self._search = self._search_in(epoch)
+        if self._graphs and self._changes_by_epoch():
+            self._graphs.forget()
         self._totals.zero_()
         for i, sentences in enumerate(batches):
             self.update(sentences, learning_rate(self.config, epoch, (i + 0.5) / len(batches)))
@@ -96,7 +102,9 @@ class Trainer:
         """Take one optimizer step. A large minibatch goes in chunks, whose gradients add up."""
         train = self.splits["train"]
         self.optimizer.zero_grad(set_to_none=self._graphs is None)
-        max_tokens = self.backend.max_tokens(self.model, self.config.beam_size)
+        self.model.train()
+        longest = int(train.lengths[sentences].max())
+        max_tokens = self.backend.max_tokens(self.assembly, self._search["beam_size"], longest)
         for chunk in train.chunks(sentences, max_tokens):
             if self._graphs:
                 self._graphs.run(self._roll, chunk)
@@ -110,19 +118,26 @@ class Trainer:
             group["lr"] = lr
         self.optimizer.step()
 
+    def _search_in(self, epoch: int) -> dict[str, Any]:
+        """The rollout's arguments. Checking a user's pieces reads values, as no graph may."""
+        config = self.config
+        return {
+            "beam_size": beam_size(config, epoch),
+            "strategy": bound(config, "strategy", epoch),
+            "loss": bound(config, "loss", epoch),
+            "accumulate_scores": config.accumulate_scores,
+            "update_rule": config.update_rule,
+            "check": bool(config.own_pieces) and not self.backend.cuda_graphs,
+        }
+
+    def _changes_by_epoch(self) -> bool:
+        bound_keys = (getattr(self._search[kind], "keywords", {}) for kind in ("strategy", "loss"))
+        return self.config.beam_warmup > 0 or any("epoch" in keys for keys in bound_keys)
+
     def _roll(self, batch: Batch) -> None:
         """Add a batch's part to the gradients and to the epoch's totals."""
         config = self.config
-        result = rollout(
-            self.scorer,
-            batch,
-            self.decoder.task(batch),
-            beam_size=config.beam_size,
-            strategy=STRATEGIES[config.strategy],
-            loss=LOSSES[config.loss],
-            accumulate_scores=config.accumulate_scores,
-            update_rule=config.update_rule,
-        )
+        result = rollout(self.scorer, batch, self.assembly.task(batch), **self._search)
         (result.loss.sum() / config.batch_size).backward()
         sums = torch.stack([result.loss.detach(), result.steps, result.cost_increases])
         self._totals += sums.sum(1)

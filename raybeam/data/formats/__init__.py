@@ -44,7 +44,12 @@ def read_passages(path: Path, reading: Reading, labelled: bool) -> Iterator[Pass
     first = list(islice(lines, SAMPLE_LINES))
     source = Source(chain(first, lines), [line.text for line in first], reading, labelled)
     try:
-        for passage in READERS[reading.format or _guess_format(path, source)](source):
+        passages = READERS[name := reading.format or _guess_format(path, source)](source)
+        if reading.label == "tree" and name != "conllu":
+            if labelled:
+                raise InputError(f"{name_of(path)}:1: trees are read from CoNLL-U, not {name}")
+            passages = (conllu.as_conllu(passage) for passage in passages if passage.sentence)
+        for passage in passages:
             if passage.sentence and len(passage.sentence.words) > MAX_WORDS:
                 raise LineError(passage.lines[0], TOO_LONG)
             yield passage

@@ -6,6 +6,7 @@ from functools import partial
 
 from raybeam.data.formats.passages import LineError, Passage, Source, blocks, sentence_of
 from raybeam.data.supertags import dependency_supertags
+from raybeam.data.trees import word_off_the_tree
 from raybeam.text import Line
 
 ID, FORM, LEMMA, UPOS, XPOS, FEATS, HEAD, DEPREL, DEPS, MISC = range(10)
@@ -26,9 +27,21 @@ def read(source: Source) -> Iterator[Passage]:
         words = [_fields(line, n) for n, line in enumerate(word_lines, start=1)]
         labels = _labels(word_lines, words, label) if source.labelled else None
         sentence = sentence_of([word[FORM] for word in words], _postags(words, label), labels)
+        if source.labelled and label == "tree":
+            sentence = sentence._replace(heads=_tree(word_lines, words))
         return Passage(lines, sentence, partial(_rewrite, lines, label))
 
     return blocks(source.lines, lambda text, after_words: text[0] == "#" and not after_words, parse)
+
+
+def as_conllu(passage: Passage) -> Passage:
+    """Another format's sentence, to be written with a tree."""
+    assert passage.sentence
+    rows = [
+        Line(0, f"{number}\t{word}\t_\t_\t{pos or UNSET}\t_\t_\t_\t_\t_")
+        for number, (word, pos) in enumerate(zip(*passage.sentence[:2], strict=True), start=1)
+    ]
+    return passage._replace(rewrite=lambda arcs: _rewrite(rows, "tree", arcs) + "\n")
 
 
 def _fields(line: Line, number: int) -> Word:
@@ -53,13 +66,23 @@ def _postags(words: list[Word], label: str) -> list[str] | None:
 
 def _labels(lines: list[Line], words: list[Word], label: str) -> list[str]:
     for line, word in zip(lines, words, strict=True):
-        if word[HEAD] != UNSET or label == "supertag":
+        if word[HEAD] != UNSET or label in ("supertag", "tree"):
             _check_head(line, word, len(words))
         if label != "xpos" and word[LABEL_FIELDS.get(label, DEPREL)] == UNSET:
             raise LineError(line, f"the word has no {'UPOS' if label == 'upos' else 'relation'}")
     if label == "supertag":
         return dependency_supertags([int(w[HEAD]) for w in words], [w[DEPREL] for w in words])
+    if label == "tree":  # LAS takes no notice of subtypes
+        return [word[DEPREL].partition(":")[0] for word in words]
     return [word[LABEL_FIELDS[label]] for word in words]
+
+
+def _tree(lines: list[Line], words: list[Word]) -> tuple[int, ...]:
+    heads = tuple(int(word[HEAD]) for word in words)
+    if stray := word_off_the_tree(heads):
+        problem = "a second root" if heads[stray - 1] == 0 else "on or below a circle of heads"
+        raise LineError(lines[stray - 1], f"the sentence is no tree: this word is {problem}")
+    return heads
 
 
 def _check_head(line: Line, word: Word, length: int) -> None:
@@ -75,13 +98,18 @@ def _check_head(line: Line, word: Word, length: int) -> None:
 
 
 def _rewrite(lines: list[Line], label: str, labels: Sequence[str]) -> str:
-    """A label takes its own column. A supertag has none, so it goes into MISC."""
+    """A label takes its own column. A supertag has none, so it goes into MISC.
+
+    A tree's labels are each a head, a tab and a relation.
+    """
     remaining = iter(labels)
 
     def with_next_label(text: str) -> str:
         word = text.rstrip(" \t").split("\t")
         if label in LABEL_FIELDS:
             word[LABEL_FIELDS[label]] = next(remaining)
+        elif label == "tree":
+            word[HEAD : DEPREL + 1] = [next(remaining)]
         else:
             kept = [
                 n for n in word[MISC].split("|") if n != UNSET and not n.startswith("Supertag=")

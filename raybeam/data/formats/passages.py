@@ -45,7 +45,8 @@ def sentence_of(
 ) -> Sentence:
     """Symbols are interned, so that a corpus holds each once."""
     sequences = words, postags or [NO_POS] * len(words), labels or []
-    return Sentence(*(tuple(map(sys.intern, sequence)) for sequence in sequences))
+    words, postags, labels = (tuple(map(sys.intern, sequence)) for sequence in sequences)
+    return Sentence(words, postags, labels)
 
 
 def split_at_spaces(text: str) -> list[str]:

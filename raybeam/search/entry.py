@@ -1,0 +1,85 @@
+"""The search as others call it: pieces by name or as functions, held to their interfaces."""
+
+from collections.abc import Mapping
+from typing import Any, Literal, TypeVar, get_args
+
+from torch import Tensor
+
+from raybeam.errors import InputError, suggest
+from raybeam.search import decoding
+from raybeam.search.decoding import Scoring
+from raybeam.search.guards import Guard
+from raybeam.search.interfaces import Inputs, Loss, Scorer, Strategy, Task
+from raybeam.search.losses import LOSSES
+from raybeam.search.rollout import Rollout
+from raybeam.search.rollout import rollout as plain_rollout
+from raybeam.search.strategies import STRATEGIES
+
+Piece = TypeVar("Piece")
+UpdateRule = Literal["always", "on_cost_increase"]
+
+
+def rollout(
+    scorer: Scorer[Inputs, Any],
+    inputs: Inputs,
+    task: Task[Any],
+    *,
+    beam_size: int,
+    strategy: str | Strategy = "continue",
+    loss: str | Loss = "log_neighbors",
+    accumulate_scores: bool = True,
+    update_rule: UpdateRule = "always",
+    check: bool = True,
+) -> Rollout:
+    """Run the beam over a batch, and charge the loss at every beam that it visits.
+
+    Call `backward` on the sum or mean of the result's `loss`, which is [batch]. With `check`, a
+    wrong shape or an illegal move raises an InputError that names the piece at fault.
+    """
+    _check_arguments(beam_size, "update_rule", update_rule, get_args(UpdateRule))
+    strategy, loss = _named("strategy", strategy, STRATEGIES), _named("loss", loss, LOSSES)
+    if check:
+        guard = Guard(scorer, task)
+        scorer, task = guard.scorer, guard.task
+        strategy, loss = guard.strategy(strategy), guard.loss(loss)
+    return plain_rollout(
+        scorer,
+        inputs,
+        task,
+        beam_size=beam_size,
+        strategy=strategy,
+        loss=loss,
+        accumulate_scores=accumulate_scores,
+        update_rule=update_rule,
+    )
+
+
+def decode(
+    scorer: Scorer[Inputs, Any],
+    inputs: Inputs,
+    task: Task[Any],
+    *,
+    beam_size: int,
+    scoring: Scoring = "accumulated",
+    check: bool = True,
+) -> Tensor:
+    """Beam search: the best output's moves, [batch, steps]. Past an example's end they are -1."""
+    _check_arguments(beam_size, "scoring", scoring, get_args(Scoring))
+    if check:
+        guard = Guard(scorer, task)
+        scorer, task = guard.scorer, guard.task
+    return decoding.n_best(scorer, inputs, task, beam_size=beam_size, n=1, scoring=scoring).moves[
+        :, 0
+    ]
+
+
+def _named(kind: str, piece: str | Piece, known: Mapping[str, Piece]) -> Piece:
+    if isinstance(piece, str) and piece not in known:
+        raise InputError(f"Unknown {kind} {piece!r}. {suggest(piece, known)}")
+    return known[piece] if isinstance(piece, str) else piece
+
+
+def _check_arguments(beam_size: int, name: str, value: str, choices: tuple[str, ...]) -> None:
+    if beam_size < 1:
+        raise InputError(f"beam_size must be at least 1, not {beam_size}.")
+    _named(name, value, dict.fromkeys(choices))

@@ -1,0 +1,141 @@
+"""Wrappers that hold each piece to its interface, and name the one that breaks it.
+
+They read tensors' values, and so make the host wait for a GPU.
+"""
+
+from dataclasses import dataclass
+from math import inf
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from raybeam.errors import InputError
+from raybeam.search.beam import Neighbours, Nodes
+from raybeam.search.interfaces import Loss, Scorer, Strategy, Task, Transition
+
+Sized = tuple[Any, int]
+"""A piece's own state, and the width of the beam that it describes."""
+
+
+def name_of(piece: object) -> str:
+    piece = getattr(piece, "func", piece)  # of a partial
+    return getattr(piece, "__name__", type(piece).__name__)
+
+
+def expect(who: str, value: Any, kind: str, **axes: set[int] | None) -> None:
+    """Refuse all but a tensor of that kind, with one of the given sizes, or any, on each axis."""
+    if isinstance(value, Tensor):
+        dtype = "float" if value.is_floating_point() else str(value.dtype).removeprefix("torch.")
+        pairs = zip(value.shape, axes.values(), strict=False)
+        if (dtype, value.dim()) == (kind, len(axes)) and all(not s or n in s for n, s in pairs):
+            return
+    found = f"{dtype} {list(value.shape)}" if isinstance(value, Tensor) else type(value).__name__
+    shape = ", ".join(
+        f"{axis}={' or '.join(map(str, sorted(sizes)))}" if sizes else axis
+        for axis, sizes in axes.items()
+    )
+    raise InputError(f"{who} gave {found}, but must give a tensor of {kind} [{shape}].")
+
+
+class Guard:
+    """A scorer and a task, each wrapped. They must agree on the number of moves."""
+
+    def __init__(self, scorer: Scorer[Any, Any], task: Task[Any]) -> None:
+        self.scorer, self.task = _Scorer(scorer, self), _Task(task, self)
+        self.task_name = f"The task {name_of(task)}"
+        expect(f"{self.task_name}'s lengths", task.lengths, "int64", batch=None)
+        if not 1 <= task.lengths.min() <= task.lengths.max() <= task.steps:
+            raise InputError(f"{self.task_name}'s lengths must be from 1 to its steps.")
+        self.batch = {len(task.lengths)}
+        self._first: tuple[str, int] | None = None
+
+    def agree(self, who: str, answer: Tensor) -> None:
+        self._first = first, moves = self._first or (who, answer.shape[2])
+        if answer.shape[2] != moves:
+            raise InputError(f"{first} has {moves} moves. {who} has {answer.shape[2]}.")
+
+    def loss(self, loss: Loss) -> Loss:
+        def guarded(n: Neighbours) -> Tensor:
+            if (n.target.cost == inf).any():
+                raise InputError(f"{self.task_name} left an example no legal move of finite cost.")
+            charge = loss(n)
+            expect(f"The loss {name_of(loss)}", charge, "float", batch=self.batch)
+            return charge
+
+        return guarded
+
+    def strategy(self, strategy: Strategy) -> Strategy:
+        who = f"The strategy {name_of(strategy)}"
+
+        def guarded(n: Neighbours) -> Transition:
+            transition = strategy(n)
+            if not (isinstance(transition, Transition) and isinstance(transition.beam, Nodes)):
+                raise InputError(f"{who} must give a Transition that holds the next beam's Nodes.")
+            beam, stop = transition
+            for field, kind in (beam.index, "int64"), (beam.score, "float"), (beam.cost, "float"):
+                expect(who, field, kind, batch=self.batch, k={n.k})
+            if stop is not None:
+                expect(f"{who}'s stop", stop, "bool", batch=self.batch)
+            if not 0 <= beam.index.min() <= beam.index.max() < n.scores.shape[1]:
+                raise InputError(f"{who} chose a neighbour that does not exist.")
+            filled, legal = beam.cost < inf, n.pick(beam.index).cost < inf
+            if (filled & ~legal).any() or not filled.any(1).all():
+                raise InputError(f"{who} chose an illegal move.")
+            return transition
+
+        return guarded
+
+
+@dataclass(frozen=True)
+class _Scorer:
+    inner: Scorer[Any, Any]
+    guard: Guard
+
+    def start(self, inputs: Any) -> Sized:
+        return self.inner.start(inputs), 1
+
+    def score(self, state: Sized, step: int) -> Tensor:
+        who, outputs = f"The scorer {name_of(self.inner)}", self.inner.score(state[0], step)
+        expect(who, outputs, "float", batch=self.guard.batch, width={state[1]}, moves=None)
+        self.guard.agree(who, outputs)
+        return outputs
+
+    def advance(self, state: Sized, parent: Tensor, move: Tensor) -> Sized:
+        return self.inner.advance(state[0], parent, move), parent.shape[1]
+
+
+@dataclass(frozen=True)
+class _Task:
+    inner: Task[Any]
+    guard: Guard
+
+    @property
+    def lengths(self) -> Tensor:
+        return self.inner.lengths
+
+    @property
+    def steps(self) -> int:
+        return self.inner.steps
+
+    def start(self) -> Sized:
+        return self.inner.start(), 1
+
+    def legal(self, state: Sized, step: int) -> Tensor | None:
+        legal = self.inner.legal(state[0], step)
+        return None if legal is None else self._checked("legal", legal, "bool", state[1])
+
+    def costs(self, state: Sized, step: int) -> Tensor:
+        costs = self._checked("costs", self.inner.costs(state[0], step), "float", state[1])
+        if not torch.isfinite(costs).all():
+            raise InputError(f"{self.guard.task_name}'s costs must be finite; `legal` bars a move.")
+        return costs
+
+    def advance(self, state: Sized, parent: Tensor, move: Tensor) -> Sized:
+        return self.inner.advance(state[0], parent, move), parent.shape[1]
+
+    def _checked(self, method: str, answer: Tensor, kind: str, width: int) -> Tensor:
+        who = f"{self.guard.task_name}'s {method}"
+        expect(who, answer, kind, batch=self.guard.batch, width={1, width}, moves=None)
+        self.guard.agree(who, answer)
+        return answer

@@ -1,0 +1,144 @@
+"""Labelled arc-hybrid dependency parsing, with a dynamic oracle.
+
+The oracle is that of Goldberg and Nivre, "Training Deterministic Parsers with Non-Deterministic
+Oracles" (TACL 2013). Words count from 0, and the root waits at the end of the buffer. With s0 on
+top of the stack, s1 below it, and b0 first in the buffer:
+
+    left    pops s0, and makes b0 its head
+    right   pops s0, and makes s1 its head
+    shift   pushes b0
+
+The root takes only the last word left, so n words take 2n steps to one tree with one root.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from raybeam.data.batching import Batch
+from raybeam.search.beam import take_parents
+from raybeam.tasks.prediction import Prediction
+
+NONE = -1
+
+
+@dataclass(frozen=True)
+class Configuration:
+    """Illegal moves, which empty slots and ended sentences make, keep it within bounds."""
+
+    stack: Tensor  # [batch, width, words + 3]; the top first, and NONE below the bottom
+    b0: Tensor  # [batch, width]
+
+    @classmethod
+    def first(cls, batch: Batch) -> Self:
+        sentences, words = batch.words.shape
+        return cls(
+            batch.words.new_full((sentences, 1, words + 3), NONE),
+            batch.words.new_zeros(sentences, 1),
+        )
+
+    def advance(self, parent: Tensor, shift: Tensor) -> "Configuration":
+        """Both are [batch, k]. Left and right differ only in the arc that they leave behind."""
+        stack, b0 = take_parents(self.stack, parent), take_parents(self.b0, parent)
+        pushed = torch.cat([b0.unsqueeze(2), stack[:, :, :-1]], dim=2)
+        popped = torch.nn.functional.pad(stack[:, :, 1:], (0, 1), value=NONE)
+        words = stack.shape[2] - 3
+        return Configuration(
+            pushed.where(shift.unsqueeze(2), popped), (b0 + shift).clamp(max=words)
+        )
+
+
+class Parsing:
+    """An output costs the number of words whose head or relation is wrong, as in LAS.
+
+    The moves are left with each relation, right with each, and then shift. Ties in cost go to the
+    first move, so an arc is made as soon as it can be. The costs are exact for projective trees.
+    """
+
+    def __init__(self, batch: Batch, labels: Sequence[str]) -> None:
+        self._batch, self._labels = batch, len(labels)
+        self.lengths, self.steps = 2 * batch.lengths, 2 * batch.words.shape[1]
+        self._root = batch.lengths.unsqueeze(1)  # [batch, 1]; its place in the buffer
+        self._word = torch.arange(batch.words.shape[1], device=batch.words.device)
+        self._label = torch.arange(len(labels), device=batch.words.device)
+
+        # A relation named root is for the root's arc, and that arc takes no other.
+        named = [i for i, name in enumerate(labels) if name.lower() == "root"]
+        exclusive = len(named) == 1 < len(labels)
+        self._for_root = self._label == named[0] if exclusive else self._label >= 0  # [labels]
+        self._for_words = ~self._for_root if exclusive else self._for_root
+
+        # The gold head of each word that can be got right at all: [batch, words].
+        gold = torch.zeros_like(batch.words) if batch.heads is None else batch.heads
+        is_root, label = gold == 0, batch.labels.clamp(min=0)
+        possible = self._for_root[label].where(is_root, self._for_words[label]) & (
+            batch.labels >= 0
+        )
+        heads = self._root.where(is_root, gold - 1)
+        self._heads = heads.where(possible & (self._word < self._root), NONE - 1)
+
+    @staticmethod
+    def move_names(labels: Sequence[str]) -> list[str]:
+        return [f"{side} {label}" for side in ("left", "right") for label in labels] + ["shift"]
+
+    def start(self) -> Configuration:
+        return Configuration.first(self._batch)
+
+    def advance(self, state: Configuration, parent: Tensor, move: Tensor) -> Configuration:
+        return state.advance(parent, shift=move == 2 * self._labels)
+
+    def legal(self, state: Configuration, step: int) -> Tensor:
+        has_s0, has_s1 = (state.stack[:, :, n, None] != NONE for n in (0, 1))
+        at_root = (state.b0 >= self._root).unsqueeze(2)
+        left = has_s0 & (self._for_root & ~has_s1).where(at_root, self._for_words)
+        return torch.cat([left, has_s1 & self._for_words, ~at_root], dim=2)
+
+    def costs(self, state: Configuration, step: int) -> Tensor:
+        """The gold arcs still within reach that a move makes wrongly, or puts out of reach."""
+        stack, b0 = state.stack, state.b0
+        s0, s1 = stack[:, :, 0], stack[:, :, 1]
+        heads = self._head_of(stack.flatten(1)).view_as(stack)  # of the stack's words
+        s0_head, b0_head = heads[:, :, 0], self._head_of(b0)
+
+        # Popping s0 loses its dependents in the buffer, and its own arc unless that is this one.
+        in_buffer = self._word >= b0.unsqueeze(2)
+        orphans = ((self._heads.unsqueeze(1) == s0.unsqueeze(2)) & in_buffer).sum(2)
+        to_be_had = (s1 == NONE).where(s0_head == self._root, (s0_head == s1) | (s0_head >= b0))
+        relation = self._batch.labels.gather(1, s0.clamp(0, len(self._word) - 1))
+        right_label = self._label == relation.unsqueeze(2)  # [batch, width, labels]
+        left, right = (
+            orphans.unsqueeze(2) + (to_be_had.unsqueeze(2) & ~(right_label & hit.unsqueeze(2)))
+            for hit in (s0_head == b0, s0_head == s1)
+        )
+
+        # Pushing b0 loses its dependents in the stack, and a head below s0. Only a word at the
+        # stack's bottom can still reach the root.
+        head_below = (stack[:, :, 1:] == b0_head.unsqueeze(2)).any(2)
+        off_the_bottom = (b0_head == self._root) & (s0 != NONE)
+        shift = (heads == b0.unsqueeze(2)).sum(2) + (head_below | off_the_bottom)
+        return torch.cat([left, right, shift.unsqueeze(2)], dim=2).float()
+
+    def prediction(self, moves: Tensor) -> Prediction:
+        """Replay [batch, n, steps] of moves."""
+        sentences, n, _ = moves.shape
+        slot = torch.arange(n, device=moves.device).expand(sentences, n)
+        words = len(self._word)
+        labels, heads = moves.new_zeros(2, sentences, n, words + 1)  # the last is a spare
+        state = self.start()
+        state = Configuration(state.stack.expand(-1, n, -1), state.b0.expand(-1, n))
+        for move in moves.unbind(2):
+            is_arc = (move >= 0) & (move < 2 * self._labels)
+            word = state.stack[:, :, 0].where(is_arc, words).clamp(0, words).unsqueeze(2)
+            head = state.b0.where(move < self._labels, state.stack[:, :, 1])
+            heads.scatter_(2, word, (head + 1).where(head != self._root, 0).unsqueeze(2))
+            labels.scatter_(2, word, (move % self._labels).unsqueeze(2))
+            state = self.advance(state, slot, move)
+        return Prediction(labels[:, :, :-1], heads[:, :, :-1])
+
+    def _head_of(self, words: Tensor) -> Tensor:
+        """[batch, n] to the same. What is no word has a head that matches nothing."""
+        inside = (words >= 0) & (words < len(self._word))
+        return self._heads.gather(1, words.where(inside, 0)).where(inside, NONE - 1)

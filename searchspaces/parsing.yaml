@@ -1,0 +1,5 @@
+# Four known algorithms on dependency parsing. The data must be CoNLL-U.
+task: parsing
+preset: [log_likelihood, dagger, globally_normalized, beam_dagger]
+epochs: 8
+seed: [0, 1, 2]

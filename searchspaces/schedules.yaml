@@ -1,0 +1,8 @@
+# Does a growing beam, or a decaying share of oracle moves, reach continue's accuracy sooner?
+model: simplified
+beam_size: 4
+union:
+  - {strategy: [continue, mixed], epochs: 8}
+  - {beam_warmup: 0.75, epochs: 8}
+  - {strategy: continue, epochs: 6}  # the plain way to take less time
+seed: [0, 1, 2]
