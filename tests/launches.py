@@ -100,7 +100,8 @@ def train_undisturbed(arguments, folder):
     """The runs of `raybeam sweep ARGUMENTS` on the toy corpus, one by one and without Ray."""
     space, *keys = arguments.split()
     for run in plan_sweep(space, keys, DataRequest("toy"), str(folder), seeds=None).runs:
-        keys = " ".join(f"{k}={v}" for k, v in run.config.model_dump(exclude_none=True).items())
+        values = run.config.model_dump(exclude={"own_keys"}, exclude_none=True) | run.config.own
+        keys = " ".join(f"{key}={value}" for key, value in values.items())
         assert in_process(f"train {keys} --out {folder}").exit_code == 0
     return folder
 

@@ -3,7 +3,8 @@
 import torch
 from torch.nn.utils.rnn import pad_sequence
 
-from raybeam.search import LOSSES, STRATEGIES, decode, rollout
+from raybeam import decode
+from raybeam.search import LOSSES, STRATEGIES, rollout
 from raybeam.tasks.tagging import Tagging
 
 

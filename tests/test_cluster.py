@@ -1,6 +1,7 @@
 """The cluster files, and a sweep on several nodes. `make rehearsal` runs the real `ray up`."""
 
 import json
+import shutil
 import tomllib
 from importlib.resources import files
 from pathlib import Path
@@ -90,7 +91,11 @@ def test_the_aws_file_against_ec2s_own_description(head):
 
 
 def test_a_sweep_outlives_a_trial_and_a_node_and_uses_one_that_joins(head, tmp_path):
-    arguments = "quickstart strategy=continue beam_size=2 epochs=8 hidden_dim=8 seed=0,1"
+    """Its loss is a user's, whose file the node that joins cannot find."""
+    own = Path(shutil.copy(CHECKOUT / "tests/fixtures/format1/own.py", tmp_path))
+    keys = f"strategy=continue loss={own}:scaled beam_size=2 epochs=8 hidden_dim=8 seed=0,1"
+    arguments = f"quickstart {keys}"
+    undisturbed = train_undisturbed(arguments, tmp_path / "undisturbed")
     sweep, results = f"sweep {arguments} --address {head.address}", tmp_path / "results"
 
     def places():
@@ -105,6 +110,7 @@ def test_a_sweep_outlives_a_trial_and_a_node_and_uses_one_that_joins(head, tmp_p
         kill(named("ray::ImplicitFunc", raylet.children(recursive=True))[:1])
         head.kill(first)
         seen = epochs_seen(results)
+        own.unlink()
         head.add_node(cores=2, gpus=1)
         result = finish(driver)
 
@@ -112,7 +118,7 @@ def test_a_sweep_outlives_a_trial_and_a_node_and_uses_one_that_joins(head, tmp_p
     assert result.stdout.count("GPU 100 after") == 2
     assert "torch cannot use the GPUs" in result.stdout
     assert seen < epochs_seen(results)
-    assert_same_results(results, train_undisturbed(arguments, tmp_path / "undisturbed"))
+    assert_same_results(results, undisturbed)
     assert_tidy(results)
 
 

@@ -57,6 +57,7 @@ def test_the_example_of_a_loss():
 
 
 def test_the_examples_of_a_scorer_and_a_task_and_the_code_that_their_model_needs():
+    write_toy(Path("corpus"), sentences=300)
     run = train(f"model={WINDOW} model.labels=3 task={QUOTA} loss={FOCAL}")
     assert run.dev_accuracy > 0.5
     code = f"results/models/{run.run_id}/code"
@@ -132,13 +133,15 @@ def test_a_run_that_draws_random_numbers_goes_on_as_if_never_stopped(monkeypatch
         ("def f(n, *, w=1): ...", "loss=mine.py:f loss.w=x", 2, "loss.w should be a valid integer"),
         ("def f(n, *, w): ...", "loss=mine.py:f", 2, "loss.w has no default"),
         ("", "strategy=mixed strategy.decay=2", 2, "strategy.decay should be less"),
+        ("def f(n): ...", f"strategy=focal_loss.py:f loss={FOCAL}", 2, "both named focal_loss"),
         ("", "loss.gamma=2", 2, "Unknown key 'loss.gamma'"),
         ("def f(n): return n.scores.sum()", "loss=mine.py:f", 1, "The loss f gave float []"),
         ("def f(sizes): return 1", "model=mine.py:f", 1, "must be an nn.Module"),
     ],
 )
 def test_a_fault_in_own_code_is_named(source, keys, status, message):
-    Path("mine.py").write_text(source)
+    for name in "mine.py", "focal_loss.py":
+        Path(name).write_text(source)
     result = in_process(f"train {keys} {QUICK}")
     assert (result.exit_code, message in result.output) == (status, True), result.output
 

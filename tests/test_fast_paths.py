@@ -9,11 +9,12 @@ import torch
 from taggers import losses_and_gradients, random_dataset, search_arguments, small_trainer
 from torch.testing import assert_close
 
+from raybeam import decode
 from raybeam.models.autocast import AutocastScorer
 from raybeam.models.taggers import MODELS
 from raybeam.models.taped import TapedScorer
 from raybeam.models.taped.matrix import Matrix
-from raybeam.search import LOSSES, STRATEGIES, decode
+from raybeam.search import LOSSES, STRATEGIES
 from raybeam.search.beam import best
 from raybeam.training import memory, precision
 from raybeam.training.config import Config

@@ -47,7 +47,7 @@ def _data(
 def _train(
     keys: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[KEY=VALUE]...", help="As in model=simplified beam_size=8."),
+        typer.Argument(metavar="KEY=VALUE", help="As in model=simplified beam_size=8."),
     ] = None,
     data: o.Data = None,
     out: o.Out = "results",
@@ -65,9 +65,8 @@ def _train(
         from raybeam.cli.train import run_train
 
         reading = Reading.asked(file_format, columns, label, hold_out)
-        if not run_train(
-            keys or [], DataRequest(data, reading, train, dev, test), out, cuda_graphs
-        ):
+        request = DataRequest(data, reading, train, dev, test)
+        if not run_train(keys or [], request, out, cuda_graphs):
             raise typer.Exit(1)
 
 
@@ -84,7 +83,7 @@ def _sweep(
     keys: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="[KEY=VALUE[,VALUE...]]...",
+            metavar="KEY=VALUES",
             help="Replace a key's values, as in model=simplified beam_size=1,4.",
         ),
     ] = None,
@@ -132,9 +131,8 @@ def _sweep(
         if gpus_per_trial is not None and not 0 <= gpus_per_trial <= 1:
             raise InputError(f"--gpus-per-trial must be from 0 to 1, not {gpus_per_trial:g}.")
         reading = Reading.asked(file_format, columns, label, hold_out)
-        plan = plan_sweep(
-            space, keys or [], DataRequest(data, reading, train, dev, test), out, seeds
-        )
+        request = DataRequest(data, reading, train, dev, test)
+        plan = plan_sweep(space, keys or [], request, out, seeds)
         placement = Placement(address, gpus_per_trial, max_concurrent, cuda_graphs)
         if dry_run:
             preview_sweep(plan, placement)
@@ -183,16 +181,15 @@ def _predict(
     file_format: o.Format = None,
     columns: o.Columns = None,
 ) -> None:
-    """Tag a file, and print it with the labels."""
+    """Tag or parse a file, and print it with the labels."""
     with exit_statuses():
         if bool(n_best) + weights + stream > 1:
             raise InputError("Give only one of --n-best, --weights and --stream.")
         from raybeam.cli.predict import predict, predict_stream
         from raybeam.cli.using import Use
 
-        use = Use.of(
-            model, sweep, code, beam_size, decoder, Reading.asked(file_format, columns), n_best
-        )
+        reading = Reading.asked(file_format, columns)
+        use = Use.of(model, sweep, code, beam_size, decoder, reading, n_best)
         if stream:
             predict_stream(use, file)
         else:

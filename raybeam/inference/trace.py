@@ -73,6 +73,5 @@ class _Normalized:
         return log_probabilities(self.scorer.score(state[0], step), self.task.legal(state[1], step))
 
     def advance(self, state: tuple[Any, Any], parent: Tensor, move: Tensor) -> tuple[Any, Any]:
-        return self.scorer.advance(state[0], parent, move), self.task.advance(
-            state[1], parent, move
-        )
+        scorer_state = self.scorer.advance(state[0], parent, move)
+        return scorer_state, self.task.advance(state[1], parent, move)

@@ -46,9 +46,8 @@ class SimplifiedParser(nn.Module):
         vectors = nn.functional.pad(self.narrow(self.read(batch)).transpose(0, 1), (0, 0, 1, 1))
         place = torch.arange(NONE, words + 1, device=vectors.device).view(1, -1, 1)
         none, root = self.none_and_root.weight
-        vectors = vectors.where(place < batch.lengths.view(-1, 1, 1), root).where(
-            place != NONE, none
-        )
+        vectors = vectors.where(place < batch.lengths.view(-1, 1, 1), root)
+        vectors = vectors.where(place != NONE, none)
         first = torch.arange(sentences, device=vectors.device).view(-1, 1, 1) * (words + 2) - NONE
         return ParserState(vectors.flatten(0, 1), first, Configuration.first(batch))
 

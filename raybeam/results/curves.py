@@ -37,7 +37,9 @@ class Curves:
     @classmethod
     def start(cls, name: str, columns: Row) -> Self:
         name, dataset = (re.sub(r"[^\w.=+-]", "_", text) for text in (name, columns["dataset"]))
-        curves = cls(f"{name[:140]}-{dataset[:24]}-{columns['run_id'][:8]}")  # within 255 bytes
+        if len(name) > 140:  # to stay within 255 bytes; a piece's own keys and the seed come last
+            name = f"{name[:90]}..{name[-48:]}"
+        curves = cls(f"{name}-{dataset[:24]}-{columns['run_id'][:8]}")
         hyperparameters = {key: "" if value is None else value for key, value in columns.items()}
         curves._add(Event(file_version="brain.Event:2"))
         curves._add(Event(summary=hparams_pb(hyperparameters, trial_id=curves.name)))

@@ -9,7 +9,6 @@ Shapes are written with these names:
 """
 
 from raybeam.search.beam import Neighbours, Nodes
-from raybeam.search.entry import decode
 from raybeam.search.interfaces import Loss, Scorer, Strategy, Task, Transition
 from raybeam.search.losses import LOSSES
 from raybeam.search.rollout import Rollout, rollout
@@ -26,6 +25,5 @@ __all__ = [
     "Strategy",
     "Task",
     "Transition",
-    "decode",
     "rollout",
 ]

@@ -68,9 +68,8 @@ def decode(
     if check:
         guard = Guard(scorer, task)
         scorer, task = guard.scorer, guard.task
-    return decoding.n_best(scorer, inputs, task, beam_size=beam_size, n=1, scoring=scoring).moves[
-        :, 0
-    ]
+    best = decoding.n_best(scorer, inputs, task, beam_size=beam_size, n=1, scoring=scoring)
+    return best.moves[:, 0]
 
 
 def _named(kind: str, piece: str | Piece, known: Mapping[str, Piece]) -> Piece:

@@ -91,11 +91,8 @@ def check_scorer(
         compare(alone, _scores(scorer, *collate([example]), own), i, "chance, or on earlier calls")
         compare(alone, [scores[i : i + 1] for scores in together[:length]], i, "the batch's others")
 
-        orders = [
-            torch.tensor([0]),
-            *(torch.arange(WIDTH).roll(1 + n % 2) for n in range(len(own))),
-        ]
-        orders = [order.to(task.lengths.device) for order in orders]
+        slots = torch.arange(WIDTH, device=task.lengths.device)
+        orders = [slots[:1], *(slots.roll(1 + step % 2) for step in range(len(own)))]
         shuffled = [
             (before.argsort()[parent[:, order]], move[:, order])
             for (parent, move), before, order in zip(own, orders, orders[1:], strict=False)
@@ -114,9 +111,8 @@ def _random_walk(
         legal = _legal(guard.task, task_state, step, guard.scorer.score(scorer_state, step))
         odds = legal.flatten(1).cpu() + 1e-20  # an example that has ended may have no legal move
         index = torch.multinomial(odds, WIDTH, replacement=True, generator=generator)
-        parent, move = (
-            t.to(legal.device) for t in (index // legal.shape[2], index % legal.shape[2])
-        )
+        index, moves = index.to(legal.device), legal.shape[2]
+        parent, move = index // moves, index % moves
         yield parent, move
         scorer_state = guard.scorer.advance(scorer_state, parent, move)
         task_state = guard.task.advance(task_state, parent, move)

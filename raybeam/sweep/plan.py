@@ -49,11 +49,8 @@ class Plan:
 
     def changed_data(self) -> str | None:
         """A warning, if the folder knows a corpus of this name with other content."""
-        launches, name, now = (
-            self.folder.read("sweeps"),
-            self.dataset.name,
-            self.dataset.fingerprint,
-        )
+        name, now = self.dataset.name, self.dataset.fingerprint
+        launches = self.folder.read("sweeps")
         earlier = launches[launches.dataset == name].data_fingerprint.unique()
         if not len(earlier) or now in earlier:
             return None
@@ -108,4 +105,5 @@ def _load(request: DataRequest, tasks: set[str]) -> Dataset:
 def work(config: Config) -> float:
     """A rough guess at a run's duration, in no unit: only ratios are used."""
     shared = 4 if config.model == "main" else 1.5  # what a token costs besides its hypotheses
-    return config.epochs * (shared + config.beam_size) * (1 + 8 / config.batch_size)
+    hypotheses = config.beam_size * (3 if config.model == "transformer" else 1)
+    return config.epochs * (shared + hypotheses) * (1 + 8 / config.batch_size)

@@ -76,22 +76,21 @@ class Space:
         taken = {key for point in points for key in point.config.own}
         for key in self.keys:
             if is_own_key(key) and key not in taken:
-                hint = suggest(
-                    key, sorted(taken), otherwise=f"Its {key.split('.')[0]} has no such."
-                )
+                kind = key.split(".")[0]
+                hint = suggest(key, sorted(taken), otherwise=f"The {kind} has no keys of its own.")
                 raise InputError(f"Unknown key {key!r}. {hint}")
         return points
 
 
 def _matches(config: Config, pattern: Values) -> bool:
+    own = config.own.items()
+
     def has(key: str, value: Any) -> bool:
         if not is_own_key(key):
             return bool(getattr(config, key) == value)
+        if key not in config.own:
+            return False
         kind = key.split(".")[0]
-        return (
-            key in config.own
-            and own_keys({kind: getattr(config, kind)}, config.own | {key: value})[key]
-            == config.own[key]
-        )
+        return own_keys({kind: getattr(config, kind)}, config.own | {key: value}).items() <= own
 
     return all(any(has(key, value) for value in values) for key, values in pattern.items())

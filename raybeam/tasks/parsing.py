@@ -22,7 +22,8 @@ from raybeam.data.batching import Batch
 from raybeam.search.beam import take_parents
 from raybeam.tasks.prediction import Prediction
 
-NONE = -1
+NONE = -1  # no word
+NO_HEAD = -2  # equal to no word, and not to NONE either
 
 
 @dataclass(frozen=True)
@@ -74,11 +75,9 @@ class Parsing:
         # The gold head of each word that can be got right at all: [batch, words].
         gold = torch.zeros_like(batch.words) if batch.heads is None else batch.heads
         is_root, label = gold == 0, batch.labels.clamp(min=0)
-        possible = self._for_root[label].where(is_root, self._for_words[label]) & (
-            batch.labels >= 0
-        )
-        heads = self._root.where(is_root, gold - 1)
-        self._heads = heads.where(possible & (self._word < self._root), NONE - 1)
+        allowed = self._for_root[label].where(is_root, self._for_words[label])
+        possible = allowed & (batch.labels >= 0) & (self._word < self._root)
+        self._heads = self._root.where(is_root, gold - 1).where(possible, NO_HEAD)
 
     @staticmethod
     def move_names(labels: Sequence[str]) -> list[str]:
@@ -139,6 +138,6 @@ class Parsing:
         return Prediction(labels[:, :, :-1], heads[:, :, :-1])
 
     def _head_of(self, words: Tensor) -> Tensor:
-        """[batch, n] to the same. What is no word has a head that matches nothing."""
+        """[batch, n] to the same."""
         inside = (words >= 0) & (words < len(self._word))
-        return self._heads.gather(1, words.where(inside, 0)).where(inside, NONE - 1)
+        return self._heads.gather(1, words.where(inside, 0)).where(inside, NO_HEAD)

@@ -146,7 +146,9 @@ class Config(BaseModel):
         recipe = RECIPES[given.get("recipe", cls.model_fields["recipe"].default)]
         preset = PRESETS[given["preset"]] if "preset" in given else {}
         keys = recipe | preset | {key: given[key] for key in given if not is_own_key(key)}
-        if own := own_keys({kind: keys[kind] for kind in PIECES if kind in keys}, given):
+        names = {kind: keys[kind] for kind in PIECES if kind in keys}
+        own_code.check_file_names(filter(own_code.is_own, names.values()))
+        if own := own_keys(names, given):
             keys["own_keys"] = json.dumps(own, sort_keys=True)
         if (keys.get("task"), keys.get("model")) == ("parsing", "transformer"):
             raise InputError("model=transformer is a tagger, and cannot take task=parsing.")

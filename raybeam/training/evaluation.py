@@ -63,11 +63,10 @@ class Decoder:
         for sentences, prediction, _ in list(self.search(split, beam_size, scoring)):  # then wait
             position = np.arange(prediction.labels.shape[2])
             inside = position < lengths[sentences, None]
+            tokens = (starts[sentences, None] + position)[inside]
             for flat, found in zip((labels, heads), prediction, strict=True):
                 if found is not None:
-                    flat[(starts[sentences, None] + position)[inside]] = (
-                        found[:, 0].cpu().numpy()[inside]
-                    )
+                    flat[tokens] = found[:, 0].cpu().numpy()[inside]
 
         right, f1, uas = labels == gold.ids[2], None, None
         if prediction.heads is not None:

@@ -26,9 +26,8 @@ def gpu_bytes(config: Config, dataset: Dataset) -> int:
     """A generous estimate of a run's peak memory on a GPU. A user's model counts as `main`."""
     vocabulary, hidden = dataset.vocabulary, config.hidden_dim
     labels, inputs = len(vocabulary.labels), config.word_dim + config.pos_dim + config.label_dim
-    weights = (len(vocabulary.words) + labels + 8 * hidden) * inputs + (
-        labels + 16 * hidden
-    ) * hidden
+    input_weights = (len(vocabulary.words) + labels + 8 * hidden) * inputs
+    weights = input_weights + (labels + 16 * hidden) * hidden
 
     longest = max(int(split.lengths.max()) for split in dataset.splits.values())
     kept = kept_per_token(config, labels, longest)

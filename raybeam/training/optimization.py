@@ -23,11 +23,9 @@ def beam_size(config: Config, epoch: int) -> int:
     After Wiseman and Rush, "Sequence-to-Sequence Learning as Beam-Search Optimization" (2016).
     """
     growing = min(round(config.beam_warmup * config.epochs), config.epochs - 1)
-    return (
-        1 + (config.beam_size - 1) * (epoch - 1) // growing
-        if epoch <= growing
-        else config.beam_size
-    )
+    if epoch > growing:
+        return config.beam_size
+    return 1 + (config.beam_size - 1) * (epoch - 1) // growing
 
 
 def learning_rate(config: Config, epoch: int, share: float) -> float:

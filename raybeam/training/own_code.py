@@ -70,6 +70,14 @@ def value_of(reference: str, beside: Path) -> str:
     return value
 
 
+def check_file_names(values: Iterable[str]) -> None:
+    """Of one run's pieces, since its model's folder keeps each file under its name."""
+    hashes: dict[str, str] = {}
+    for file, _, digest in map(_parts, values):
+        if hashes.setdefault(file, digest) != digest:
+            raise InputError(f"Two different files are both named {file}. Rename one.")
+
+
 def source_of(value: str) -> Source:
     file, name, digest = _parts(value)
     if digest not in _given:

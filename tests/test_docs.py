@@ -1,0 +1,99 @@
+"""The manual: its links, its snippets, and its commands."""
+
+import re
+import shlex
+from pathlib import Path
+
+import yaml
+from corpora import write_toy
+from launches import in_process
+from typer.main import get_command
+
+import raybeam
+from raybeam.cli import app
+from raybeam.sweep.syntax import load_space, parse_assignments
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.S)
+
+
+def commands(page):
+    """The arguments of each call of raybeam, but for outlines of the syntax."""
+    lines = "".join(blocks(page, "sh")).replace("\\\n", "")
+    calls = re.findall(r"(?:^ *|'|-- )raybeam ([^'#|>\n]*)", lines, re.M)
+    return [shlex.split(call) for call in calls if "[" not in call]
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_every_link_leads_somewhere():
+    links = [(p, link) for p in PAGES for link in re.findall(r"\]\((?!http)(.*?)\)", p.read_text())]
+    assert len(links) > 50
+    for page, link in links:
+        path, _, anchor = link.partition("#")
+        target = page.parent / path if path else page
+        assert target.exists(), (page.name, link)
+        assert not anchor or anchor in anchors(target), (page.name, link)
+
+
+def test_every_command_has_flags_spaces_and_keys_that_exist(monkeypatch):
+    monkeypatch.chdir(ROOT)
+    calls = [call for page in PAGES for call in commands(page)]
+    assert len(calls) > 30
+    for name, *arguments in calls:
+        given = get_command(app).commands[name].make_context(name, arguments).params
+        space = given.get("space", "quickstart")
+        if "keys" in given and not re.search(r"\$|mine\.yaml", space):
+            assert load_space(space).override(parse_assignments(given["keys"] or [])).points()
+
+
+def test_the_search_spaces_of_the_manual(tmp_path):
+    sizes = []
+    for text in blocks(ROOT / "docs/sweeps.md", "yaml"):
+        (tmp_path / "space.yaml").write_text(text)
+        sizes.append(len(load_space(str(tmp_path / "space.yaml")).points()))
+    assert sizes == [12, 48 + 3 + 1]
+
+
+def test_the_readme_from_a_corpus_to_tags(tmp_path, monkeypatch):
+    """On a few sentences, and without the sweeps."""
+    monkeypatch.chdir(tmp_path)
+    write_toy(tmp_path / "DIR", sentences=8)
+    Path("FILE").write_text("the|DET fox|NOUN ga|PART\n")
+    quick = [c for c in commands(ROOT / "README.md") if c[0] != "sweep" and "s3:" not in c[-1]]
+    assert [call[0] for call in quick] == ["data", "train", "report", "predict"]
+    for call in quick:
+        result = in_process(" ".join(call))
+        assert result.exit_code == 0, result.output
+    assert result.stdout.startswith("the|DET|DET/")
+    assert Path("study/report/index.html").exists()
+
+
+def test_the_snippets_for_using_a_model(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    in_process("train model=simplified hidden_dim=32 epochs=2")
+    names = {}
+    for code in blocks(ROOT / "docs/models.md", "python"):
+        exec(code, names)
+    tagged, *streamed = map(eval, capsys.readouterr().out.splitlines())
+    assert tagged == ["DET/subject", "NOUN/subject", "PART/subject", "VERB"]
+    assert {at: label for new in streamed for at, label in new.items()} == dict(enumerate(tagged))
+
+
+def test_the_snippets_for_extending():
+    names = {}
+    for code in blocks(ROOT / "docs/extending.md", "python"):
+        exec(code, names)
+    has_gradient = names["model"].weight.grad.abs().sum(1) > 0
+    assert has_gradient.nonzero().flatten().tolist() == [1, 2, 4, 7, 9]
+
+
+def test_the_citation_is_of_this_version():
+    assert yaml.safe_load((ROOT / "CITATION.cff").read_text())["version"] == raybeam.__version__
