@@ -15,8 +15,9 @@ from pathlib import Path
 from urllib.request import urlopen
 
 import pandas as pd
+import psutil
 import yaml
-from launches import assert_same_results, assert_tidy, epochs_seen, wait_for
+from launches import assert_same_results, assert_tidy, epochs_seen, family, kill, wait_for
 from seaweed import BUCKET, Seaweed
 
 from raybeam.results.claims import read_claims
@@ -25,6 +26,7 @@ from rehearsal.hosts import ADDRESSES, CHECKOUT, Host, lay_network
 
 CLUSTER = "clusters/own-machines.yaml"
 SPACE = {"model": "simplified", "strategy": ["continue", "reset"], "beam_size": [1, 4], "epochs": 6}
+OWN = {"loss": "focal_loss.py:focal", "loss.gamma": 0.5}
 RUNS = 8
 QUIET_RAY = {"RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9", "RAY_USAGE_STATS_ENABLED": "0"}
 
@@ -46,7 +48,8 @@ def set_up_laptop(scratch, data):
     copied = [source for source in config["file_mounts"].values() if source != "inputs"]
     subprocess.run(["cp", "-a", *copied, "clusters", laptop], cwd=CHECKOUT, check=True)
     (laptop / "inputs").mkdir()
-    (laptop / "inputs/mine.yaml").write_text(yaml.dump(SPACE | {"seed": [0, 1]}))
+    (laptop / "inputs/mine.yaml").write_text(yaml.dump(SPACE | OWN | {"seed": [0, 1]}))
+    shutil.copy(CHECKOUT / "examples/focal_loss.py", laptop / "inputs")
     if Path(data).is_dir():
         data = shutil.copytree(data, laptop / "inputs" / Path(data).name).relative_to(laptop)
 
@@ -91,18 +94,30 @@ def sweep_and_lose_a_worker(sweep, out, worker):
     assert f"was lost on {worker.name}" in user(f"ray exec {CLUSTER} 'tmux capture-pane -pJS -'")
 
 
-def sweep_into_s3(sweep, out):
-    def epochs_in_tensorboard():
-        with suppress(OSError):
-            tags = "http://127.0.0.1:6006/data/plugin/scalars/tags"
-            return any("accuracy/dev" in run for run in json.load(urlopen(tags)).values())
+def epochs_in_tensorboard(port):
+    with suppress(OSError):
+        tags = f"http://127.0.0.1:{port}/data/plugin/scalars/tags"
+        return any("accuracy/dev" in run for run in json.load(urlopen(tags)).values())
 
-    subprocess.Popen(["tensorboard", "--logdir", f"{out}/tensorboard", "--host", "127.0.0.1"])
+
+def look_through_the_head(out):
+    user(f"ray rsync-down {CLUSTER} {out}/ study/")
+    assert_same_results("study", out)
+    watch = f"ray exec {CLUSTER} --port-forward 6006 'tensorboard --logdir {out}/tensorboard'"
+    tunnel = psutil.Popen(watch, shell=True, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL)
+    wait_for(lambda: epochs_in_tensorboard(6006))
+    kill(family(tunnel))
+
+
+def sweep_into_s3(sweep, out):
+    subprocess.Popen(
+        ["tensorboard", f"--logdir={out}/tensorboard", "--host=127.0.0.1", "--port=6007"]
+    )
     user(f"ray exec {CLUSTER} --tmux '{sweep} --out {out}'")
     wait_for(lambda: time.sleep(1) or hosts_at_work(out), seconds=600)
     wait_for(lambda: time.sleep(1) or len(pd.read_parquet(f"{out}/epochs")), seconds=600)
     stored = time.monotonic()
-    wait_for(epochs_in_tensorboard, seconds=60)
+    wait_for(lambda: epochs_in_tensorboard(6007), seconds=60)
     print(f"\nThe first epoch showed in TensorBoard after {time.monotonic() - stored:.0f} s.")
     assert "Running:" in user(f"raybeam status {out}")
     await_the_table(out)
@@ -124,6 +139,7 @@ def rehearse(scratch, data):
     sweep = f"raybeam sweep inputs/mine.yaml --data {data} --address auto --gpus-per-trial 1"
     assert "all nodes share" in user(f"ray exec {CLUSTER} '{sweep} --out /tmp/not-shared'")
     sweep_and_lose_a_worker(sweep, scratch / "shared", doomed)
+    look_through_the_head(scratch / "shared")
 
     s3.start()
     for host in survivors:
@@ -132,8 +148,8 @@ def rehearse(scratch, data):
     assert_same_results(f"s3://{BUCKET}/study", scratch / "shared")
 
     user(f"ray down {CLUSTER} --yes")
-    family = [process for host in survivors for process in host.process.children(recursive=True)]
-    raylets = [process for process in family if process.name() == "raylet"]
+    processes = [process for host in survivors for process in family(host.process)]
+    raylets = [process for process in processes if process.name() == "raylet"]
     wait_for(lambda: not any(raylet.is_running() for raylet in raylets), seconds=180)
     print("\nBoth sweeps gave the same tables, bit for bit, and Ray has stopped on every host.")
 
