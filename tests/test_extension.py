@@ -47,7 +47,7 @@ def test_the_example_of_a_loop(capsys):
 
 def test_the_example_of_a_loss():
     usual, flat, focal = (
-        train(f"model=simplified {keys}")
+        train(f"model=simplified precision=float32 {keys}")
         for keys in ("", f"loss={FOCAL} loss.gamma=0", f"loss={FOCAL}")
     )
     assert (flat.own_keys, focal.own_keys) == ('{"loss.gamma": 0.0}', '{"loss.gamma": 2.0}')

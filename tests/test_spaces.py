@@ -37,8 +37,7 @@ def test_algorithms():
 
 
 def test_longer_runs_count_as_more_work():
-    runs = [Run(config, "data", "f") for config in configs("paper")]
-    longest, shortest = (extreme(runs, key=work).config for extreme in (max, min))
+    longest, shortest = (extreme(configs("paper"), key=work) for extreme in (max, min))
     assert (longest.model, longest.beam_size, longest.epochs) == ("main", 8, 32)
     assert (shortest.model, shortest.beam_size, shortest.epochs) == ("simplified", 1, 16)
 
@@ -88,7 +87,8 @@ def test_yaml_means_what_the_user_meant(tmp_path):
         ("seed:", ":1: seed should be a valid integer"),
         ("seed: {from: 1}", ":1: Expected a value or a list"),
         ("seed: 1\n\tlr: 2", ":2: not valid YAML"),
-        ("seed: 1\n\0", ":2: not valid YAML"),
+        ("seed: 1\n\a", ":2: not valid YAML"),
+        ("seed: 1\n\0", ":2: not UTF-8"),
         ("union: [table2, tabel3]", ":1: tabel3: no such file .* Did you mean table3?"),
         ("seed: 1\nunion: [mine.yaml]", ":2: This union holds itself"),
         ("&a {union: [*a]}", ":1: This union holds itself"),

@@ -24,6 +24,7 @@ from launches import (
 )
 
 TRIAL = "ray::ImplicitFunc"
+AGENTS = ("ray::DashboardAgent", "ray::RuntimeEnvAgent")  # may idle for a minute once Ray is dead
 
 
 def test_a_sweep_trains_what_the_folder_lacks_and_a_failing_run_stops_no_other(tmp_path):
@@ -77,7 +78,7 @@ def test_a_sweep_stays_on_loopback_and_outlives_an_interrupt_and_a_kill(tmp_path
     seen |= epochs_seen(results)
     with launch(sweep, tmp_path) as driver:
         seen = wait_for(lambda: (now := epochs_seen(results)) > seen and now)
-        processes = family(driver)
+        processes = set(family(driver)) - set(named(AGENTS, family(driver)))
         driver.kill()
         wait_for(lambda: not alive(processes), seconds=30)
 

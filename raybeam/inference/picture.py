@@ -10,7 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from raybeam.inference.trace import Node, Step
 
 MARGIN, TOP, ROW, BOX, GAP = 16, 124, 46, 36, 30  # pixels
-CHARACTER, PADDING, MIN_WIDTH = 7.3, 14, 720
+CHARACTER, PADDING, MIN_WIDTH = 7.3, 14, 820  # the last leaves room for the longest summary
 NOT_XML = re.compile("[\0-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
