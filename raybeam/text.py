@@ -15,6 +15,7 @@ from raybeam.errors import InputError
 
 STANDARD_INPUT = Path("-")
 MAX_LINE = 2**24  # characters
+INNER_MARK = re.compile("^\ufeff(?![ \t])")  # as joining files leaves; alone in a column, a word
 NOT_TEXT = re.compile("[\0\udc80-\udcff]")  # the latter stand for bytes that are not UTF-8
 
 
@@ -48,7 +49,7 @@ def read_lines(path: Path) -> Iterator[Line]:
                     raise InputError(f"{name}:{number}: the line never ends. Are the breaks lost?")
                 if NOT_TEXT.search(text):
                     raise InputError(f"{name}:{number}: not UTF-8; save the file in that encoding")
-                yield Line(number, text.removesuffix("\n"))
+                yield Line(number, INNER_MARK.sub("", text).removesuffix("\n"))
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"{name}:{number}: not a whole gzip file: {error}") from None
     except OSError as error:

@@ -161,6 +161,7 @@ WORD = "1\ta\t_\tX\tX\t_\t0\troot\t_\t_"
         ("auto", "(<T S 0 2> (<L N N N a N>) )", "brackets do not match"),
         ("auto", "(<L N N N a N>) (<L N N N b N>)", "brackets do not match"),
         ("auto", "ID=3", "no tree follows"),
+        ("stagged", "#tag b|NN|N", "found '#tag'"),
         ("stagged", "a|NN|N b|NN", "expected word.POS.category, but found 'b.NN'"),
     ],
     ids=lambda value: value[:25] if isinstance(value, str) else "",
@@ -206,7 +207,11 @@ def test_a_file_without_sentence_breaks(suffix, read):
         ("Dogs bark\nCats purr\n", ["Dogs bark", "Cats purr"], ""),
         ("# is a sign\n\nIt is\n", ["# is a sign", "It is"], ""),
         ("Dogs\nbark\n\nYes\n", ["Dogs bark", "Yes"], ""),
-        ("Dogs NNS\nbark VBP\n\n", ["Dogs bark"], "NNS"),
+        ("Dogs NNS\nbark VBP\n", ["Dogs bark"], "NNS"),
+        ("Dogs N\nbark V\n\nYes I\n", ["Dogs bark", "Yes"], "N"),
+        ("Dogs\nbark\n", ["Dogs bark"], ""),
+        ("Yes .\n", ["Yes ."], ""),
+        ("Hà Nội\nis\nfar\n", ["Hà Nội is far"], ""),
         ("Dogs\tNNS\n", ["Dogs"], "NNS"),
         ("Dogs|NNS bark|VBP\n", ["Dogs bark"], "NNS"),
         ('{"words": ["Dogs", "bark"]}', ["Dogs bark"], ""),
@@ -214,11 +219,39 @@ def test_a_file_without_sentence_breaks(suffix, read):
     ],
 )
 def test_text_to_be_tagged_is_recognised(content, words, postags, tmp_path):
-    (tmp_path / "a.txt").write_text(content)
-    passages = read_passages(tmp_path / "a.txt", Reading(), labelled=False)
-    sentences = [passage.sentence for passage in passages if passage.sentence]
-    assert [" ".join(sentence.words) for sentence in sentences] == words
-    assert sentences[0].postags[0] == postags
+    for saved in content, content.rstrip("\n"), f"\n{content}\n\n":
+        (tmp_path / "a.txt").write_text(saved)
+        passages = read_passages(tmp_path / "a.txt", Reading(), False, tags={"NNS", "VBP", "."})
+        sentences = [passage.sentence for passage in passages if passage.sentence]
+        assert [" ".join(sentence.words) for sentence in sentences] == words
+        assert sentences[0].postags[0] == postags
+
+
+@pytest.mark.parametrize(
+    ("columns", "width", "row"),
+    [
+        ("word=2,pos=-2,label=-1", 4, "1\tDogs\tNNS\tX"),
+        ("word=2,pos=-2,label=-1", 4, "1\tDogs\tNNS"),
+        ("word=2,pos=-2,label=-1", 4, "Dogs\tNNS"),
+        ("word=2,pos=4,label=8", 10, "1\tDogs\t_\tNNS\tX\t_\t0\troot\t_\t_"),
+    ],
+)
+def test_a_models_columns_hold_for_rows_like_its_corpus(columns, width, row, tmp_path):
+    (tmp_path / "a").write_text(row)
+    (passage,) = read_passages(tmp_path / "a", Reading(columns=columns, width=width), False)
+    assert passage.sentence == Sentence(("Dogs",), ("NNS",), ())
+
+
+def test_an_empty_last_column_stays_a_column(tmp_path):
+    (tmp_path / "a").write_text("a\tO\t\nb\tO\tnote\nc\tO\t\n")
+    (passage,) = read_passages(tmp_path / "a", Reading(columns="word=1,label=2"), True)
+    assert passage.rewrite("XYZ") == "a\tO\t\tX\nb\tO\tnote\tY\nc\tO\t\tZ"
+
+
+@pytest.mark.parametrize("suffix", WRITERS)
+def test_files_joined_with_their_marks_and_document_starts(suffix, read):
+    content = "\ufeff" + written([sentence_of(["-DOCSTART-"]), *SENTENCES], suffix)
+    assert read(f"a.{suffix}", 2 * content) == 2 * SENTENCES
 
 
 @st.composite

@@ -79,6 +79,33 @@ def test_evaluate_gives_what_the_run_recorded():
     assert greedy["accuracy"] < recorded.dev_accuracy - 0.1
 
 
+def test_evaluate_holds_out_what_training_did_and_tells_of_other_splits(tmp_path):
+    train = f"train model=simplified hidden_dim=4 epochs=1 --out {tmp_path}"
+    output(f"{train}/held --data corpus/dev.jsonl --hold-out 0.2")
+    copy = shutil.copy("corpus/dev.jsonl", tmp_path / "copy.jsonl")
+    figures = json.loads(output(f"evaluate {tmp_path}/held {copy} --split dev --json"))
+    assert figures["accuracy"] == pd.read_parquet(tmp_path / "held/runs").dev_accuracy.item()
+
+    output(f"{train}/named --data corpus --dev test.jsonl")
+    assert "not the splits" in in_process(f"evaluate {tmp_path}/named corpus").stderr
+    assert "not the splits" not in in_process("evaluate best corpus").stderr
+
+
+def test_a_sentence_without_pos_tags_among_others_is_tagged_as_in_training():
+    bare = DEV[1]._replace(postags=("_",) * len(WORDS[1]))
+    assert output("predict best", written([DEV[0], bare], "conllu")).count("Supertag=") == len(
+        WORDS[0] + WORDS[1]
+    )
+
+
+@pytest.mark.parametrize(
+    ("words", "k"), [("a b", 1), ([["a", "b"]], 1), ([("a", "DET")], 1), (["a"], 2.5), (["a"], 0)]
+)
+def test_a_wrong_call_is_an_input_error(words, k):
+    with pytest.raises(raybeam.InputError):
+        raybeam.load_model("no-pos").tag(words, beam_size=k)
+
+
 def test_evaluate_counts_confusions_and_labels_that_training_lacks(expected):
     gold = DEV[0]._replace(labels=("[/new]", *expected[0][1:]))
     figures = json.loads(output("evaluate best - --json", written([gold] * 2, "tsv")))
@@ -179,6 +206,11 @@ def test_a_stream_gives_each_label_as_soon_as_the_beam_agrees(k):
 def test_predict_streams_the_batch_output_before_its_input_ends():
     given = "".join("".join(f"{w}\t{p}\n" for w, p in zip(*s[:2], strict=True)) + "\n" for s in DEV)
     assert output("predict best --stream", given) == output("predict best", given)
+
+    spaced = "-DOCSTART-\n\nthe old\nfox\nhides\n\n"
+    assert output("predict no-pos --stream", spaced) == output("predict no-pos", spaced)
+    for words in 2, 50:
+        assert "has others" in in_process("predict best --stream", input="a\tXX\n" * words).stderr
 
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
     with subprocess.Popen([*RAYBEAM, "predict", "no-pos", "--stream"], **pipes) as process:

@@ -89,6 +89,8 @@ def test_yaml_means_what_the_user_meant(tmp_path):
         ("seed: 1\n\tlr: 2", ":2: not valid YAML"),
         ("seed: 1\n\a", ":2: not valid YAML"),
         ("seed: 1\n\0", ":2: not UTF-8"),
+        ('lr: "\\U99999999"', ":1: not valid YAML"),
+        pytest.param("[" * 3000, ":1: not valid YAML", id="deep"),
         ("union: [table2, tabel3]", ":1: tabel3: no such file .* Did you mean table3?"),
         ("seed: 1\nunion: [mine.yaml]", ":2: This union holds itself"),
         ("&a {union: [*a]}", ":1: This union holds itself"),

@@ -25,7 +25,7 @@ app = typer.Typer(
 
 @app.command("data")
 def _data(
-    source: Annotated[str, typer.Argument(metavar="DATA", help=o.DATA_HELP)],
+    source: Annotated[str | None, typer.Argument(metavar="DATA", help=o.DATA_HELP)] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the counts as JSON.")] = False,
     train: o.Train = None,
     dev: o.Dev = None,

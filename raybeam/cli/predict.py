@@ -9,22 +9,25 @@ from itertools import chain, repeat
 
 from raybeam.cli.using import Use
 from raybeam.data.formats import read_passages
-from raybeam.data.formats.passages import Passage, split_at_spaces
+from raybeam.data.formats.passages import DOCUMENT_START, Passage, split_at_spaces
 from raybeam.errors import InputError
 from raybeam.inference.predictor import Hypothesis
 from raybeam.inference.stream import Stream
 from raybeam.text import Line, name_of, read_lines, user_path
 
 WORDS_AT_ONCE = 20_000
+POSTAGS_CHECKED = 20  # at the start of a stream
 
 
 def predict(use: Use, file: str, n_best: int | None, weights: bool) -> None:
     path, predictor = user_path(file), use.predictor
     n = predictor.beam_size if weights else n_best or 1
-    for number, passages in enumerate(_batches(read_passages(path, use.reading, labelled=False))):
+    vocabulary = predictor.assembly.vocabulary
+    tags = {*vocabulary.postags, *vocabulary.labels}
+    for number, passages in enumerate(_batches(read_passages(path, use.reading, False, tags))):
         sentences = [passage.sentence for passage in passages if passage.sentence]
         if number == 0:
-            use.check_postags(sentences, name_of(path))
+            use.check_postags([tag for s in sentences for tag in s.postags], name_of(path))
         beams = iter(predictor.beams(sentences, n))
         if n_best or weights:
             write = _as_json if n_best else _as_multitags
@@ -44,21 +47,29 @@ def predict_stream(use: Use, file: str) -> None:
     waiting: dict[int, str] = {}  # the lines without an answer, by position
     labels: dict[int, str] = {}
     position = 0
+    postags: list[str] = []  # the first few, to be checked
     for line in chain(read_lines(path), [Line(0, "")]):
-        if line.is_blank:
+        text = line.text.rstrip(" \t")
+        if is_break := not text or bool(DOCUMENT_START.match(text)):
             labels |= stream.finish()
         else:
-            text = waiting[position] = line.text.rstrip(" \t")
-            fields = text.split("\t") if "\t" in text else split_at_spaces(text)
+            waiting[position] = text
+            by_spaces = use.predictor.needs_postags and "\t" not in text
+            fields = split_at_spaces(text) if by_spaces else text.split("\t")
+            word, *pos = (field.strip(" ") for field in fields[:2])
+            if len(postags) < POSTAGS_CHECKED and len(postags := postags + pos) == POSTAGS_CHECKED:
+                use.check_postags(postags, name_of(path))
             try:
-                labels |= stream.push(*fields[:2])
+                labels |= stream.push(word, *pos)
             except InputError as error:
                 raise InputError(f"{name_of(path)}:{line.number}: {error}") from None
-        position = 0 if line.is_blank else position + 1
+        position = 0 if is_break else position + 1
         while (first := next(iter(waiting), None)) in labels:
             _print([f"{waiting.pop(first)}\t{labels.pop(first)}"])
-        if line.is_blank and line.number:
-            _print([""])
+        if is_break and line.number:
+            _print([text])
+    if len(postags) < POSTAGS_CHECKED:
+        use.check_postags(postags, name_of(path))
 
 
 def _batches(passages: Iterable[Passage]) -> Iterator[list[Passage]]:

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from typing import Self, cast
 
 from raybeam.cli.options import Decoders
-from raybeam.data.corpus import Sentence
+from raybeam.data.corpus import Corpus, Sentence
 from raybeam.data.formats import read_sentences
 from raybeam.data.reading import Reading
-from raybeam.data.sources import BUILT_IN, load_corpus
+from raybeam.data.sources import BUILT_IN, has_dev_split, load_corpus
 from raybeam.errors import InputError, suggest, warn
 from raybeam.inference.predictor import WITHOUT_POS, Predictor
 from raybeam.results.storage import Storage
@@ -38,31 +38,29 @@ class Use:
         if n_best and n_best > (beam_size or n_best):
             raise InputError(f"A beam of {beam_size} cannot hold the {n_best} best.")
         beam_size = beam_size or max(predictor.beam_size, n_best or 1)
-        trained = predictor.card.reading
-        reading = replace(trained, format=asked.format, columns=asked.columns or trained.columns)
+        reading = replace(predictor.card.reading, format=asked.format)
+        if asked.columns:
+            reading = replace(reading, columns=asked.columns, width=None)
         return cls(predictor.decoding(beam_size, cast(Scoring, decoder and decoder.value)), reading)
 
     def labelled(self, source: str, split: str | None) -> list[Sentence]:
         path = user_path(source)
-        if source in BUILT_IN or path.is_dir():
-            splits = load_corpus(source, self._reading_of(source)).splits
+        if split or source in BUILT_IN or path.is_dir():
+            splits = self._corpus(source).splits
             if (split := split or "dev") not in splits:
                 raise InputError(f"{source} has no {split} split. {suggest(split, splits)}")
             sentences = splits[split]
-        elif split:
-            raise InputError(f"--split chooses from a corpus, but {source} is a file.")
         else:
             sentences = read_sentences(path, self.reading)
-        self.check_postags(sentences, name_of(path))
+        self.check_postags([tag for s in sentences for tag in s.postags], name_of(path))
         return sentences
 
-    def check_postags(self, sentences: Sequence[Sentence], source: str) -> None:
+    def check_postags(self, tags: Sequence[str], source: str) -> None:
         """Another tag set, or another column, would cost accuracy in silence."""
-        if not (self.predictor.needs_postags and sentences):
+        if not (self.predictor.needs_postags and tags):
             return
         known = self.predictor.assembly.vocabulary.postags
-        tags, tag_set = [tag for sentence in sentences for tag in sentence.postags], set(known)
-        share = sum(tag in tag_set for tag in tags) / len(tags)
+        share = sum(map(set(known).__contains__, tags)) / len(tags)
         if not share:
             found = f"has others, such as {tags[0]!r}" if any(tags) else "has none"
             needs = f"The model needs POS tags such as {', '.join(known[:3])}"
@@ -70,9 +68,16 @@ class Use:
         if share < 0.5:
             warn(f"The model knows only {share:.0%} of the POS tags in {source}.")
 
-    def _reading_of(self, corpus: str) -> Reading:
-        """The model's own corpus is split as it was in training."""
-        trained = self.predictor.card
-        if corpus not in BUILT_IN and user_path(corpus).resolve().name == trained.dataset:
-            return replace(self.reading, format=self.reading.format or trained.reading.format)
-        return replace(self.reading, hold_out=None)
+    def _corpus(self, source: str) -> Corpus:
+        """One without a dev split is divided as in training."""
+        card, reading = self.predictor.card, self.reading
+        if source not in BUILT_IN and user_path(source).resolve().name == card.dataset:
+            reading = replace(reading, format=reading.format or card.reading.format)
+        if has_dev_split(source):
+            reading = replace(reading, hold_out=None)
+        elif not reading.hold_out:
+            raise InputError(f"{source} has no dev split. Give one file, without --split.")
+        corpus = load_corpus(source, reading)
+        if corpus.name == card.dataset and corpus.fingerprint() != card.data_fingerprint:
+            warn(f"These are not the splits of {source} that the run had. Name a file to be sure.")
+        return corpus

@@ -36,6 +36,7 @@ class Reading:
     columns: str | None = None  # of column files, as `Columns.parse` takes it
     label: str | None = None  # of CoNLL-U; supertags by default
     hold_out: float | None = None  # the share of the training sentences that stands in for dev
+    width: int | None = None  # of the rows that `columns` was given for, once they have been read
 
     def __post_init__(self) -> None:
         for option, valid in ("format", FORMATS), ("label", CONLLU_LABELS):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from raybeam.data.corpus import Corpus, Sentence
 from raybeam.data.ewt import SMALL_STRIDES, ewt_files
-from raybeam.data.formats import read_sentences
+from raybeam.data.formats import column_count, read_sentences
 from raybeam.data.reading import DataRequest, Reading
 from raybeam.data.splits import SPLIT_NAMES, files_of, find_splits
 from raybeam.data.toy import toy_corpus
@@ -54,6 +54,10 @@ def load_requested(request: DataRequest) -> Corpus:
     return _read(name, files, reading)
 
 
+def has_dev_split(source: str) -> bool:
+    return source in BUILT_IN or "dev" in _locate(source, {})
+
+
 def _locate(source: str | None, named: Mapping[str, str]) -> dict[str, list[Path]]:
     """A file that is named is looked for in the folder, and then from here."""
     folder = user_path(source or ".")
@@ -84,9 +88,23 @@ def _read(name: str, files: dict[str, list[Path]], reading: Reading) -> Corpus:
         if tagged[0] != tagged[1]:
             has, lacks = (files[which][0] for which in ("train", split)[:: 1 if tagged[0] else -1])
             raise InputError(f"{lacks}:1: the file has no POS tags, but {has} has")
+    reading = _with_width(reading, [path for split in splits for path in files[split]])
     if reading.hold_out:
         splits = _hold_out(splits.pop("train"), reading.hold_out) | splits
     return Corpus(name, splits, reading, files)
+
+
+def _with_width(reading: Reading, paths: list[Path]) -> Reading:
+    """Column files of different widths would each be read by another of the usual layouts."""
+    paths = [path for path in paths if path.is_file()]  # a pipe cannot be read again
+    widths = {width: path for path in paths[::-1] if (width := column_count(path, reading))}
+    if len(widths) > 1 and not reading.columns:
+        (width, path), (usual, first) = list(widths.items())[:2]
+        advice = "If that is meant, give --columns, as in word=1,label=-1."
+        raise InputError(
+            f"{path}:1: the rows have {width} columns, but {usual} in {first}. {advice}"
+        )
+    return replace(reading, width=min(widths)) if reading.columns and len(widths) == 1 else reading
 
 
 def _hold_out(sentences: list[Sentence], share: float) -> dict[str, list[Sentence]]:

@@ -43,10 +43,11 @@ class Model:
         beam_size: int | None = None,
     ) -> list[list[Hypothesis]]:
         """Each sentence's final beam, best first. Many at once are far quicker than one by one."""
+        sentences = list(sentences)
         if postags is not None and list(map(len, postags)) != list(map(len, sentences)):
             raise InputError("Give one POS tag for each word.")
         tags = [[NO_POS] * len(words) for words in sentences] if postags is None else postags
-        if any(isinstance(sequence, str) for sequence in (*sentences, *tags)):
+        if not all(map(_is_list_of_words, (*sentences, *tags))):
             raise InputError('Give a sentence as a list of words, such as ["Dogs", "bark"].')
         given = [Sentence(tuple(w), tuple(p), ()) for w, p in zip(sentences, tags, strict=True)]
         predictor = self._predictor.decoding(beam_size)
@@ -55,6 +56,10 @@ class Model:
     def stream(self, *, beam_size: int | None = None) -> Stream:
         """For tagging words as they come."""
         return Stream(self._predictor.decoding(beam_size))
+
+
+def _is_list_of_words(sequence: Sequence[str]) -> bool:
+    return not isinstance(sequence, str) and all(isinstance(word, str) for word in sequence)
 
 
 def load_model(

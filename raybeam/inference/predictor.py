@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import repeat
 from math import inf
+from numbers import Integral
 from typing import Self
 
 import numpy as np
@@ -50,8 +51,8 @@ class Predictor:
         return cls(storage.location(), card, assembly, card.config.beam_size, card.config.scoring)
 
     def decoding(self, beam_size: int | None = None, scoring: Scoring | None = None) -> Self:
-        if beam_size is not None and beam_size < 1:
-            raise InputError(f"The beam size must be at least 1, not {beam_size}.")
+        if beam_size is not None and not (isinstance(beam_size, Integral) and beam_size >= 1):
+            raise InputError(f"The beam size must be a whole number, at least 1, not {beam_size}.")
         return replace(self, beam_size=beam_size or self.beam_size, scoring=scoring or self.scoring)
 
     @property
@@ -59,7 +60,7 @@ class Predictor:
         return bool(self.card.config.pos_dim and self.assembly.vocabulary.postags)
 
     def encode(self, sentences: Sequence[Sentence]) -> DeviceSplit:
-        if self.needs_postags and not all(sentence.has_postags for sentence in sentences):
+        if self.needs_postags and sentences and not any(s.has_postags for s in sentences):
             raise InputError(f"The model needs POS tags, and got none. {WITHOUT_POS}")
         return DeviceSplit(self.assembly.vocabulary.encode(sentences), CPU.device)
 

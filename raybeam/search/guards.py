@@ -18,7 +18,7 @@ Sized = tuple[Any, int]
 """A piece's own state, and the width of the beam that it describes."""
 
 
-def name_of(piece: object) -> str:
+def piece_name(piece: object) -> str:
     piece = getattr(piece, "func", piece)  # of a partial
     return getattr(piece, "__name__", type(piece).__name__)
 
@@ -43,7 +43,7 @@ class Guard:
 
     def __init__(self, scorer: Scorer[Any, Any], task: Task[Any]) -> None:
         self.scorer, self.task = _Scorer(scorer, self), _Task(task, self)
-        self.task_name = f"The task {name_of(task)}"
+        self.task_name = f"The task {piece_name(task)}"
         expect(f"{self.task_name}'s lengths", task.lengths, "int64", batch=None)
         if not 1 <= task.lengths.min() <= task.lengths.max() <= task.steps:
             raise InputError(f"{self.task_name}'s lengths must be from 1 to its steps.")
@@ -60,13 +60,13 @@ class Guard:
             if (n.target.cost == inf).any():
                 raise InputError(f"{self.task_name} left an example no legal move of finite cost.")
             charge = loss(n)
-            expect(f"The loss {name_of(loss)}", charge, "float", batch=self.batch)
+            expect(f"The loss {piece_name(loss)}", charge, "float", batch=self.batch)
             return charge
 
         return guarded
 
     def strategy(self, strategy: Strategy) -> Strategy:
-        who = f"The strategy {name_of(strategy)}"
+        who = f"The strategy {piece_name(strategy)}"
 
         def guarded(n: Neighbours) -> Transition:
             transition = strategy(n)
@@ -96,7 +96,7 @@ class _Scorer:
         return self.inner.start(inputs), 1
 
     def score(self, state: Sized, step: int) -> Tensor:
-        who, outputs = f"The scorer {name_of(self.inner)}", self.inner.score(state[0], step)
+        who, outputs = f"The scorer {piece_name(self.inner)}", self.inner.score(state[0], step)
         expect(who, outputs, "float", batch=self.guard.batch, width={state[1]}, moves=None)
         self.guard.agree(who, outputs)
         return outputs

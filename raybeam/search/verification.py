@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from raybeam.errors import InputError
-from raybeam.search.guards import Guard, name_of
+from raybeam.search.guards import Guard, piece_name
 from raybeam.search.interfaces import Inputs, Scorer, Task
 
 Example = TypeVar("Example")
@@ -36,7 +36,7 @@ def check_task(task: Task[Any], true_cost: Callable[[int, Moves], float]) -> Non
                 if not isclose(claimed, due := least[moves] - reachable[moves[:-1]], abs_tol=1e-4):
                     where = f"in example {example}, move {moves[-1]} after {list(moves[:-1])}"
                     problem = f"is said to cost {claimed:g}, but costs {due:g}"
-                    raise AssertionError(f"{name_of(task)}: {where} {problem}.")
+                    raise AssertionError(f"{piece_name(task)}: {where} {problem}.")
             least = reachable
 
 
@@ -50,7 +50,9 @@ def _enumerate(task: Task[Any], example: int) -> Iterator[dict[Moves, float]]:
         legal = _legal(task, state, step, costs.unsqueeze(0))[example]
         if not legal.any(1).all():
             stuck = list(nodes[int(legal.any(1).int().argmin())])
-            raise AssertionError(f"{name_of(task)}: example {example} has no move after {stuck}.")
+            raise AssertionError(
+                f"{piece_name(task)}: example {example} has no move after {stuck}."
+            )
         if legal.sum() > MAX_NODES:
             raise InputError(f"Example {example} has over {MAX_NODES:,} outputs; take a smaller.")
         parent, move = legal.nonzero().T
@@ -82,7 +84,7 @@ def check_scorer(
         for step, (a, b) in enumerate(zip(ours, theirs, strict=True)):
             if not torch.allclose(a, b, rtol=tolerance, atol=tolerance):
                 where = f"The scores of example {example} at step {step}"
-                raise AssertionError(f"{name_of(scorer)}: {where} depend on {fault}.")
+                raise AssertionError(f"{piece_name(scorer)}: {where} depend on {fault}.")
 
     for i, example in enumerate(examples):
         length = int(task.lengths[i])

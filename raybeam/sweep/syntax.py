@@ -72,6 +72,8 @@ class _Reader:
         except yaml.reader.ReaderError as error:
             line = text.count("\n", 0, error.position) + 1
             raise InputError(f"{self.path}:{line}: not valid YAML: {error.reason}") from None
+        except (ValueError, OverflowError, RecursionError) as error:  # PyYAML lets these through
+            raise InputError(f"{self.path}:1: not valid YAML: {error}") from None
         if root is None:
             raise InputError(f"{self.path}:1: expected lines such as `beam_size: [1, 2, 4]`.")
         return replace(self, within=(*self.within, self.path.resolve())).grids(root)

@@ -14,7 +14,7 @@ from raybeam.errors import InputError
 from raybeam.models.layers import initialize
 from raybeam.models.sizes import Sizes
 from raybeam.search import Task
-from raybeam.search.guards import name_of
+from raybeam.search.guards import piece_name
 from raybeam.training import own_code, pieces
 from raybeam.training.config import Config
 
@@ -57,7 +57,9 @@ class Assembly:
             model = bound(config, "model")(sizes)
         methods = (getattr(model, name, None) for name in ("start", "score", "advance"))
         if not (isinstance(model, nn.Module) and all(map(callable, methods))):
-            raise InputError(f"The model {name_of(model)} must be an nn.Module that is a scorer.")
+            raise InputError(
+                f"The model {piece_name(model)} must be an nn.Module that is a scorer."
+            )
         if not own_code.is_own(config.model):
             initialize(model, torch.Generator().manual_seed(config.seed))
         return cls(config, vocabulary, moves, sizes, model)
@@ -67,6 +69,8 @@ class Assembly:
         task = bound(config, "task")(batch, self.vocabulary.labels)
         has_own_steps = own_code.is_own(config.model) or config.task == "parsing"
         if not has_own_steps and task.steps != batch.words.shape[1]:
-            steps = f"The task {name_of(task)} takes {task.steps} steps for {batch.words.shape[1]}"
+            steps = (
+                f"The task {piece_name(task)} takes {task.steps} steps for {batch.words.shape[1]}"
+            )
             raise InputError(f"{steps} words, but model={config.model} takes one for each.")
         return task

@@ -10,7 +10,7 @@ from raybeam.data.batching import DeviceSplit
 from raybeam.data.encoding import Ints
 from raybeam.data.spans import span_f1, spans_of
 from raybeam.search.decoding import Scoring, n_best
-from raybeam.search.guards import Guard, expect, name_of
+from raybeam.search.guards import Guard, expect, piece_name
 from raybeam.tasks.prediction import Prediction, prediction_of
 from raybeam.training.assembly import Assembly
 from raybeam.training.backend import Backend
@@ -52,7 +52,7 @@ class Decoder:
             outputs = n_best(*searched, beam_size=beam_size, n=n, scoring=scoring)
             prediction = prediction_of(task, outputs.moves)
             shape = {"batch": {len(sentences)}, "n": {n}, "words": {batch.words.shape[1]}}
-            expect(f"The task {name_of(task)}'s prediction", prediction.labels, "int64", **shape)
+            expect(f"The task {piece_name(task)}'s prediction", prediction.labels, "int64", **shape)
             yield sentences, prediction, outputs.scores
 
     def evaluate(self, split: DeviceSplit, beam_size: int, scoring: Scoring) -> Evaluation:

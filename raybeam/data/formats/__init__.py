@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from itertools import chain, islice
 from pathlib import Path
 
@@ -39,12 +39,14 @@ SUFFIXES = {
 NEVER_PLAIN_TEXT = ".conll", ".tsv", ".bio", ".iob", ".iob2"
 
 
-def read_passages(path: Path, reading: Reading, labelled: bool) -> Iterator[Passage]:
-    lines = read_lines(path)
-    first = list(islice(lines, SAMPLE_LINES))
-    source = Source(chain(first, lines), [line.text for line in first], reading, labelled)
+def read_passages(
+    path: Path, reading: Reading, labelled: bool, tags: Container[str] = ()
+) -> Iterator[Passage]:
+    """`tags`, a model's POS tags and labels, help to tell columns from plain text."""
+    source = _open(path, reading, labelled)
     try:
-        passages = READERS[name := reading.format or _guess_format(path, source)](source)
+        name = _format_of(path, source, tags)
+        passages: Iterator[Passage] = map(Passage.without_document_start, READERS[name](source))
         if reading.label == "tree" and name != "conllu":
             if labelled:
                 raise InputError(f"{name_of(path)}:1: trees are read from CoNLL-U, not {name}")
@@ -65,22 +67,41 @@ def read_sentences(path: Path, reading: Reading) -> list[Sentence]:
     return sentences
 
 
+def column_count(path: Path, reading: Reading) -> int | None:
+    """Of a labelled file, if it is one of columns."""
+    source = _open(path, reading, labelled=True)
+    in_columns = _format_of(path, source, ()) == "columns"
+    return columns.Layout.of(source.sample).width if in_columns else None
+
+
 def suffix_of(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
-def _guess_format(path: Path, source: Source) -> str:
+def _open(path: Path, reading: Reading, labelled: bool) -> Source:
+    lines = read_lines(path)
+    first = list(islice(lines, SAMPLE_LINES))
+    return Source(chain(first, lines), [line.text for line in first], reading, labelled)
+
+
+def _format_of(path: Path, source: Source, tags: Container[str]) -> str:
+    asked, by_suffix = source.reading.format, SUFFIXES.get(suffix_of(path))
+    if (asked, by_suffix) == ("columns", "conllu"):  # its ranges would pass for words
+        raise InputError(f"{path}:1: CoNLL-U is not read as columns; choose a label with --label")
+    return asked or by_suffix or _guess_format(path, source, tags)
+
+
+def _guess_format(path: Path, source: Source, tags: Container[str]) -> str:
     """By most of the first lines, so that one bad line gets the error of the right format."""
-    if suffix_of(path) in SUFFIXES:
-        return SUFFIXES[suffix_of(path)]
+    if columns.Layout.of(source.sample) == columns.Layout(True, source.reading.width or 0):
+        return "columns"  # like the model's corpus, which may be CoNLL-X and so look like CoNLL-U
     lines = [line.rstrip(" \t") for line in source.sample if not line.startswith("# ")]
     lines = [line for line in lines if line]
     votes = Counter(map(_looks_like, lines))
     if name := next((name for name, n in votes.items() if name and 2 * n > len(lines)), None):
         return name
-    if source.labelled or suffix_of(path) in NEVER_PLAIN_TEXT or columns.seems_so(source.sample):
-        return "columns"
-    return "text"
+    never_text = source.labelled or suffix_of(path) in NEVER_PLAIN_TEXT
+    return "columns" if never_text or columns.seems_so(source.sample, tags) else "text"
 
 
 def _looks_like(line: str) -> str | None:

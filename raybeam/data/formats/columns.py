@@ -2,13 +2,14 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import pairwise
+from itertools import groupby
 from typing import Self
 
 from raybeam.data.formats.passages import (
+    DOCUMENT_START,
     LineError,
     Passage,
     Source,
@@ -16,10 +17,10 @@ from raybeam.data.formats.passages import (
     sentence_of,
     split_at_spaces,
 )
-from raybeam.data.reading import Columns
+from raybeam.data.reading import Columns, Reading
+from raybeam.errors import warn
 from raybeam.text import Line
 
-DOCUMENT_START = re.compile(r"-DOCSTART-([ \t]|$)")
 PARALLEL_MEANING_BANK = Columns(word=1, pos=4, label=5)  # the semantic tag, and the CCG category
 HEADINGS = {"word", "words", "token", "tokens", "form"}, {"label", "labels", "tag", "tags", "ner"}
 
@@ -35,12 +36,20 @@ class Layout:
         rows = _rows(sample)
         tabs = 2 * sum("\t" in row.rstrip(" \t") for row in rows) >= len(rows)
         widths = Counter(len(cls(tabs, 0).split(row)) for row in rows)
+        if tabs and rows and all(row.count("\t") >= max(widths) - 1 for row in rows):
+            return cls(tabs, max(widths))  # the others end in empty columns
         return cls(tabs, max(widths, key=lambda width: (widths[width], width), default=1))
 
     def split(self, text: str) -> list[str]:
         if not self.tabs:
             return split_at_spaces(text)
-        return [field.strip(" ") for field in text.rstrip(" \t").split("\t")]
+        return [field.strip(" ") for field in self.unpadded(text).split("\t")]
+
+    def unpadded(self, text: str) -> str:
+        """Tabs at the end are padding, but for those that stand for empty columns."""
+        bare = text.rstrip(" \t")
+        empty = min(text.count("\t"), self.width - 1) - bare.count("\t") if self.tabs else 0
+        return bare + "\t" * empty
 
     def stands_between(self, text: str, after_words: bool) -> bool:
         """Comments come before a sentence. `#`, `#tag` and `###` in a column are words."""
@@ -54,6 +63,8 @@ class Layout:
 
 def read(source: Source) -> Iterator[Passage]:
     layout = Layout.of(source.sample)
+    if layout.width == 1:  # with nothing to separate, a space is part of the word
+        layout = Layout(tabs=True, width=1)
     chosen: list[Columns] = []
 
     def parse(lines: list[Line]) -> Passage:
@@ -62,22 +73,32 @@ def read(source: Source) -> Iterator[Passage]:
             _refuse_spreadsheet_habits(lines[0], rows)
             chosen.append(_choose_columns(source, lines[0], rows))
         words, postags, labels = (_column(lines, rows, number) for number in chosen[0])
-        rewrite = partial(_rewrite, lines, "\t" if layout.tabs or layout.width == 1 else " ")
-        return Passage(lines, sentence_of(words, postags, labels), rewrite)
+        return Passage(lines, sentence_of(words, postags, labels), partial(_rewrite, lines, layout))
 
     return blocks(source.lines, layout.stands_between, parse)
 
 
-def seems_so(sample: Sequence[str]) -> bool:
-    """As against plain text, whose lines differ in length and are seldom set apart."""
+def seems_so(sample: Sequence[str], tags: Container[str]) -> bool:
+    """As against plain text, whose lines differ in length and are seldom set apart.
+
+    One block of equally long lines could be either, unless its second column holds known `tags`.
+    """
     layout, rows = Layout.of(sample), _rows(sample)
     if layout.tabs:
         return True
-    filled = [bool(line.strip(" \t")) for line in sample]
-    in_blocks = not all(filled) and any(map(all, pairwise(filled)))
-    return in_blocks and sum(len(layout.split(row)) == layout.width for row in rows) > 0.9 * len(
-        rows
-    )
+    groups = groupby(sample, key=lambda line: bool(line.strip(" \t")))
+    heights = [len(list(lines)) for filled, lines in groups if filled]
+    fitting = [fields for fields in map(layout.split, rows) if len(fields) == layout.width]
+    if layout.width == 1:
+        return max(heights) > 1 and len(fitting) > 0.5 * len(rows)
+    if len(fitting) <= 0.9 * len(rows):
+        return False
+    known = [fields[1] for fields in fitting if fields[1] in tags]
+    if len(known) > 0.9 * len(fitting) and any(map(str.isalpha, "".join(known))):  # `.` is a tag
+        return True
+    if len(heights) == 1 < heights[0]:
+        warn("Reading a sentence a line. If it is a word a line, give --format columns.")
+    return len(heights) > 1 and max(heights) > 1
 
 
 def _rows(sample: Sequence[str]) -> list[str]:
@@ -104,17 +125,14 @@ def _refuse_spreadsheet_habits(first: Line, rows: list[list[str]]) -> None:
 
 
 def _choose_columns(source: Source, first: Line, rows: list[list[str]]) -> Columns:
-    """Text to be tagged may be narrower than the files whose columns a model remembers."""
-    reading, width = source.reading, len(rows[0])
-    if reading.columns:
-        given = Columns.parse(reading.columns)
+    width = len(rows[0])
+    if given := _given_columns(source.reading, width, source.labelled):
         if source.labelled and not given.label:
             raise LineError(first, "labels are needed, so add label=N to --columns")
-        given = given if source.labelled else given._replace(label=None)
-        if all(abs(number or 0) <= width for number in given):
-            return given
-        if source.labelled or reading.format:
-            raise LineError(first, f"the rows have {width} columns, too few for {reading.columns}")
+        if any(abs(number or 0) > width for number in given):
+            problem = f"the rows have {width} columns, too few for {source.reading.columns}"
+            raise LineError(first, problem)
+        return given
 
     usual = _usual_columns(rows, source.labelled)
     if usual is None and width == 1:
@@ -124,6 +142,18 @@ def _choose_columns(source: Source, first: Line, rows: list[list[str]]) -> Colum
         example = f"--columns word=1,pos=2,label={width}"
         raise LineError(first, f"say which columns to read, as in {example}. Here {listed}.")
     return usual if source.labelled else usual._replace(label=None)
+
+
+def _given_columns(reading: Reading, width: int, labelled: bool) -> Columns | None:
+    """Those that a model remembers hold only for rows like its corpus's, perhaps less the label."""
+    if not reading.columns:
+        return None
+    given = Columns.parse(reading.columns)
+    if trained := reading.width:
+        given = Columns._make(n and n % (trained + 1) for n in given)  # all counted from the left
+        if width != trained and (labelled or not width + 1 == trained == given.label):
+            return None
+    return given if labelled else given._replace(label=None)
 
 
 def _usual_columns(rows: list[list[str]], labelled: bool) -> Columns | None:
@@ -146,6 +176,6 @@ def _column(lines: list[Line], rows: list[list[str]], number: int | None) -> lis
     return values
 
 
-def _rewrite(lines: list[Line], separator: str, labels: Sequence[str]) -> str:
-    rows = (line.text.rstrip(" \t") for line in lines)
+def _rewrite(lines: list[Line], layout: Layout, labels: Sequence[str]) -> str:
+    rows, separator = (layout.unpadded(line.text) for line in lines), "\t" if layout.tabs else " "
     return "\n".join(map(separator.join, zip(rows, labels, strict=True)))

@@ -9,6 +9,7 @@ from raybeam.data.corpus import NO_POS, Sentence
 from raybeam.data.reading import Reading
 from raybeam.text import Line
 
+DOCUMENT_START = re.compile(r"-DOCSTART-([ \t]|$)")
 MAX_WORDS = 5000
 TOO_LONG = (
     f"the sentence that starts here has over {MAX_WORDS:,} words. "
@@ -38,6 +39,14 @@ class Passage(NamedTuple):
     @classmethod
     def between(cls, line: Line) -> Self:
         return cls([line], None, lambda _: "" if line.is_blank else line.text)
+
+    def without_document_start(self) -> Self:
+        """Converters carry that line of the column files over to other formats, as a sentence."""
+        words = self.sentence.words if self.sentence else ()
+        if len(words) != 1 or not DOCUMENT_START.fullmatch(words[0]):
+            return self
+        text = "\n".join(line.text for line in self.lines)
+        return self._replace(sentence=None, rewrite=lambda _: text)
 
 
 def sentence_of(

@@ -10,7 +10,7 @@ from raybeam.data.formats.passages import LineError, Passage, Source, sentence_o
 def read(source: Source) -> Iterator[Passage]:
     for line in source.lines:
         tokens = split_at_spaces(line.text)
-        if not tokens or (tokens[0].startswith("#") and "|" not in tokens[0]):  # the preface
+        if not tokens or _is_preface(tokens):
             yield Passage.between(line)
             continue
         whole = source.labelled or all(token.count("|") >= 2 for token in tokens)
@@ -22,6 +22,12 @@ def read(source: Source) -> Iterator[Passage]:
         words, postags, *categories = zip(*rows, strict=True)
         sentence = sentence_of(words, postags, categories[0] if source.labelled else None)
         yield Passage([line], sentence, partial(write, sentence))
+
+
+def _is_preface(tokens: Sequence[str]) -> bool:
+    """As against a sentence whose first word starts with `#` and has lost its tags."""
+    tagged = ["|" in token[1:] for token in tokens]
+    return tokens[0].startswith("#") and not tagged[0] and not (tagged[1:] and all(tagged[1:]))
 
 
 def write(sentence: Sentence, labels: Sequence[str]) -> str:
