@@ -92,7 +92,7 @@ def test_the_snippets_for_extending():
     for code in blocks(ROOT / "docs/extending.md", "python"):
         exec(code, names)
     has_gradient = names["model"].weight.grad.abs().sum(1) > 0
-    assert has_gradient.nonzero().flatten().tolist() == [1, 2, 4, 7, 9]
+    assert has_gradient.nonzero().flatten().tolist() == [1, 2, 3, 4, 5, 7, 8, 9]
 
 
 def test_the_citation_is_of_this_version():

@@ -121,6 +121,16 @@ def test_a_run_that_draws_random_numbers_goes_on_as_if_never_stopped(monkeypatch
     assert_same_results("results", "undisturbed")
 
 
+TASK = """
+from raybeam import Prediction as P, Tagging
+class T(Tagging):
+    def __init__(self, batch, labels):
+        super().__init__(batch.labels, batch.lengths, len(labels))
+    def prediction(self, moves):
+        return {}
+"""
+
+
 @pytest.mark.parametrize(
     ("source", "keys", "status", "message"),
     [
@@ -136,6 +146,16 @@ def test_a_run_that_draws_random_numbers_goes_on_as_if_never_stopped(monkeypatch
         ("def f(n): ...", f"strategy=focal_loss.py:f loss={FOCAL}", 2, "both named focal_loss"),
         ("", "loss.gamma=2", 2, "Unknown key 'loss.gamma'"),
         ("def f(n): return n.scores.sum()", "loss=mine.py:f", 1, "The loss f gave float []"),
+        ("def f(n):\n  return n.scores[99]", "loss=mine.py:f", 1, "mine.py:2: IndexError"),
+        ("def f(n: 'Unknown', *, w: 'int'): ...", "loss=mine.py:f loss.w=x", 2, "valid integer"),
+        ("def f(n, *, w: 'Unknown' = 1): ...", "loss=mine.py:f", 2, "annotation of loss.w"),
+        ("def f(n, epoch=0, epochs=0): raise OSError(epoch, epochs)", "loss=mine.py:f", 1, "1] 3"),
+        ("def f(sizes, *, epoch=7): raise KeyError(epoch)", "model=mine.py:f", 1, "KeyError: 7"),
+        ("", "model=transformer model.heads=3", 2, "must divide hidden_dim=16"),
+        (TASK.format("moves"), "task=mine.py:T", 1, "T's prediction must give a Prediction"),
+        (TASK.format("P(moves + 99)"), "task=mine.py:T", 1, "T's prediction must give labels"),
+        (TASK.format("P(moves, moves)"), "task=mine.py:T", 1, "with --label tree"),
+        (TASK.format("P(self.gold[:, None])"), "task=mine.py:T", 1, "must give labels from 0"),
         ("def f(sizes): return 1", "model=mine.py:f", 1, "must be an nn.Module"),
     ],
 )
@@ -191,6 +211,18 @@ def test_the_rollout_names_the_piece_at_fault(methods, pieces, message, monkeypa
         )
 
 
+def test_decoding_and_the_check_name_a_faulty_task_too(monkeypatch):
+    trainer = small_trainer()
+    batch, _ = search_arguments(trainer)
+    task = Odd(batch.labels, batch.lengths, 7)
+    monkeypatch.setattr(Odd, "legal", lambda *_: torch.ones(6, 1, 7) < 0)
+    with pytest.raises(raybeam.InputError, match="task Odd left an example no legal"):
+        raybeam.decode(trainer.model, batch, task, beam_size=2)
+    monkeypatch.setattr(Odd, "costs", lambda *_: torch.zeros(6, 7))
+    with pytest.raises(raybeam.InputError, match="task Odd's costs gave"):
+        raybeam.check_task(task, lambda *_: 0)
+
+
 def checked(trainer, scorer):
     raybeam.check_scorer(scorer, range(6), lambda rows: search_arguments(trainer, rows))
 
@@ -210,6 +242,7 @@ def test_the_check_finds_what_scores_must_not_depend_on(model, monkeypatch):
     faults = {
         "the order of the beam": ("advance", lambda s, parent, move: advance(s, 0 * parent, move)),
         "the batch's others": ("score", lambda *state: score(*state).log_softmax(0)),
+        "finite": ("score", lambda state, step: score(state, step) / (step != 8)),
         "chance": ("score", lambda *state: torch.dropout(score(*state), 0.5, True)),
     }
     for message, (name, fault) in faults.items():

@@ -136,6 +136,9 @@ def test_a_parser_from_its_treebank_to_the_official_scores(tmp_path, monkeypatch
     parsed = in_process("predict results", input="d|D n|N v|V\n").stdout
     assert [row.split("\t")[6:7] for row in parsed.splitlines()] == [["2"], ["3"], ["0"], []]
     assert raybeam.load_model("results").beams([["n", "v"]], [["N", "V"]])[0][0].heads == [2, 0]
+    (beam,) = raybeam.load_model("results").beams([list("dnvn")], [list("DNVN")], beam_size=999)
+    assert len({(*one.labels, *one.heads) for one in beam}) == len(beam) < 999
+    assert sum(one.weight for one in beam) == pytest.approx(1)
     assert in_process("explain results c --out a.svg").exit_code == 0
     assert ">shift<" in (tmp_path / "a.svg").read_text()
 

@@ -90,6 +90,7 @@ def test_a_dev_split_can_be_held_out():
         ("train.tsv dev.tsv", "--columns word=1", "add label=N"),
         ("train.tsv dev.tsv", "--label pos", "Did you mean xpos?"),
         ("train.tsv dev.tsv", "--label upos --format jsonl", "--label for CoNLL-U"),
+        ("train.conllu dev.conllu", "--columns word=2,label=4", "choose a label with --label"),
         ("train.tsv dev.tsv", "--format text", "plain text has no labels"),
     ],
 )
@@ -103,6 +104,14 @@ def test_splits_must_agree_on_having_pos_tags():
     make("train.tsv")
     Path("c/dev.tsv").write_text("a\tO\n")
     assert "dev.tsv:1: the file has no POS tags, but c/train.tsv" in in_process("data c").stderr
+
+
+def test_splits_must_agree_on_their_columns_unless_those_are_given():
+    make("train.tsv")
+    Path("c/dev.tsv").write_text("EU NNP B-NP B-ORG\n")
+    assert "dev.tsv:1: the rows have 4 columns, but 3 in c/train" in in_process("data c").stderr
+    named = "--train c/train.tsv --dev c/dev.tsv"
+    assert in_process(f"data {named} --columns word=1,label=-1").exit_code == 0
 
 
 def test_the_format_is_no_part_of_the_fingerprint(tmp_path):

@@ -76,11 +76,11 @@ class Predictor:
         for rows, found, scores in Decoder(self.assembly, CPU).search(split, k, self.scoring, n=k):
             weights = scores.double().softmax(1)
             for i, row in enumerate(rows):
-                kept = slice(min(n, int((scores[i] > -inf).sum()))), slice(split.lengths[row])
+                kept = slice(int((scores[i] > -inf).sum())), slice(split.lengths[row])
                 labels = [[names[label] for label in one] for one in found.labels[i][kept].tolist()]
                 heads = repeat(None) if found.heads is None else found.heads[i][kept].tolist()
                 fields = labels, scores[i].tolist(), weights[i].tolist(), heads
-                beams[filled[row]] = list(map(Hypothesis, *fields))
+                beams[filled[row]] = _distinct(map(Hypothesis, *fields))[:n]
         return beams
 
     def evaluate(self, sentences: Sequence[Sentence]) -> Evaluation:
@@ -89,3 +89,13 @@ class Predictor:
         with backend.arithmetic():
             decoder = Decoder(self.assembly, backend)
             return decoder.evaluate(self.encode(sentences), self.beam_size, self.scoring)
+
+
+def _distinct(beam: Iterable[Hypothesis]) -> list[Hypothesis]:
+    """A parser can reach one tree by different moves. Such hypotheses pool their weight."""
+    merged: dict[object, Hypothesis] = {}
+    for one in beam:
+        output = *one.labels, *(one.heads or ())
+        first = merged.get(output)
+        merged[output] = replace(first, weight=first.weight + one.weight) if first else one
+    return list(merged.values())

@@ -17,6 +17,11 @@ class AutocastScorer:
     model: Scorer[Batch, Any]
     device_type: str = "cpu"
 
+    @property
+    def __name__(self) -> str:
+        """For errors, which should name the model."""
+        return type(self.model).__name__
+
     def start(self, batch: Batch) -> Any:
         return self.model.start(batch)
 

@@ -7,7 +7,6 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from raybeam.data.batching import Batch
-from raybeam.errors import InputError
 from raybeam.models.sizes import Sizes
 from raybeam.search.beam import take_parents
 
@@ -30,8 +29,6 @@ class Transformer(nn.Module):
     ) -> None:
         super().__init__()
         hidden = sizes.hidden_dim
-        if hidden % heads:
-            raise InputError(f"model.heads={heads} must divide hidden_dim={hidden}.")
         self.word = nn.Embedding(sizes.words, sizes.word_dim)
         self.pos = nn.Embedding(sizes.postags, sizes.pos_dim)
         self.label = nn.Embedding(sizes.moves, sizes.label_dim)

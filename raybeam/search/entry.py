@@ -1,22 +1,20 @@
 """The search as others call it: pieces by name or as functions, held to their interfaces."""
 
 from collections.abc import Mapping
-from typing import Any, Literal, TypeVar, get_args
+from typing import Any, TypeVar, get_args
 
 from torch import Tensor
 
 from raybeam.errors import InputError, suggest
-from raybeam.search import decoding
-from raybeam.search.decoding import Scoring
-from raybeam.search.guards import Guard
+from raybeam.search.decoding import Scoring, n_best
+from raybeam.search.guards import Guard, guarded_n_best
 from raybeam.search.interfaces import Inputs, Loss, Scorer, Strategy, Task
 from raybeam.search.losses import LOSSES
-from raybeam.search.rollout import Rollout
+from raybeam.search.rollout import Rollout, UpdateRule
 from raybeam.search.rollout import rollout as plain_rollout
 from raybeam.search.strategies import STRATEGIES
 
 Piece = TypeVar("Piece")
-UpdateRule = Literal["always", "on_cost_increase"]
 
 
 def rollout(
@@ -39,8 +37,8 @@ def rollout(
     _check_arguments(beam_size, "update_rule", update_rule, get_args(UpdateRule))
     strategy, loss = _named("strategy", strategy, STRATEGIES), _named("loss", loss, LOSSES)
     if check:
-        guard = Guard(scorer, task)
-        scorer, task = guard.scorer, guard.task
+        guard = Guard(task)
+        scorer, task = guard.scorer(scorer), guard.task
         strategy, loss = guard.strategy(strategy), guard.loss(loss)
     return plain_rollout(
         scorer,
@@ -65,11 +63,8 @@ def decode(
 ) -> Tensor:
     """Beam search: the best output's moves, [batch, steps]. Past an example's end they are -1."""
     _check_arguments(beam_size, "scoring", scoring, get_args(Scoring))
-    if check:
-        guard = Guard(scorer, task)
-        scorer, task = guard.scorer, guard.task
-    best = decoding.n_best(scorer, inputs, task, beam_size=beam_size, n=1, scoring=scoring)
-    return best.moves[:, 0]
+    search = guarded_n_best if check else n_best
+    return search(scorer, inputs, task, beam_size=beam_size, n=1, scoring=scoring).moves[:, 0]
 
 
 def _named(kind: str, piece: str | Piece, known: Mapping[str, Piece]) -> Piece:

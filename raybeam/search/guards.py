@@ -12,7 +12,8 @@ from torch import Tensor
 
 from raybeam.errors import InputError
 from raybeam.search.beam import Neighbours, Nodes
-from raybeam.search.interfaces import Loss, Scorer, Strategy, Task, Transition
+from raybeam.search.decoding import Outputs, Scoring, n_best
+from raybeam.search.interfaces import Inputs, Loss, Scorer, Strategy, Task, Transition
 
 Sized = tuple[Any, int]
 """A piece's own state, and the width of the beam that it describes."""
@@ -39,10 +40,10 @@ def expect(who: str, value: Any, kind: str, **axes: set[int] | None) -> None:
 
 
 class Guard:
-    """A scorer and a task, each wrapped. They must agree on the number of moves."""
+    """Wraps a task, and the other pieces of its search. All must agree on the number of moves."""
 
-    def __init__(self, scorer: Scorer[Any, Any], task: Task[Any]) -> None:
-        self.scorer, self.task = _Scorer(scorer, self), _Task(task, self)
+    def __init__(self, task: Task[Any]) -> None:
+        self.task = _Task(task, self)
         self.task_name = f"The task {piece_name(task)}"
         expect(f"{self.task_name}'s lengths", task.lengths, "int64", batch=None)
         if not 1 <= task.lengths.min() <= task.lengths.max() <= task.steps:
@@ -54,6 +55,9 @@ class Guard:
         self._first = first, moves = self._first or (who, answer.shape[2])
         if answer.shape[2] != moves:
             raise InputError(f"{first} has {moves} moves. {who} has {answer.shape[2]}.")
+
+    def scorer(self, scorer: Scorer[Any, Any]) -> Scorer[Any, Sized]:
+        return _Scorer(scorer, self)
 
     def loss(self, loss: Loss) -> Loss:
         def guarded(n: Neighbours) -> Tensor:
@@ -85,6 +89,24 @@ class Guard:
             return transition
 
         return guarded
+
+
+def guarded_n_best(
+    scorer: Scorer[Inputs, Any],
+    inputs: Inputs,
+    task: Task[Any],
+    *,
+    beam_size: int,
+    n: int,
+    scoring: Scoring,
+) -> Outputs:
+    guard = Guard(task)
+    outputs = n_best(
+        guard.scorer(scorer), inputs, guard.task, beam_size=beam_size, n=n, scoring=scoring
+    )
+    if (outputs.scores[:, 0] == -inf).any():
+        raise InputError(f"{guard.task_name} left an example no legal move of finite score.")
+    return outputs
 
 
 @dataclass(frozen=True)

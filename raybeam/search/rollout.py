@@ -14,6 +14,8 @@ from torch import Tensor
 from raybeam.search.beam import Neighbours, Nodes, neighbour_scores
 from raybeam.search.interfaces import Inputs, Loss, Scorer, Strategy, Task
 
+UpdateRule = Literal["always", "on_cost_increase"]
+
 
 @dataclass(frozen=True)
 class Rollout:
@@ -33,7 +35,7 @@ def rollout(
     strategy: Strategy,
     loss: Loss,
     accumulate_scores: bool = True,
-    update_rule: Literal["always", "on_cost_increase"] = "always",
+    update_rule: UpdateRule = "always",
 ) -> Rollout:
     """At each step: score the neighbours, charge the loss, then move as the strategy says.
 

@@ -42,6 +42,7 @@ def check_task(task: Task[Any], true_cost: Callable[[int, Moves], float]) -> Non
 
 def _enumerate(task: Task[Any], example: int) -> Iterator[dict[Moves, float]]:
     """Level by level, all nodes with their last move's cost. The other examples move in step."""
+    name, task = piece_name(task), Guard(task).task
     state, level = task.start(), dict[Moves, float]({(): 0.0})
     yield level
     for step in range(int(task.lengths[example])):
@@ -50,9 +51,7 @@ def _enumerate(task: Task[Any], example: int) -> Iterator[dict[Moves, float]]:
         legal = _legal(task, state, step, costs.unsqueeze(0))[example]
         if not legal.any(1).all():
             stuck = list(nodes[int(legal.any(1).int().argmin())])
-            raise AssertionError(
-                f"{piece_name(task)}: example {example} has no move after {stuck}."
-            )
+            raise AssertionError(f"{name}: example {example} has no move after {stuck}.")
         if legal.sum() > MAX_NODES:
             raise InputError(f"Example {example} has over {MAX_NODES:,} outputs; take a smaller.")
         parent, move = legal.nonzero().T
@@ -79,6 +78,10 @@ def check_scorer(
     inputs, task = collate(examples)
     walk = list(_random_walk(scorer, inputs, task, generator))
     together = _scores(scorer, inputs, task, walk)
+    for step, scores in enumerate(together):
+        if not scores.isfinite().all():
+            problem = "are not all finite, as they must be even past an example's end"
+            raise AssertionError(f"{piece_name(scorer)}: The scores at step {step} {problem}.")
 
     def compare(ours: list[Tensor], theirs: list[Tensor], example: int, fault: str) -> None:
         for step, (a, b) in enumerate(zip(ours, theirs, strict=True)):
@@ -107,23 +110,24 @@ def check_scorer(
 def _random_walk(
     scorer: Scorer[Any, Any], inputs: Any, task: Task[Any], generator: torch.Generator
 ) -> Iterator[Step]:
-    guard = Guard(scorer, task)
-    scorer_state, task_state = guard.scorer.start(inputs), guard.task.start()
+    guard = Guard(task)
+    scorer, task = guard.scorer(scorer), guard.task
+    scorer_state, task_state = scorer.start(inputs), task.start()
     for step in range(task.steps - 1):
-        legal = _legal(guard.task, task_state, step, guard.scorer.score(scorer_state, step))
+        legal = _legal(task, task_state, step, scorer.score(scorer_state, step))
         odds = legal.flatten(1).cpu() + 1e-20  # an example that has ended may have no legal move
         index = torch.multinomial(odds, WIDTH, replacement=True, generator=generator)
         index, moves = index.to(legal.device), legal.shape[2]
         parent, move = index // moves, index % moves
         yield parent, move
-        scorer_state = guard.scorer.advance(scorer_state, parent, move)
-        task_state = guard.task.advance(task_state, parent, move)
+        scorer_state = scorer.advance(scorer_state, parent, move)
+        task_state = task.advance(task_state, parent, move)
 
 
 def _scores(
     scorer: Scorer[Any, Any], inputs: Any, task: Task[Any], walk: list[Step]
 ) -> list[Tensor]:
-    scorer = Guard(scorer, task).scorer
+    scorer = Guard(task).scorer(scorer)
     state = scorer.start(inputs)
     scores = [scorer.score(state, 0)]
     for step, (parent, move) in enumerate(walk, start=1):

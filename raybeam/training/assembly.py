@@ -23,7 +23,8 @@ def bound(config: Config, kind: str, epoch: int | None = None) -> Callable[..., 
     name, prefix = getattr(config, kind), f"{kind}."
     keys = {k.removeprefix(prefix): v for k, v in config.own.items() if k.startswith(prefix)}
     supplied = zip(pieces.SUPPLIED, (epoch, config.epochs), strict=True)
-    keys |= {key: value for key, value in supplied if key in pieces.keywords(kind, name)}
+    asked = pieces.keywords(kind, name)
+    keys |= {k: value for k, value in supplied if k in asked and pieces.is_supplied(kind, k)}
     piece = pieces.find(kind, name, config.task)
     return partial(piece, **keys) if keys else piece
 

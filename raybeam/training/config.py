@@ -152,7 +152,10 @@ class Config(BaseModel):
             keys["own_keys"] = json.dumps(own, sort_keys=True)
         if (keys.get("task"), keys.get("model")) == ("parsing", "transformer"):
             raise InputError("model=transformer is a tagger, and cannot take task=parsing.")
-        return cls(**keys)
+        config = cls(**keys)
+        if config.model == "transformer" and config.hidden_dim % (heads := own["model.heads"]):
+            raise InputError(f"model.heads={heads} must divide hidden_dim={config.hidden_dim}.")
+        return config
 
 
 OTHER_NAMES = {

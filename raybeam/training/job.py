@@ -12,6 +12,7 @@ from raybeam.errors import StorageError
 from raybeam.results.curves import Curves
 from raybeam.results.folder import ResultsFolder
 from raybeam.results.schema import MEASURES, Row
+from raybeam.training import own_code
 from raybeam.training.backend import Backend
 from raybeam.training.checkpoints import Best, Checkpoint, latest_checkpoint
 from raybeam.training.evaluation import Evaluation
@@ -64,7 +65,7 @@ def train_and_record(
     except StorageError:
         raise
     except Exception as error:
-        message = f"{type(error).__name__}: {error}"
+        message = own_code.describe(error)
         outcome = {"status": "failed", "error": message, "traceback": traceback.format_exc()}
     return record_end(
         folder,

@@ -20,6 +20,7 @@ from raybeam.errors import InputError, suggest
 from raybeam.text import read_text, user_path
 
 VALUE = r"^([^/\\]+\.py):(\w+)@([0-9a-f]{12})$"
+MODULE_PREFIX = "raybeam_own_"
 
 
 class Source(NamedTuple):
@@ -104,6 +105,16 @@ def load(value: str) -> Any:
     return piece
 
 
+def describe(error: Exception) -> str:
+    """With the last line of a user's file that it passed through, if any."""
+    places = [
+        f"{frame.f_code.co_filename}:{line}: "
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if frame.f_globals.get("__name__", "").startswith(MODULE_PREFIX)
+    ]
+    return f"{''.join(places[-1:])}{type(error).__name__}: {error}"
+
+
 def _parts(value: str) -> tuple[str, ...]:
     match = re.match(VALUE, value)
     assert match
@@ -112,14 +123,12 @@ def _parts(value: str) -> tuple[str, ...]:
 
 @cache
 def _run(source: Source) -> ModuleType:
-    module = sys.modules[f"raybeam_own_{source.hash}"] = ModuleType(f"raybeam_own_{source.hash}")
+    module = sys.modules[MODULE_PREFIX + source.hash] = ModuleType(MODULE_PREFIX + source.hash)
     linecache.cache[source.file] = 0, None, source.text.splitlines(keepends=True), source.file
     try:
         exec(compile(source.text, source.file, "exec"), vars(module))
     except SyntaxError as error:
         raise InputError(f"{source.file}:{error.lineno}: {error.msg}") from None
     except Exception as error:
-        frames = traceback.extract_tb(error.__traceback__)
-        line = [frame.lineno for frame in frames if frame.filename == source.file][-1]
-        raise InputError(f"{source.file}:{line}: {type(error).__name__}: {error}") from None
+        raise InputError(describe(error)) from None
     return module

@@ -4,6 +4,7 @@ A piece's keyword-only parameters are keys of its own, such as `loss.gamma`.
 """
 
 import inspect
+import sys
 from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any
@@ -42,10 +43,30 @@ def find(kind: str, name: str, task: str = "tagging") -> Callable[..., Any]:
 
 @cache
 def keywords(kind: str, name: str) -> dict[str, inspect.Parameter]:
+    """Its keyword-only parameters, and any that are supplied."""
     if not (own_code.is_own(name) or name in BUILT_IN_WITH_KEYS):
         return {}
-    parameters = inspect.signature(find(kind, name), eval_str=True).parameters
-    return {key: p for key, p in parameters.items() if p.kind is p.KEYWORD_ONLY}
+    piece, found = find(kind, name), {}
+    for key, parameter in inspect.signature(piece).parameters.items():
+        if is_supplied(kind, key):
+            found[key] = parameter
+        elif parameter.kind is parameter.KEYWORD_ONLY:
+            found[key] = parameter.replace(annotation=_evaluated(parameter, piece, f"{kind}.{key}"))
+    return found
+
+
+def is_supplied(kind: str, keyword: str) -> bool:
+    return kind in ("strategy", "loss") and keyword in SUPPLIED
+
+
+def _evaluated(parameter: inspect.Parameter, piece: Callable[..., Any], key: str) -> Any:
+    """One annotation, as the others may name what is imported only for type checkers."""
+    if not isinstance(annotation := parameter.annotation, str):
+        return annotation
+    try:
+        return eval(annotation, vars(sys.modules[piece.__module__]))
+    except NameError as error:
+        raise InputError(f"The annotation of {key} cannot be read: {error}.") from None
 
 
 def own_keys(names: Mapping[str, str], given: Mapping[str, Any]) -> dict[str, Any]:
@@ -53,7 +74,7 @@ def own_keys(names: Mapping[str, str], given: Mapping[str, Any]) -> dict[str, An
     keys = {}
     for kind, name in names.items():
         for keyword, parameter in keywords(kind, name).items():
-            if keyword not in SUPPLIED:
+            if not is_supplied(kind, keyword):
                 key = f"{kind}.{keyword}"
                 keys[key] = _parse(key, given.get(key, parameter.default), parameter)
     return keys
