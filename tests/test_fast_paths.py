@@ -1,6 +1,9 @@
 """Every fast path against the plain scorer under autograd."""
 
 import gc
+import os
+import subprocess
+import sys
 import weakref
 
 import numpy as np
@@ -125,6 +128,15 @@ def test_bfloat16_is_close(model, strategy, loss, low):
     assert_close(ours, exact, rtol=0.02, atol=0.02)
     for name, gradient in exact_gradients.items():
         assert (gradients[name] - gradient).norm() <= 0.05 * gradient.norm() + 1e-3, name
+
+
+def test_bfloat16_needs_no_avx512():
+    """The libraries read their limits once, so this takes a process of its own."""
+    limits = {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2"}
+    case = f"{__file__}::test_bfloat16_is_close[cpu-log_neighbors-continue-main]"
+    command = [sys.executable, "-m", "pytest", case]
+    done = subprocess.run(command, env=os.environ | limits, capture_output=True, text=True)
+    assert "1 passed" in done.stdout, done.stdout
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])

@@ -28,7 +28,9 @@ class TapedScorer:
     def start(self, batch: Batch) -> Tape:
         sentences, steps = batch.words.shape
         history = History(self.model, sentences, steps, self.dtype)
-        with torch.autocast("cpu", torch.bfloat16, enabled=self.dtype == torch.bfloat16):
+        # Without AVX-512, oneDNN has no LSTM in bfloat16, and torch raises instead of going round.
+        low = self.dtype == torch.bfloat16 and torch.backends.cpu.get_cpu_capability() == "AVX512"
+        with torch.autocast("cpu", torch.bfloat16, enabled=low):
             factors = self.model.factors(batch)
         readout = Readout(factors._replace(context=factors.context.float()), self.dtype)
         link = _Unwind.apply(history, readout, *history.parameters, *readout.parameters)
