@@ -3,8 +3,10 @@
 import random
 import signal
 import time
+from contextlib import suppress
 
 import pandas as pd
+import psutil
 import pytest
 from launches import (
     alive,
@@ -103,6 +105,24 @@ def test_a_sweep_on_the_gpus(tmp_path):
     assert set(runs.device) == {"cuda"}
     accuracy = runs.groupby("beam_size").dev_accuracy.mean()
     assert accuracy[4] > accuracy[1] + 0.2
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("interrupt", [signal.SIGINT, signal.SIGTERM], ids=lambda s: s.name)
+@pytest.mark.parametrize("starting", ["gcs_server", "agent.py"])
+def test_an_interrupt_while_ray_starts_leaves_no_process(interrupt, starting, tmp_path):
+    def has_begun(process):
+        with suppress(psutil.Error):
+            return any(word.endswith(starting) for word in process.cmdline())
+
+    with launch("sweep quickstart", tmp_path) as driver:
+        wait_for(lambda: any(map(has_begun, family(driver))))
+        processes = family(driver)
+        driver.send_signal(interrupt)
+        result = finish(driver, seconds=30)
+        assert result.returncode == 130, result.stderr
+        assert result.stderr.startswith("Interrupted.")
+        wait_for(lambda: not alive(processes), seconds=10)
 
 
 @pytest.mark.slow

@@ -3,10 +3,11 @@
 import logging
 import os
 import secrets
-import signal
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from unittest.mock import patch
+
+import psutil
 
 from raybeam.errors import InputError
 
@@ -36,17 +37,26 @@ def connect(address: str | None) -> Iterator[None]:
     private = is_private(address)
     with patch.dict(os.environ, ENVIRONMENT | (PRIVATE if private else {})):
         import ray
+        from ray._private import utils
 
-        on_sigterm = signal.getsignal(signal.SIGTERM)
+        earlier = _descendants()
         try:
-            if private:
-                _start_private()
-            else:
-                _join(str(address))
-            signal.signal(signal.SIGTERM, on_sigterm)  # Ray has put its own in place
+            with patch.object(utils, "set_sigterm_handler"):  # Ray's would take the place of ours
+                if private:
+                    _start_private()
+                else:
+                    _join(str(address))
             yield
         finally:
+            started = _descendants() - earlier
             ray.shutdown()
+            for process in started:  # a Ray that was still starting leaves its agents behind
+                with suppress(psutil.NoSuchProcess):
+                    process.kill()
+
+
+def _descendants() -> set[psutil.Process]:
+    return set(psutil.Process().children(recursive=True))
 
 
 def _start_private() -> None:
