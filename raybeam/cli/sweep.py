@@ -136,7 +136,7 @@ def _train(plan: Plan, missing: list[Run], placement: Placement) -> None:
 
 
 def _each_gets(gpu_share: float) -> str:
-    return f"Each trial gets one core{f' and {gpu_share:g} of a GPU' if gpu_share else ''}."
+    return f"Each trial gets one core{f' and {gpu_share:g} GPU' if gpu_share else ''}."
 
 
 def _announce(plan: Plan, results: list[Row]) -> list[Run]:
