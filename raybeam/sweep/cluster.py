@@ -3,6 +3,7 @@
 import logging
 import os
 import secrets
+import signal
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from unittest.mock import patch
@@ -46,6 +47,8 @@ def connect(address: str | None) -> Iterator[None]:
                     _start_private()
                 else:
                     _join(str(address))
+            # Ray's native code has added another, which prints a stack trace.
+            signal.signal(signal.SIGTERM, signal.getsignal(signal.SIGTERM))
             yield
         finally:
             started = _descendants() - earlier
