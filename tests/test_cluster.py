@@ -90,6 +90,7 @@ def test_the_aws_file_against_ec2s_own_description(head):
     assert (types["gpu"]["min_workers"], types["gpu"]["max_workers"]) == (0, config["max_workers"])
 
 
+@pytest.mark.slow
 def test_a_sweep_outlives_a_trial_and_a_node_and_uses_one_that_joins(head, tmp_path):
     """Its loss is a user's, whose file the node that joins cannot find."""
     own = Path(shutil.copy(CHECKOUT / "tests/fixtures/format1/own.py", tmp_path))

@@ -57,25 +57,44 @@ def test_a_sweep_trains_what_the_folder_lacks_and_a_failing_run_stops_no_other(t
     assert stamps(results) == before
 
 
-def test_a_sweep_stays_on_loopback_and_outlives_an_interrupt_and_a_kill(tmp_path):
-    arguments = "quickstart strategy=continue beam_size=2 epochs=5 hidden_dim=8 seed=0,1"
-    sweep, results = f"sweep {arguments} --max-concurrent 1", tmp_path / "results"
+def test_a_sweep_stays_on_loopback_outlives_a_trial_and_ends_whole_when_interrupted(tmp_path):
+    sweep = "sweep quickstart strategy=continue beam_size=2 epochs=1000 hidden_dim=8 seed=0,1"
+    results = tmp_path / "results"
 
-    with launch(sweep, tmp_path) as driver:
-        seen = wait_for(lambda: epochs_seen(results))
+    with launch(f"{sweep} --max-concurrent 1", tmp_path) as driver:
+        wait_for(lambda: epochs_seen(results))
         processes = family(driver)
         sockets = [socket for process in processes for socket in process.net_connections()]
         hosts = {end.ip for socket in sockets for end in (socket.laddr, socket.raddr) if end}
         assert "127.0.0.1" in {host.removeprefix("::ffff:") for host in hosts}
         assert hosts <= {"127.0.0.1", "::ffff:127.0.0.1", "::1"}
         assert not any("dashboard.py" in " ".join(p.cmdline()) for p in processes)
-        assert len(named(TRIAL, processes)) == 1
 
+        [trial] = named(TRIAL, processes)
+        trial.kill()
+        wait_for(lambda: not alive([trial]))
+        seen = epochs_seen(results)
+        wait_for(lambda: epochs_seen(results) > seen)
+
+        processes = family(driver)
         driver.send_signal(signal.SIGTERM)
         result = finish(driver, seconds=30)
         assert result.returncode == 130
         assert result.stderr.startswith("Interrupted. Run the same command again")
+        assert "will go on from its checkpoint" in result.stdout
         wait_for(lambda: not alive(processes), seconds=10)
+    assert pd.read_parquet(results / "epochs").run_id.nunique() == 1, "the lost run is next in line"
+
+
+@pytest.mark.slow
+def test_a_sweep_goes_on_after_an_interrupt_and_a_kill(tmp_path):
+    arguments = "quickstart strategy=continue beam_size=2 epochs=5 hidden_dim=8 seed=0,1"
+    sweep, results = f"sweep {arguments} --max-concurrent 1", tmp_path / "results"
+
+    with launch(sweep, tmp_path) as driver:
+        seen = wait_for(lambda: epochs_seen(results))
+        driver.send_signal(signal.SIGTERM)
+        assert finish(driver, seconds=30).returncode == 130
 
     seen |= epochs_seen(results)
     with launch(sweep, tmp_path) as driver:
