@@ -20,7 +20,7 @@ import torch
 from benchmarks.processes import in_processes, peak_megabytes
 from raybeam.data.encoding import Dataset, EncodedSplit, Vocabulary
 from raybeam.data.sources import load_corpus
-from raybeam.results.folder import ResultsFolder
+from raybeam.store.folder import ResultsFolder
 from raybeam.training.backend import Backend
 from raybeam.training.config import Config
 from raybeam.training.job import train_and_record

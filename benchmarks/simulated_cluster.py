@@ -7,7 +7,7 @@ from itertools import count
 from typing import Any
 from unittest.mock import patch
 
-from raybeam.sweep.cluster import ENVIRONMENT, PRIVATE
+from raybeam.sweeps.cluster import ENVIRONMENT, PRIVATE
 
 
 class SimulatedCluster:

@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 from raybeam.cli import app
 from raybeam.cli.sweep import plan_sweep
 from raybeam.data.reading import DataRequest
-from raybeam.results.schema import TABLES
+from raybeam.store.schema import TABLES
 
 RAYBEAM = [sys.executable, "-m", "raybeam"]
 TIMES_AND_HOSTS = ["seconds", "ended_at", "host", "train_seconds", "tokens_per_second"]

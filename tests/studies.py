@@ -3,9 +3,9 @@
 import numpy as np
 
 from raybeam.data.encoding import Dataset
-from raybeam.results.folder import ResultsFolder
-from raybeam.sweep.plan import Plan
-from raybeam.sweep.syntax import load_space, parse_assignments
+from raybeam.store.folder import ResultsFolder
+from raybeam.sweeps.plan import Plan
+from raybeam.sweeps.syntax import load_space, parse_assignments
 
 TOKENS = np.full(10, 100_000)  # of each dev sentence
 

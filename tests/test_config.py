@@ -5,8 +5,8 @@ import inspect
 import pytest
 
 from raybeam.models.taggers import MODELS
-from raybeam.results.schema import KEYS
 from raybeam.search import LOSSES, STRATEGIES
+from raybeam.store.schema import KEYS
 from raybeam.training import pieces, run
 from raybeam.training.config import RECIPES, Config, choices
 

@@ -11,7 +11,7 @@ from typer.main import get_command
 
 import raybeam
 from raybeam.cli import app
-from raybeam.sweep.syntax import load_space, parse_assignments
+from raybeam.sweeps.syntax import load_space, parse_assignments
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

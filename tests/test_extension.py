@@ -15,7 +15,7 @@ from launches import assert_same_results, in_process
 from taggers import random_dataset, search_arguments, small_trainer
 
 import raybeam
-from raybeam.sweep.syntax import load_space
+from raybeam.sweeps.syntax import load_space
 from raybeam.training.config import Config
 from raybeam.training.optimization import beam_size
 from raybeam.training.run import Run

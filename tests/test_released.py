@@ -15,7 +15,7 @@ from typer.main import get_command
 
 import raybeam
 from raybeam.cli import app
-from raybeam.results.schema import TABLES
+from raybeam.store.schema import TABLES
 from raybeam.training.config import Config, choices
 
 ROOT, FIXTURES = Path(__file__).parents[1], Path(__file__).parent / "fixtures"

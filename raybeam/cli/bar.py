@@ -7,9 +7,9 @@ from rich import progress as bars
 
 from raybeam.cli.terminal import beside, console, say
 from raybeam.data.encoding import Dataset
-from raybeam.results.folder import ResultsFolder
-from raybeam.results.schema import Row
-from raybeam.sweep.progress import Progress
+from raybeam.store.folder import ResultsFolder
+from raybeam.store.schema import Row
+from raybeam.sweeps.progress import Progress
 from raybeam.training.backend import Backend
 from raybeam.training.job import Listener, train_and_record
 from raybeam.training.run import Run

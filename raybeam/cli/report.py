@@ -3,7 +3,7 @@
 from raybeam.cli.terminal import say
 from raybeam.report import load_study
 from raybeam.report.page import MAY_BE_STALE, report_files
-from raybeam.results.folder import ResultsFolder
+from raybeam.store.folder import ResultsFolder
 
 
 def write_report(location: str, sweep: str | None) -> None:

@@ -1,9 +1,9 @@
 """`raybeam status`"""
 
 from raybeam.cli.terminal import count, duration, print_table, say
-from raybeam.results.folder import ResultsFolder
-from raybeam.results.schema import SETTLED
-from raybeam.sweep.status import STATES, Status
+from raybeam.store.folder import ResultsFolder
+from raybeam.store.schema import SETTLED
+from raybeam.sweeps.status import STATES, Status
 
 MAX_MISSING_SHOWN = 10
 

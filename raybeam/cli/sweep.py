@@ -20,12 +20,12 @@ from raybeam.cli.terminal import (
 from raybeam.data.reading import DataRequest
 from raybeam.errors import InputError
 from raybeam.report.grids import Grid
-from raybeam.results.claims import claimed
-from raybeam.results.folder import ResultsFolder
-from raybeam.results.schema import SETTLED, Row
-from raybeam.sweep import cluster
-from raybeam.sweep.plan import Plan
-from raybeam.sweep.syntax import load_space, parse_assignments
+from raybeam.store.claims import claimed
+from raybeam.store.folder import ResultsFolder
+from raybeam.store.schema import SETTLED, Row
+from raybeam.sweeps import cluster
+from raybeam.sweeps.plan import Plan
+from raybeam.sweeps.syntax import load_space, parse_assignments
 from raybeam.training.run import Run
 
 
@@ -63,8 +63,8 @@ def preview_sweep(plan: Plan, placement: Placement) -> None:
     for run in missing:
         say(f"{run.id}  {run.name}")
 
-    from raybeam.sweep.estimate import estimate
-    from raybeam.sweep.machines import Machines
+    from raybeam.sweeps.estimate import estimate
+    from raybeam.sweeps.machines import Machines
 
     here = cluster.is_private(placement.address)
     with nullcontext() if here else cluster.connect(placement.address):
@@ -101,9 +101,9 @@ def run_sweep(plan: Plan, placement: Placement) -> bool:
 
 def _train(plan: Plan, missing: list[Run], placement: Placement) -> None:
     # These import Ray, which `cluster.connect` has to be the first to do.
-    from raybeam.sweep.machines import Machines
-    from raybeam.sweep.preflight import check_nodes
-    from raybeam.sweep.tuner import train_runs
+    from raybeam.sweeps.machines import Machines
+    from raybeam.sweeps.preflight import check_nodes
+    from raybeam.sweeps.tuner import train_runs
 
     machines = Machines.once_joined(say)
     least_share = machines.least_gpu_share(placement.gpus_per_trial)

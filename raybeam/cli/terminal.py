@@ -9,7 +9,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from raybeam.results.schema import MEASURES, Row
+from raybeam.store.schema import MEASURES, Row
 
 console = Console(markup=False, emoji=False, highlight=False)
 

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from raybeam.cli.terminal import beside, command_line, outcome, say
 from raybeam.data.reading import DataRequest
 from raybeam.errors import InputError
-from raybeam.results.claims import claimed
-from raybeam.results.folder import ResultsFolder
-from raybeam.sweep.plan import Plan
-from raybeam.sweep.progress import Progress
-from raybeam.sweep.space import Grid, Space
-from raybeam.sweep.syntax import parse_assignments
+from raybeam.store.claims import claimed
+from raybeam.store.folder import ResultsFolder
+from raybeam.sweeps.plan import Plan
+from raybeam.sweeps.progress import Progress
+from raybeam.sweeps.space import Grid, Space
+from raybeam.sweeps.syntax import parse_assignments
 
 
 def run_train(keys: Sequence[str], data: DataRequest, out: str, cuda_graphs: bool) -> bool:

@@ -11,8 +11,8 @@ from raybeam.data.reading import Reading
 from raybeam.data.sources import BUILT_IN, has_dev_split, load_corpus
 from raybeam.errors import InputError, suggest, warn
 from raybeam.inference.predictor import WITHOUT_POS, Predictor
-from raybeam.results.storage import Storage
 from raybeam.search.decoding import Scoring
+from raybeam.store.storage import Storage
 from raybeam.text import name_of, user_path
 
 

@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from raybeam.errors import InputError, suggest
-from raybeam.results.folder import MARKER, ResultsFolder
-from raybeam.results.storage import Storage
+from raybeam.store.folder import MARKER, ResultsFolder
+from raybeam.store.storage import Storage
 from raybeam.training.model_files import CONFIG, VOCABULARY, WEIGHTS
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from raybeam.report.tables import Entry, Table
-from raybeam.results.schema import spell
+from raybeam.store.schema import spell
 
 LATEX = {
     **{symbol: rf"\{symbol}" for symbol in "#$%&_{}"},

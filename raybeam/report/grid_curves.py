@@ -19,7 +19,7 @@ from raybeam.report.charts import (
     styled,
 )
 from raybeam.report.grids import Grid
-from raybeam.results.schema import spell
+from raybeam.store.schema import spell
 
 MAX_NAMED_LINES = 2 * len(LOOKS)
 MAX_RANKED = 40

@@ -11,7 +11,7 @@ from raybeam.report.cells import over_seeds
 from raybeam.report.paper import TABLES, Split, cell_runs, measure, published_cells
 from raybeam.report.study import Study, describe, given_keys
 from raybeam.report.tables import Table, by_beam_size
-from raybeam.results.schema import KEYS, spell
+from raybeam.store.schema import KEYS, spell
 
 PAPER_SWEEPS = {"paper", *(f"table{number}" for number in TABLES)}
 

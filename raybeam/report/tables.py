@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from raybeam.results.schema import spell
+from raybeam.store.schema import spell
 
 
 class Entry(NamedTuple):

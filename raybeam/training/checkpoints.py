@@ -13,9 +13,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from raybeam.results.curves import Curves
-from raybeam.results.folder import ResultsFolder
-from raybeam.results.schema import Row
+from raybeam.store.curves import Curves
+from raybeam.store.folder import ResultsFolder
+from raybeam.store.schema import Row
 from raybeam.training.precision import Precision
 
 

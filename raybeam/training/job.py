@@ -9,9 +9,9 @@ import torch
 
 from raybeam.data.encoding import Dataset
 from raybeam.errors import StorageError
-from raybeam.results.curves import Curves
-from raybeam.results.folder import ResultsFolder
-from raybeam.results.schema import MEASURES, Row
+from raybeam.store.curves import Curves
+from raybeam.store.folder import ResultsFolder
+from raybeam.store.schema import MEASURES, Row
 from raybeam.training import own_code
 from raybeam.training.backend import Backend
 from raybeam.training.checkpoints import Best, Checkpoint, latest_checkpoint

@@ -11,8 +11,8 @@ from torch import Tensor
 from raybeam.data.encoding import Dataset, Vocabulary
 from raybeam.data.reading import Reading
 from raybeam.errors import InputError
-from raybeam.results.schema import FORMAT_VERSION
-from raybeam.results.storage import Storage
+from raybeam.store.schema import FORMAT_VERSION
+from raybeam.store.storage import Storage
 from raybeam.training.assembly import Assembly
 from raybeam.training.config import Config
 from raybeam.training.precision import Precision

@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 from typing import Any
 
 from raybeam import __version__
-from raybeam.results.folder import ResultsFolder
-from raybeam.results.schema import SETTLED, Row, Status
+from raybeam.store.folder import ResultsFolder
+from raybeam.store.schema import SETTLED, Row, Status
 from raybeam.training.run import ALGORITHM_VERSION, Run
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from raybeam.results.schema import spell
+from raybeam.store.schema import spell
 from raybeam.training import own_code
 from raybeam.training.config import SHORTHANDS, Config
 

@@ -20,8 +20,8 @@ import yaml
 from launches import assert_same_results, assert_tidy, epochs_seen, family, kill, wait_for
 from seaweed import BUCKET, Seaweed
 
-from raybeam.results.claims import read_claims
-from raybeam.results.folder import ResultsFolder
+from raybeam.store.claims import read_claims
+from raybeam.store.folder import ResultsFolder
 from rehearsal.hosts import ADDRESSES, CHECKOUT, Host, lay_network
 
 CLUSTER = "clusters/own-machines.yaml"

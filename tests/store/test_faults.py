@@ -1,0 +1,291 @@
+"""What a run and its folder go through, without Ray. test_sweep.py has the faults of processes."""
+
+import errno
+import itertools
+import os
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import pandas as pd
+import pytest
+from corpora import write_toy
+from launches import assert_same_results, assert_tidy, epochs_seen, in_process, stamps, wait_for
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from raybeam.cli.sweep import plan_sweep
+from raybeam.data.reading import DataRequest
+from raybeam.errors import InputError, StorageError
+from raybeam.store import claims, tables
+from raybeam.store.claims import Activity, claimed
+from raybeam.store.folder import ResultsFolder
+from raybeam.store.storage import Storage
+from raybeam.sweeps.dispatch import Dispatcher
+from raybeam.sweeps.progress import Progress
+from raybeam.training.trainer import Trainer
+
+# At this rate the best epoch is not the last, so it has to come out of a checkpoint.
+KEYS = "model=simplified hidden_dim=8 beam_size=2 batch_size=4 epochs=3 lr=0.05 final_lr=9"
+TRAIN = f"train {KEYS} --data corpus"
+
+
+class Killed(BaseException):
+    pass
+
+
+@pytest.fixture(autouse=True)
+def beside_a_corpus(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(claims, "RENEWAL_SECONDS", 0.05)
+    write_toy(tmp_path / "corpus", sentences=12)
+
+
+@pytest.fixture
+def undisturbed(tmp_path):
+    assert in_process(f"{TRAIN} --out undisturbed").exit_code == 0
+    return tmp_path / "undisturbed"
+
+
+@pytest.fixture
+def results(tmp_path):
+    return tmp_path / "results"
+
+
+@pytest.fixture
+def folder(results):
+    folder = ResultsFolder.open(str(results))
+    folder.create()
+    return folder
+
+
+@pytest.fixture
+def before_epoch(monkeypatch):
+    """Do something once, as that epoch is about to be trained."""
+    actions, train_epoch = {}, Trainer.train_epoch
+
+    def act_and_train(self, epoch, *rest):
+        actions.pop(epoch, lambda: None)()
+        return train_epoch(self, epoch, *rest)
+
+    monkeypatch.setattr(Trainer, "train_epoch", act_and_train)
+    return actions
+
+
+def raiser(error):
+    def raise_it(*_):
+        raise error
+
+    return raise_it
+
+
+def test_a_kill_at_any_write_loses_nothing(undisturbed, tmp_path, monkeypatch):
+    assert pd.read_parquet(undisturbed / "runs").best_epoch.item() < 3
+    patiently = Storage.patiently
+
+    for fatal in itertools.count():
+        out, writes = tmp_path / str(fatal), itertools.count()
+
+        def die_from_then_on(self, verb, name, operation, writes=writes, fatal=fatal):
+            renewal = threading.current_thread() is not threading.main_thread()
+            if verb != "read" and not renewal and next(writes) >= fatal:
+                raise Killed
+            return patiently(self, verb, name, operation)
+
+        with monkeypatch.context() as patch:
+            patch.setattr(Storage, "patiently", die_from_then_on)
+            try:
+                in_process(f"{TRAIN} --out {out}")
+                break
+            except Killed:
+                seen = epochs_seen(out)
+        with monkeypatch.context() as patch:
+            patch.setattr(claims, "_is_running", lambda pid: False)
+            assert in_process(f"{TRAIN} --out {out}").exit_code == 0
+
+        assert seen <= epochs_seen(out)
+        assert_same_results(out, undisturbed)
+        assert_tidy(out)
+        (weights,) = out.glob("models/*/model.safetensors")
+        assert weights.read_bytes() == (undisturbed / weights.relative_to(out)).read_bytes()
+        (curves,) = (out / "tensorboard").iterdir()
+        events = EventAccumulator(str(curves)).Reload()
+        assert [point.step for point in events.Scalars("accuracy/dev")] == [1, 2, 3]
+        assert len(events.Scalars("best/dev_accuracy")) == 1
+    assert fatal > 25
+
+
+@pytest.mark.parametrize(
+    ("damage", "files", "goes_on"),
+    [
+        (lambda content: content[: len(content) // 2], 1, True),
+        (lambda content: content[:-5000] + bytes(99) + content[-4901:], 1, True),
+        (lambda content: b"", 2, False),
+    ],
+    ids=["truncated", "zeroed in part", "both empty"],
+)
+def test_a_damaged_checkpoint_is_named(damage, files, goes_on, undisturbed, results, before_epoch):
+    before_epoch[3] = raiser(KeyboardInterrupt)
+    interrupted = in_process(TRAIN)
+    assert (interrupted.exit_code, "same command" in interrupted.stderr) == (130, True)
+    damaged = sorted(results.glob("checkpoints/*/*"))[-files:]
+    for path in damaged:
+        path.write_bytes(damage(path.read_bytes()))
+
+    output = in_process(TRAIN).stdout
+    assert all(f"{path} is damaged" in output for path in damaged)
+    assert ("Going on from the checkpoint of epoch 1" in output) == goes_on
+    assert_same_results(results, undisturbed)
+
+
+def test_a_run_out_of_memory_is_recorded_and_goes_on_next_time(undisturbed, results, before_epoch):
+    before_epoch[2] = raiser(MemoryError("none left"))
+    assert in_process(TRAIN).exit_code == 1
+    assert "1/3 epochs done  MemoryError: none left" in in_process("status results").stdout
+    assert "checkpoint of epoch 1" in in_process(TRAIN).stdout
+    assert_same_results(results, undisturbed)
+
+
+def test_a_full_disk(undisturbed, results, before_epoch, monkeypatch):
+    with monkeypatch.context() as patch:
+        full = raiser(OSError(errno.ENOSPC, ""))
+        before_epoch[2] = lambda: patch.setattr(os, "fsync", full)
+        result = in_process(TRAIN)
+    assert result.exit_code == 1
+    assert "epoch-000002.pt: No space left on device" in result.stderr
+    assert [epoch for _, epoch, _ in epochs_seen(results)] == [1]
+    assert in_process(TRAIN).exit_code == 0
+    assert_same_results(results, undisturbed)
+    assert_tidy(results)
+
+
+def test_storage_that_is_gone_for_a_while(undisturbed, results, before_epoch, tmp_path):
+    def unmount():
+        results.rename(tmp_path / "away")
+        results.mkdir()
+        threading.Timer(0.5, (tmp_path / "away").replace, [results]).start()
+
+    before_epoch[2] = unmount
+    assert in_process(TRAIN).exit_code == 0
+    assert_same_results(results, undisturbed)
+
+
+def test_storage_that_stays_gone(results, before_epoch, tmp_path, monkeypatch):
+    monkeypatch.setattr(claims, "PATIENCE_SECONDS", 0.2)
+    before_epoch[2] = lambda: results.rename(tmp_path / "away")
+    result = in_process(TRAIN)
+    assert (result.exit_code, "the folder is not there" in result.stderr) == (1, True)
+    assert not results.exists()
+
+
+def test_a_second_launch_is_refused_only_the_same_runs(undisturbed, results, folder):
+    with claimed(folder, pd.read_parquet(undisturbed / "runs").run_id):
+        refused = in_process(TRAIN)
+        assert (refused.exit_code, f"process {os.getpid()}" in refused.stderr) == (2, True)
+        assert in_process(f"{TRAIN} seed=1").exit_code == 0
+    assert pd.read_parquet(results / "runs").seed.tolist() == [1]
+
+
+def test_of_launches_that_start_together_exactly_one_goes_on(folder, results):
+    start, refused = threading.Barrier(4), []
+
+    def try_to_claim(_):
+        own = ResultsFolder.open(str(results))
+        start.wait()
+        try:
+            with claimed(own, ["a"]):
+                return wait_for(lambda: len(refused) == 3, seconds=10)
+        except InputError:
+            refused.append(own)
+
+    for _ in range(5):
+        refused.clear()
+        with ThreadPoolExecutor(4) as threads:
+            assert sum(map(bool, threads.map(try_to_claim, range(4)))) == 1
+
+
+@pytest.mark.parametrize("clock_ahead", [-100, 3600])
+def test_a_launch_that_slept_is_replaced_and_writes_no_more(clock_ahead, folder, monkeypatch):
+    monkeypatch.setattr(claims, "EXPIRY_SECONDS", 0.3)
+    asleep = claims.Claim("asleep", ["a"], "laptop", 1, "", time.time() + clock_ahead, True)
+    claims._write(folder.storage, asleep)
+    its_storage = replace(folder.storage, guard=".claims/asleep.json")
+    its_storage.write("checkpoints/a/x", b"")
+    with claimed(folder, ["a"]), pytest.raises(StorageError, match="another launch has taken over"):
+        its_storage.write("checkpoints/a/x", b"")
+
+
+def test_changed_data_is_kept_apart(results, tmp_path):
+    in_process(TRAIN)
+    before = stamps(results)
+    write_toy(tmp_path / "corpus", sentences=13)
+    assert "The data in corpus has changed" in in_process(TRAIN).stdout
+    assert before.items() <= stamps(results).items()
+    assert pd.read_parquet(results / "runs").data_fingerprint.nunique() == 2
+    assert "has changed" not in in_process(TRAIN).stdout
+
+
+def test_a_lost_run_is_resumed_a_few_times_and_one_that_raised_is_not(folder, results):
+    lost, raises = plan_sweep("quickstart", [], DataRequest("toy"), str(results), seeds=None).runs[
+        :2
+    ]
+    ended, told = [], []
+    progress = Progress(lambda run, row: ended.append(row["error"]), told.append)
+    dispatcher = Dispatcher([lost, raises], folder, progress, at_once=1)
+    for trial in "abcd":
+        assert (dispatcher.hand_out(trial), dispatcher.hand_out("past the cap")) == (lost, None)
+        dispatcher.lose(trial, "ray.exceptions.OutOfMemoryError")
+    assert dispatcher.hand_out("e") == raises
+    dispatcher.hear("e", {"event": "end", "outcome": {"status": "failed", "error": "bad input"}})
+    dispatcher.lose("e", "")
+    assert (dispatcher.is_done(), len(told), progress.failed) == (True, 3, 2)
+    assert ended == [pd.read_parquet(results / "runs").error.item(), "bad input"]
+    assert "died 4 times. Its node ran out of memory" in ended[0]
+
+
+def test_status(folder, results, before_epoch):
+    plan = plan_sweep(
+        "quickstart", [*KEYS.split(), "strategy=continue"], DataRequest("corpus"), str(results), 4
+    )
+    plan.record("raybeam sweep mine")
+    in_process(TRAIN)
+    for seed, error in (1, KeyError("[/b]")), (2, KeyboardInterrupt):
+        before_epoch[3] = raiser(error)
+        in_process(f"{TRAIN} seed={seed}")
+
+    def status():
+        result = in_process("status results")
+        assert result.exit_code == 0
+        return [" ".join(line.split()) for line in result.stdout.splitlines()]
+
+    lines = status()
+    assert lines[0].endswith("runs finished diverged running failed missing")
+    assert lines[2].endswith("corpus 4 1 0 0 1 2")
+    assert lines[lines.index("Failed:") + 1].endswith("seed1 2/3 epochs done KeyError: '[/b]'")
+    assert lines[lines.index("Missing:") + 1].endswith("seed2 2/3 epochs done")
+    assert any(
+        line.startswith("Nothing is training. Time left") and "0:00:" in line for line in lines
+    )
+    assert "To go on: raybeam sweep mine" in lines
+
+    ids = [run.id for run in plan.runs]
+    with claimed(folder, ids, lambda: Activity({ids[1]: "gpu-box GPU 3"}, seconds_left=3723)):
+        lines = wait_for(lambda: "Running:" in (lines := status()) and lines)
+    assert lines[2].endswith("corpus 4 1 0 1 0 2")
+    assert lines[lines.index("Running:") + 1].endswith("on gpu-box GPU 3")
+    assert lines[-1].endswith("is training. Time left: 1:02:03.")
+
+
+def test_a_digest_never_stands_in_for_a_file_that_has_changed(folder, results, monkeypatch):
+    monkeypatch.setattr(tables, "DIGEST_AFTER", 3)
+    runs = folder.table("runs")
+    for run_id in "abc":
+        runs.write(run_id, [{"run_id": run_id, "seed": 0}])
+    folder.digest()
+    time.sleep(0.02)  # a file's time is as coarse as the system's tick
+    runs.write("a", [{"run_id": "a", "seed": 1}])
+    runs.write("d", [{"run_id": "d", "seed": 2}])
+    (results / "runs/b.parquet").unlink()
+    for _ in "whole", "damaged":
+        assert folder.read("runs").set_index("run_id").seed.to_dict() == {"a": 1, "c": 0, "d": 2}
+        os.truncate(results / ".digests/runs", 100)

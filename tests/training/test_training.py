@@ -1,0 +1,186 @@
+"""The trainer, and what one run leaves in the results folder."""
+
+import json
+import threading
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from taggers import CPU, SMALL, losses_and_gradients, random_dataset, small_trainer
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from tensorboard.plugins.hparams.metadata import parse_session_start_info_plugin_data
+from torch.testing import assert_close
+
+from raybeam.data.batching import DeviceSplit
+from raybeam.data.corpus import Corpus, Sentence
+from raybeam.data.encoding import Dataset
+from raybeam.data.sources import load_corpus
+from raybeam.search import LOSSES
+from raybeam.store.folder import ResultsFolder
+from raybeam.store.schema import TABLES
+from raybeam.store.storage import Storage
+from raybeam.training.config import Config
+from raybeam.training.evaluation import Decoder
+from raybeam.training.job import train_and_record
+from raybeam.training.model_files import read_model
+from raybeam.training.optimization import learning_rate
+from raybeam.training.run import Run
+from raybeam.training.trainer import Trainer
+
+
+@pytest.fixture(scope="module")
+def toy():
+    return Dataset.of(Corpus("toy", {k: v[:100] for k, v in load_corpus("toy").splits.items()}))
+
+
+def train(path, dataset, **keys):
+    folder = ResultsFolder.open(str(path))
+    folder.create()
+    run = Run(Config.resolve(SMALL | {"epochs": 3} | keys), dataset.name, dataset.fingerprint)
+    return train_and_record(run, dataset, folder, CPU)
+
+
+def test_the_papers_rate_changes_once_an_epoch():
+    config = Config.resolve({"recipe": "paper"})
+    rates = [{learning_rate(config, e, share) for share in (0.01, 0.99)} for e in range(1, 17)]
+    assert [len(rate) for rate in rates] == [1] * 16
+    assert [*rates[0], *rates[5], *rates[15]] == pytest.approx([0.1, 0.0750025, 1e-5])
+    assert learning_rate(Config.resolve({"recipe": "paper", "epochs": 1}), 1, 0.5) == 0.1
+
+
+def test_the_fast_rate_warms_up_and_then_falls():
+    config = Config.resolve({"epochs": 1, "lr": 1, "final_lr": 0, "warmup": 0.1})
+    rates = [learning_rate(config, 1, share) for share in (0, 0.05, 0.5, 1)]
+    assert rates == pytest.approx([0, 0.4969, 0.5, 0], abs=1e-4)
+
+
+@pytest.mark.parametrize("model", ["main", "simplified"])
+@pytest.mark.parametrize(("row", "clipped"), [(1, False), (0, True)])
+def test_the_papers_update_is_clipped_sgd(model, row, clipped):
+    trainer = small_trainer(random_dataset(lengths=(200, 1)), recipe="paper", model=model)
+    _, gradients = losses_and_gradients(trainer, trainer.model, [row])
+    norm = torch.cat([gradient.flatten() for gradient in gradients.values()]).norm().item()
+    assert (norm > 5) == clipped
+    expected = {
+        name: weight - 0.1 * min(1, 5 / norm) * gradients.get(name, 0)
+        for name, weight in trainer.model.state_dict().items()
+    }
+    trainer.update(np.array([row]), lr=0.1)
+    assert_close(dict(trainer.model.state_dict()), expected)
+
+
+def test_the_same_seed_gives_the_same_numbers(toy, tmp_path):
+    def numbers(name, seed):
+        run_id = train(tmp_path / name, toy, seed=seed)["run_id"]
+        epochs = pd.read_parquet(tmp_path / name / "epochs")
+        weights = (tmp_path / name / "models" / run_id / "model.safetensors").read_bytes()
+        return epochs.train_loss.tolist(), epochs.dev_accuracy.tolist(), weights
+
+    first, other = numbers("a", seed=0), numbers("b", seed=1)
+    torch.set_num_threads(2)
+    assert numbers("c", seed=0) == first != other
+
+
+def test_the_best_epoch_is_kept_and_tested_once(toy, tmp_path, monkeypatch):
+    train_epoch, evaluate_split, evaluated = Trainer.train_epoch, Trainer.evaluate, []
+
+    def spoil_the_last_epoch(self, epoch, *rest):
+        result = train_epoch(self, epoch, *rest)
+        if epoch == 3:
+            self.model.W.bias.data[0] = 1000
+        return result
+
+    monkeypatch.setattr(Trainer, "train_epoch", spoil_the_last_epoch)
+    monkeypatch.setattr(
+        Trainer, "evaluate", lambda t, s: evaluated.append(s) or evaluate_split(t, s)
+    )
+    row = train(tmp_path, toy, model="simplified", lr=0.05, accumulate_scores=False)
+
+    dev = pd.read_parquet(tmp_path / "epochs").set_index("epoch").dev_accuracy
+    assert (row["best_epoch"], row["dev_accuracy"]) == (dev.idxmax(), dev.max())
+    assert row["best_epoch"] < 3
+    assert evaluated.count("test") == 1
+
+    card, assembly = read_model(Storage.at(f"{tmp_path}/models/{row['run_id']}"))
+    assert assembly.vocabulary == toy.vocabulary
+    for stored in pd.read_parquet(tmp_path / "evals").itertuples():
+        split = DeviceSplit(toy.splits[stored.split], CPU.device)
+        again = Decoder(assembly, CPU).evaluate(split, card.config.beam_size, "last_step")
+        assert again.correct.tolist() == stored.correct.tolist()
+        assert again.accuracy == stored.accuracy == row[f"{stored.split}_accuracy"]
+
+
+def test_a_run_without_a_beam_is_also_decoded_as_table_1_asks(toy, tmp_path):
+    train(tmp_path, toy, model="simplified", beam_size=1, strategy="reset", lr=0.05, batch_size=4)
+    last = pd.read_parquet(tmp_path / "evals").query("checkpoint == 'last'")
+    assert set(zip(last.epoch, last.split, last.decoder, strict=True)) == {
+        (3, "dev", "log_softmax")
+    }
+    accuracy = last.set_index("decode_beam_size").accuracy
+    assert list(accuracy.index) == [1, 2, 4, 8]
+    assert accuracy[1] == pd.read_parquet(tmp_path / "epochs").dev_accuracy.iloc[-1] != accuracy[8]
+
+
+def test_what_a_run_leaves(toy, tmp_path):
+    for _ in range(2):  # a second attempt replaces the first
+        row = train(tmp_path, replace(toy, name="../<b>*"), model="simplified")
+    runs, epochs, evals = (pd.read_parquet(tmp_path / t) for t in ("runs", "epochs", "evals"))
+    assert (len(runs), epochs.epoch.tolist(), list(evals.split)) == (1, [1, 2, 3], ["dev", "test"])
+    empty = "preset own_keys dev_f1 test_f1 dev_uas test_uas error traceback"
+    assert " ".join(runs.columns[runs.isna().any()]) == empty
+    assert list(epochs.columns[epochs.isna().any()]) == ["dev_f1", "dev_uas"]
+    tokens = toy.splits["train"].lengths.sum()
+    assert (epochs.tokens_per_second * epochs.train_seconds).tolist() == pytest.approx([tokens] * 3)
+
+    model = tmp_path / "models" / row["run_id"]
+    names = sorted(path.name for path in model.iterdir())
+    assert names == ["config.json", "model.safetensors", "vocabulary.json"]
+    assert json.loads((model / "config.json").read_text())["format"] == 1
+
+    (curves,) = (tmp_path / "tensorboard").iterdir()
+    assert curves.name.startswith("simplified-continue-log_neighbors-k4-epochs=3")
+    events = EventAccumulator(str(curves)).Reload()
+    points = [point.value for point in events.Scalars("accuracy/dev")]
+    assert points == pytest.approx(epochs.dev_accuracy.tolist())
+    (hparams,) = events.PluginTagToContent("hparams").values()
+    assert parse_session_start_info_plugin_data(hparams).hparams["beam_size"].number_value == 4
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+def test_a_loss_that_is_not_finite_ends_the_run(loss, toy, tmp_path):
+    keys = {"optimizer": "sgd", "lr": 1e30, "strategy": "reset", "update_rule": "on_cost_increase"}
+    row = train(tmp_path, toy, loss=loss, **keys)
+    assert row["status"] == "diverged", row.get("traceback")
+    assert pd.read_parquet(tmp_path / "runs").dev_accuracy.isna().all()
+    assert len(pd.read_parquet(tmp_path / "epochs")) == 1
+
+
+def test_one_label_one_word_no_test_split_and_a_label_that_training_lacks(tmp_path):
+    seen, unseen = Sentence(("a",), ("X",), ("p",)), Sentence(("a",) * 3, ("X",) * 3, tuple("pqq"))
+    row = train(tmp_path, Dataset.of(Corpus("odd", {"train": [seen], "dev": [seen, unseen]})))
+    assert (row["status"], row["dev_accuracy"]) == ("finished", 0.5)
+    assert pd.read_parquet(tmp_path / "runs").test_accuracy.isna().all()
+
+
+def test_an_empty_folder_has_every_column(tmp_path):
+    ResultsFolder.open(str(tmp_path)).create()
+    for table, schema in TABLES.items():
+        assert list(pd.read_parquet(tmp_path / table).columns) == schema.names
+
+
+def test_a_reader_never_sees_half_a_write(tmp_path):
+    folder = ResultsFolder.open(str(tmp_path))
+    folder.create()
+
+    def write():
+        for n in range(1, 150):
+            folder.table("epochs").write("a", [{"run_id": str(n), "epoch": e} for e in range(n)])
+
+    writer = threading.Thread(target=write)
+    writer.start()
+    while writer.is_alive():
+        epochs = pd.read_parquet(tmp_path / "epochs")
+        assert (epochs.run_id == str(len(epochs))).all()
+    assert len(pd.read_parquet(tmp_path / "epochs")) == 149
