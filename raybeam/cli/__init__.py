@@ -153,9 +153,9 @@ def _status(folder: o.Folder) -> None:
 def _report(folder: o.Folder, sweep: o.Sweep = None) -> None:
     """Write the paper's tables, figures and findings to DIR/report/."""
     with exit_statuses():
-        from raybeam.cli.report import write_report
+        from raybeam.report.page import write_report
 
-        write_report(folder, sweep)
+        print(f"The report is written. Open {write_report(folder, sweep)}")
 
 
 @app.command("predict")

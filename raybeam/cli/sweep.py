@@ -19,7 +19,7 @@ from raybeam.cli.terminal import (
 )
 from raybeam.data.reading import DataRequest
 from raybeam.errors import InputError
-from raybeam.report.grids import Grid
+from raybeam.report.summary import SweepSummary
 from raybeam.store.claims import claimed
 from raybeam.store.folder import ResultsFolder
 from raybeam.store.schema import SETTLED, Row
@@ -164,7 +164,8 @@ def _print_results(plan: Plan, results: list[Row]) -> bool:
         say(f"{count(len(unsettled), 'run')} did not finish. The same command tries again.\n")
 
     unended = {"status": "missing", "dev_accuracy": None, "given_keys": plan.space.keys}
-    table = Grid.of(plan.space.name, pd.DataFrame(unended | result for result in results)).table()
+    runs = pd.DataFrame(unended | result for result in results)
+    table = SweepSummary.of(plan.space.name, runs).table()
     console.print(table.caption, end="\n\n")
     print_table(table.header, table.rows)
     return not unsettled

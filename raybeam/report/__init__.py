@@ -1,11 +1,8 @@
-"""Tables, figures and findings made from a results folder. Nothing here imports torch or Ray.
+"""Tables, figures and findings made from a results folder. Nothing here imports torch or Ray."""
 
-The figures are in `raybeam.report.figures`, so that tables do not wait for matplotlib.
-"""
-
-from raybeam.report.findings import findings
 from raybeam.report.formats import to_csv, to_latex, to_markdown
-from raybeam.report.paper import paper_cells, paper_table, published_cells
+from raybeam.report.paper.findings import findings
+from raybeam.report.paper.tables import paper_cells, paper_table, published_cells
 from raybeam.report.study import load_study
 
 __all__ = [

@@ -1,15 +1,18 @@
-"""A cell: the runs that differ only in their seed, as one number."""
+"""Averaging runs into cells. A cell summarizes the runs that differ only in their seed."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 import pandas as pd
 
+Split = Literal["dev", "test"]
+
 
 def over_seeds(runs: pd.DataFrame, keys: Sequence[str], accuracy: str) -> pd.DataFrame:
-    """A row for each combination of `keys`, of which `runs` holds each seed once.
+    """Return one cell for each combination of `keys`. `runs` must hold each seed of a cell once.
 
-    `mean` and the population's `std` are in percent, over the `seeds` that finished. `note` says
-    what became of the others among all the seeds in `runs`, unless the cell has not begun.
+    `mean` and `std` (of the population) are in percent, and `seeds` counts the finished runs.
+    `note` counts the other seeds by status. It is empty if no run of the cell has ended.
     """
     statuses = "finished", "diverged", "failed"
     percent = 100 * runs[accuracy].astype(float).where(runs.status == "finished")
@@ -30,3 +33,7 @@ def over_seeds(runs: pd.DataFrame, keys: Sequence[str], accuracy: str) -> pd.Dat
         "note": pd.Series(notes, counts.index, dtype=str).where(ended > 0, ""),
     }
     return pd.DataFrame(cells).reset_index()
+
+
+def cell_caption(split: Split) -> str:
+    return f"{split.title()} accuracy in percent, mean and deviation over seeds"

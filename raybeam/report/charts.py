@@ -1,4 +1,4 @@
-"""What all figures share. Lines differ in marker or dash as well as in colour."""
+"""The style and helpers of all charts. Lines differ in marker or dash as well as in colour."""
 
 import textwrap
 from collections.abc import Sequence
@@ -15,20 +15,12 @@ from matplotlib.lines import Line2D
 from raybeam.report.study import describe
 
 COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"]  # Okabe–Ito
-LOOKS = [{"color": c, "marker": m} for c, m in zip(COLOURS, "os^DvPX", strict=True)]
+LINE_STYLES = [{"color": c, "marker": m} for c, m in zip(COLOURS, "os^DvPX", strict=True)]
 DASHES = ["-", "--", ":"]
 WIDTH_INCHES, PANEL_INCHES = 7, 2.4
 DEV_ACCURACY = "dev accuracy (%)"
-LACKING = "seeds lacking"
-RING: dict[str, Any] = {
-    "marker": "o",
-    "ms": 9,
-    "mew": 0.5,
-    "mec": "k",
-    "mfc": "none",
-    "ls": "",
-    "label": LACKING,
-}
+INCOMPLETE = "seeds missing"
+RING = dict[str, Any](marker="o", ms=9, mew=0.5, mec="k", mfc="none", ls="", label=INCOMPLETE)
 STYLE = {
     "font.size": 9,
     "axes.titlesize": 9,
@@ -39,7 +31,7 @@ STYLE = {
     "lines.markersize": 4,
     "lines.linewidth": 1.2,
     "legend.frameon": False,
-    "text.parse_math": False,  # a $ in a name is text
+    "text.parse_math": False,  # keeps a $ in a name from starting a formula
     "pdf.fonttype": 42,  # publishers refuse the default, Type 3
 }
 styled = matplotlib.rc_context(STYLE)  # type: ignore[arg-type]
@@ -47,19 +39,21 @@ styled = matplotlib.rc_context(STYLE)  # type: ignore[arg-type]
 
 @dataclass(frozen=True)
 class Chart:
+    """A matplotlib figure with its caption."""
+
     figure: Figure
     caption: str
 
     @styled
     def render(self, file_format: str) -> bytes:
-        """The contents of a file, such as a `png` or a `pdf`."""
+        """Return the figure as the contents of a file, such as a `png` or a `pdf`."""
         buffer = BytesIO()
         self.figure.savefig(buffer, format=file_format, dpi=200)
         return buffer.getvalue()
 
 
 def new_figure(panel_inches: float) -> Figure:
-    """As high as its panels, with an inch for the legend and the footnote."""
+    """Make a figure for panels of this total height, plus an inch for the legend and footnote."""
     return Figure(figsize=(WIDTH_INCHES, 1 + panel_inches), layout="constrained")
 
 
@@ -68,21 +62,23 @@ def new_panels(rows: int, columns: int) -> tuple[Figure, Sequence[Sequence[Axes]
     return figure, figure.subplots(rows, columns, squeeze=False).tolist()
 
 
-def draw_line(panel: Axes, x: Any, cells: pd.DataFrame, label: str, **look: Any) -> None:
-    """The mean within its deviation, and a ring around each cell that lacks seeds."""
+def draw_line(panel: Axes, x: Any, cells: pd.DataFrame, label: str, **style: Any) -> None:
+    """Draw the cells' means in a band of one deviation, and ring the cells with missing seeds."""
     if cells.empty:
         return
-    mean, deviation, lacking = cells["mean"], cells["std"], cells.note.astype(bool)
-    panel.plot(x, mean, label=label, **look)
-    panel.fill_between(x, mean - deviation, mean + deviation, color=look["color"], alpha=0.15, lw=0)
-    if lacking.any():
-        panel.plot(x[lacking], mean[lacking], **RING)
+    mean, deviation, incomplete = cells["mean"], cells["std"], cells.note.astype(bool)
+    panel.plot(x, mean, label=label, **style)
+    panel.fill_between(
+        x, mean - deviation, mean + deviation, color=style["color"], alpha=0.15, lw=0
+    )
+    if incomplete.any():
+        panel.plot(x[incomplete], mean[incomplete], **RING)
 
 
 def legend_lines(*panels: Axes) -> list[Line2D]:
-    """One line for each label, and the ring last."""
+    """Return one line for each distinct label, with the ring last."""
     lines = {line.get_label(): line for panel in panels for line in panel.get_lines()}
-    return sorted(lines.values(), key=lambda line: line.get_label() == LACKING)
+    return sorted(lines.values(), key=lambda line: line.get_label() == INCOMPLETE)
 
 
 def finish(figure: Figure, title: str, runs: pd.DataFrame, legend: bool = True) -> Chart:

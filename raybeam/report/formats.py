@@ -1,4 +1,4 @@
-"""A table as Markdown, LaTeX and CSV. Whatever a name holds, it stays text."""
+"""Writing a table as Markdown, LaTeX or CSV. Users' names are escaped in each format."""
 
 import re
 from collections.abc import Iterable
@@ -16,7 +16,7 @@ LATEX = {
     "|": r"\textbar{}",
     '"': r"\texttt{\char34}",
     "`": r"\texttt{\char18}",
-    "[": "{[}",  # or the line break before it would take it for an argument
+    "[": "{[}",  # otherwise a preceding line break would read it as an optional argument
     "*": "{*}",
 }
 
@@ -36,13 +36,13 @@ def to_markdown(table: Table) -> str:
 
 
 def _markdown(text: str) -> str:
-    """An underscore within a word is no markup; a sign or a number that opens a line is."""
+    """Escape markup, including a leading list marker. An underscore within a word is safe."""
     text = re.sub(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", _one_line(text))
     return re.sub(r"^(\d*)([-+#.)])(?=[ #])", r"\1\\\2", text)
 
 
 def to_latex(table: Table) -> str:
-    """A whole document. Its `table` environment needs no package, and can be pasted alone."""
+    """Return a whole document. Its `table` environment needs no package and can be copied out."""
 
     def entry(e: Entry) -> str:
         deviation = e.deviation and f"$_{{{e.deviation}}}$"
@@ -59,8 +59,8 @@ def to_latex(table: Table) -> str:
         r"\hline",
         line(map(_latex, table.header)),
     ]
-    for block in table.blocks:
-        body += [r"\hline", *(line(map(entry, row)) for row in block)]
+    for group in table.row_groups:
+        body += [r"\hline", *(line(map(entry, row)) for row in group)]
     body += [r"\hline", r"\end{tabular}", rf"\caption{{{_latex(table.caption)}}}", r"\end{table}"]
     preamble = [
         r"\documentclass{article}",
@@ -76,7 +76,7 @@ def _latex(text: str) -> str:
 
 
 def _declare(symbol: str) -> str:
-    """pdfLaTeX stops at a character that it has no glyph for, so give it the code to print."""
+    """Make pdfLaTeX print the code point of a character that it has no glyph for, and not stop."""
     code = f"{ord(symbol):04X}"
     return (
         rf"\ifdefined\pdftexversion\ifcsname u8:\detokenize{{{symbol}}}\endcsname\else"
@@ -85,7 +85,7 @@ def _declare(symbol: str) -> str:
 
 
 def to_csv(table: Table) -> str:
-    """Unrounded. Text that a spreadsheet would run as a formula gets an apostrophe before it."""
+    """Return the unrounded cells. Text that looks like a formula is prefixed with an apostrophe."""
 
     def field(value: object) -> object:
         if isinstance(value, str):

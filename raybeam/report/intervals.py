@@ -1,4 +1,4 @@
-"""How far a contrast between cells might move with other seeds and other dev sentences."""
+"""Confidence intervals for a contrast between cells, over both seeds and dev sentences."""
 
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
@@ -17,10 +17,10 @@ class Interval(NamedTuple):
 
 
 def combine(cells: Iterable[tuple[float, Mapping[int, Floats]]]) -> Floats:
-    """Weigh cells, each of which has correct tokens per sentence by seed: [seeds, sentences].
+    """Return the weighted sum of cells, [seeds, sentences]. A cell maps seeds to correct counts.
 
-    A cell that lacks seeds stands at its mean there, and departs from it further at the others,
-    so that its mean, and about its variance, are those of the seeds that it has.
+    A missing seed is replaced by the cell's mean, and the other seeds' deviations are scaled up.
+    This preserves the cell's mean and, approximately, the variance of that mean.
     """
     cells = list(cells)
     seeds = sorted({seed for _, correct in cells for seed in correct})
@@ -32,11 +32,11 @@ def combine(cells: Iterable[tuple[float, Mapping[int, Floats]]]) -> Floats:
 
 
 def interval(correct: Floats, tokens: Floats) -> Interval:
-    """A 95% interval in points, from [seeds, sentences] and [sentences].
+    """Return a 95% interval in points. `correct` is [seeds, sentences], `tokens` is [sentences].
 
     Seeds and sentences are resampled by the jackknife: each is left out in turn, from all cells
     at once. A percentile bootstrap over three seeds would be far too narrow, so each source's
-    standard error is widened by its own Student quantile, and the two add in squares.
+    standard error is widened by its own Student quantile, and the two add in quadrature.
     """
     seeds, sentences = correct.shape
     totals = correct.sum(1, keepdims=True)
@@ -45,13 +45,13 @@ def interval(correct: Floats, tokens: Floats) -> Interval:
     if sentences == 1:
         return Interval(estimate, -np.inf, np.inf)
     left_out = 100 * (totals - correct) / (tokens.sum() - tokens)
-    pseudo = sentences * by_seed - (sentences - 1) * left_out  # as if each were a sample's mean
+    pseudo = sentences * by_seed - (sentences - 1) * left_out  # the jackknife's pseudo-values
 
     square = _quantile(sentences) ** 2 * pseudo.mean(0).var(ddof=1) / sentences
     if seeds > 1:
-        # Seeds also differ by their luck on single sentences, which has just been counted.
-        luck = (pseudo - pseudo.mean(0)).var(1, ddof=1).sum() / (seeds - 1) / sentences
-        square += _quantile(seeds) ** 2 * max(by_seed.var(ddof=1) - luck, 0) / seeds
+        # Part of the variance between seeds is noise on single sentences, already counted above.
+        noise = (pseudo - pseudo.mean(0)).var(1, ddof=1).sum() / (seeds - 1) / sentences
+        square += _quantile(seeds) ** 2 * max(by_seed.var(ddof=1) - noise, 0) / seeds
     return Interval(estimate, estimate - square**0.5, estimate + square**0.5)
 
 

@@ -1,4 +1,4 @@
-"""What was asked of a results folder, what came of it, and which runs belong together."""
+"""Loading a results folder for analysis, and choosing the runs that may share a table."""
 
 from dataclasses import dataclass
 from os import PathLike
@@ -17,27 +17,28 @@ SETTING = [
     "base_epochs",
     *(key for key in KEYS if key not in (*METHOD, "epochs", "seed", "preset", "recipe")),
 ]
-"""What all runs of the paper's tables have in common."""
+"""The columns that must be equal across all runs in the paper's tables."""
 
 
 @dataclass(frozen=True)
 class Study:
-    """`runs` and `sweeps` have a row for each launch and run that it asked for, with the run's
-    outcome. The `status` of a run that has not ended is `missing`."""
+    """The tables of a results folder. `runs` and `sweeps` have a row for each run of each sweep,
+    with its outcome. A run that has not ended has the status `missing`."""
 
-    runs: pd.DataFrame  # those that the paper's tables draw on; they share one setting
-    sweeps: pd.DataFrame  # those of the chosen launches, whatever their setting
+    runs: pd.DataFrame  # the runs for the paper's tables, which share one setting
+    sweeps: pd.DataFrame  # the runs of the chosen sweeps, whatever their setting
     epochs: pd.DataFrame
     evals: pd.DataFrame
 
 
 def load_study(folder: str | PathLike[str], sweep: str | None = None) -> Study:
-    """Read a results folder. Where it holds several settings, `sweep`, a name or id, chooses one.
+    """Read a results folder. If it holds several settings, choose one by a `sweep`'s name or id.
 
-    Runs of that setting fill the paper's tables, whichever launch asked for them.
+    All runs with that setting fill the paper's tables, whichever sweep they belong to.
     """
     results = ResultsFolder.open_existing(str(folder))
-    asked, ended = results.read("sweeps"), results.read("runs")  # runs/ vouches for the rest
+    # A run's row is written last, so reading runs/ first ensures that its other rows are there.
+    asked, ended = results.read("sweeps"), results.read("runs")
     if asked.empty:
         raise InputError(f"{folder} holds no sweep yet.")
     outcomes = ended.set_index("run_id").drop(columns=asked.columns, errors="ignore")
@@ -59,27 +60,27 @@ def _named(asked: pd.DataFrame, sweep: str) -> pd.DataFrame:
 
 
 def _only_setting(chosen: pd.DataFrame, folder: str) -> list[int]:
-    """A launch that varies the setting has no say, nor have single runs beside a sweep."""
+    """Ignore sweeps that vary the setting, and ignore `raybeam train` if there is a sweep."""
     uniform = chosen[chosen.groupby("sweep_id").setting.transform("nunique") == 1]
     swept = uniform[uniform.sweep != "train"]
     if swept.setting.nunique() > 1:
         choices = [
-            f"  {sweep_id}  {launch.sweep.iloc[0]}: {describe(launch)}"
-            for sweep_id, launch in swept.groupby("sweep_id", sort=False)
+            f"  {sweep_id}  {runs.sweep.iloc[0]}: {describe(runs)}"
+            for sweep_id, runs in swept.groupby("sweep_id", sort=False)
         ]
         problem = f"{folder} holds sweeps on different data or recipes, which cannot share a table."
-        raise InputError("\n".join([f"{problem} Give --sweep one's name or id:", *choices]))
+        raise InputError("\n".join([f"{problem} Give --sweep a name or id:", *choices]))
     settings = (uniform if swept.empty else swept).setting.unique().tolist()
     return settings if len(settings) == 1 else []
 
 
 def given_keys(runs: pd.DataFrame) -> list[str]:
-    """The keys that the launches wrote out, in that order."""
+    """Return the keys that the search spaces or commands set explicitly, in their order."""
     return list(runs.given_keys.explode().dropna().unique())
 
 
 def describe(runs: pd.DataFrame) -> str:
-    """The data, recipe, epochs and seeds, and the keys with which the recipe was changed."""
+    """Describe the runs for a caption: data, recipe, changes to the recipe, epochs and seeds."""
     if runs.empty:
         return "no runs"
 

@@ -1,4 +1,4 @@
-"""A table's layout, before it is written in any format."""
+"""The layout of a table, independent of the file format that it is written in."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from raybeam.store.schema import spell
 
 
 class Entry(NamedTuple):
-    """All three are plain text."""
+    """One position in a table. The fields are plain text, which each format escapes."""
 
     text: str = ""
     deviation: str = ""
@@ -26,19 +26,19 @@ class Entry(NamedTuple):
 class Table:
     caption: str
     header: list[str]
-    labels: int  # how many columns name the row; the others hold numbers
+    labels: int  # the number of leading columns that label a row; the others hold numbers
     rows: list[list[Entry]]
-    data: pd.DataFrame  # the same, unrounded
+    data: pd.DataFrame  # the cells behind `rows`, unrounded
 
     @property
-    def blocks(self) -> list[list[list[Entry]]]:
-        """The rows, divided where the first of several labels changes."""
+    def row_groups(self) -> list[list[list[Entry]]]:
+        """The rows, grouped by their first label if they have more than one."""
         by_first_label = groupby(self.rows, lambda row: self.labels > 1 and row[0])
         return [list(rows) for _, rows in by_first_label]
 
 
 def by_beam_size(cells: pd.DataFrame, keys: Sequence[str], caption: str) -> Table:
-    """A row for each combination of `keys`, and a column for each decoding k."""
+    """Lay out cells with a row for each combination of `keys` and a column for each beam size."""
     beam_sizes = sorted(cells.decode_beam_size.unique())
     rows: dict[tuple[Entry, ...], dict[int, Entry]] = {}
     for cell in cells.to_dict("records"):

@@ -117,7 +117,7 @@ def test_train_exits_with_1_if_there_is_no_model():
     ("modules", "absent"),
     [
         ("raybeam.cli", {"torch", "ray", "pyarrow"}),
-        ("raybeam.cli.sweep, raybeam.cli.report, raybeam.cli.status", {"torch", "ray"}),
+        ("raybeam.cli.sweep, raybeam.report.page, raybeam.cli.status", {"torch", "ray"}),
         ("raybeam.cli.train, raybeam.training.job, raybeam.sweeps.estimate", {"ray"}),
     ],
 )

@@ -24,11 +24,11 @@ from raybeam.report import (
     to_latex,
     to_markdown,
 )
-from raybeam.report.findings import findings_table
-from raybeam.report.grid_curves import grid_curves
-from raybeam.report.grids import own_grids
-from raybeam.report.paper import published_table
+from raybeam.report.page import sweep_summaries
+from raybeam.report.paper.findings import findings_table
+from raybeam.report.paper.tables import published_table
 from raybeam.report.study import METHOD
+from raybeam.report.summary_chart import summary_chart
 
 CONTRASTS = {  # worked out from the paper's tables: main's, and simplified's
     1: [0.27, 10.28],
@@ -140,10 +140,10 @@ def test_other_data_or_recipes_never_share_a_cell(other, tmp_path):
 def test_a_users_grid_gets_a_table_over_what_varies(tmp_path):
     (tmp_path / "mine.yaml").write_text("lr: [0.1, 0.2]\nbeam_size: [1, 3]\nloss: log_beam")
     simulate(tmp_path / "results", tmp_path / "mine.yaml")
-    (grid,) = own_grids(load_study(tmp_path / "results"))
-    assert grid.table().header == ["lr", "k=1", "k=3"]
-    assert text_of(grid.table()) == [["0.1", "71.00", "73.00"], ["0.2", "71.00", "73.00"]]
-    assert grid.table().caption.startswith("mine model=main loss=log_beam.")
+    (summary,) = sweep_summaries(load_study(tmp_path / "results"))
+    assert summary.table().header == ["lr", "k=1", "k=3"]
+    assert text_of(summary.table()) == [["0.1", "71.00", "73.00"], ["0.2", "71.00", "73.00"]]
+    assert summary.table().caption.startswith("mine model=main loss=log_beam.")
 
     assert report(tmp_path / "results").exit_code == 0
     assert len(list(tmp_path.glob("results/report/grid-1-mine.*"))) == 5
@@ -154,13 +154,13 @@ def test_a_grid_with_too_many_lines_to_name_is_ranked(tmp_path):
         return "diverged" if config.seed else 70 + k + (config.loss == "upper_bound")
 
     simulate(tmp_path, "algorithms", "beam_size=1,4", percent)
-    (grid,) = own_grids(load_study(tmp_path))
-    curves, ranking = grid_curves(grid).figure.axes
+    (summary,) = sweep_summaries(load_study(tmp_path))
+    curves, ranking = summary_chart(summary).figure.axes
     assert curves.get_xlabel() == "beam_size"
     assert ranking.get_title() == "the best 40 of 68 configurations"
     assert ranking.get_yticklabels()[0].get_text() == "none, always, main, 4, upper_bound"
     assert ranking.lines[0].get_xdata()[:3].tolist() == pytest.approx([75, 75, 74])
-    assert ranking.get_legend().get_texts()[0].get_text() == "seeds lacking"
+    assert ranking.get_legend().get_texts()[0].get_text() == "seeds missing"
 
 
 def test_the_whole_report(tmp_path):
@@ -199,7 +199,7 @@ def test_names_stay_text(oddly_named):
     assert "<i>" not in page
     assert " ".join(NAMES) in html.unescape(page)
 
-    table = own_grids(load_study(oddly_named))[0].table()
+    table = sweep_summaries(load_study(oddly_named))[0].table()
     rendered = MarkdownIt().enable("table").render(to_markdown(table))
     assert rendered.startswith(f"<p>{html.escape(table.caption)}</p>")
     assert set(pd.read_csv(io.StringIO(to_csv(table))).table) == {"'=1+1 <b>"}
@@ -209,7 +209,7 @@ def test_names_stay_text(oddly_named):
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
 def test_the_latex_compiles(oddly_named, tmp_path):
     study = load_study(oddly_named)
-    for table in paper_table(study, 1), findings_table(study), own_grids(study)[0].table():
+    for table in paper_table(study, 1), findings_table(study), sweep_summaries(study)[0].table():
         (tmp_path / "table.tex").write_text(to_latex(table))
         command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "table.tex"]
         result = subprocess.run(command, cwd=tmp_path, capture_output=True)

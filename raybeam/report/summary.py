@@ -1,4 +1,4 @@
-"""A user's own grid: a table over the keys that vary in it."""
+"""The summary of any sweep: a table of accuracy over the keys that vary in it."""
 
 import json
 from dataclasses import dataclass
@@ -7,40 +7,40 @@ from typing import Self
 
 import pandas as pd
 
-from raybeam.report.cells import over_seeds
-from raybeam.report.paper import TABLES, Split, cell_runs, measure, published_cells
-from raybeam.report.study import Study, describe, given_keys
+from raybeam.report.cells import Split, cell_caption, over_seeds
+from raybeam.report.study import describe, given_keys
 from raybeam.report.tables import Table, by_beam_size
 from raybeam.store.schema import KEYS, spell
 
-PAPER_SWEEPS = {"paper", *(f"table{number}" for number in TABLES)}
+CSV_KEYS = "model strategy loss accumulate_scores update_rule epochs beam_size"
+"""The keys that a CSV file always has, in the same order as for the paper's tables."""
 
 
 @dataclass(frozen=True)
-class Grid:
+class SweepSummary:
     name: str
-    runs: pd.DataFrame  # on one corpus, as in `Study.sweeps`, each once
+    runs: pd.DataFrame  # rows of `Study.sweeps` for one corpus, without duplicates
 
     @classmethod
     def of(cls, name: str, runs: pd.DataFrame) -> Self:
-        """Each of the pieces' own keys gets a column."""
+        """Drop duplicate runs, and give each option, such as `model.layers`, its own column."""
         runs = runs.fillna({"preset": "none"}).drop_duplicates(
             ["run_id", "preset"], ignore_index=True
         )
-        own = [json.loads(keys) for keys in runs.own_keys.fillna("{}")]
-        columns = {key: [keys.get(key, "") for keys in own] for key in sorted(set().union(*own))}
+        options = [json.loads(keys) for keys in runs.own_keys.fillna("{}")]
+        columns = {key: [o.get(key, "") for o in options] for key in sorted(set().union(*options))}
         return cls(name, runs.assign(**columns))
 
     @cached_property
     def axes(self) -> list[str]:
-        """Keys that tell all the configurations apart: first the given ones, then as needed."""
+        """The keys that tell the configurations apart. Those that the user set come first."""
         axes = [
             key
             for key in given_keys(self.runs)
             if key != "seed" and key in self.runs and self._count([key]) > 1
         ]
-        own = [column for column in self.runs if "." in str(column)]
-        for key in "preset", "recipe", *(key for key in KEYS if key != "own_keys"), *map(str, own):
+        options = [str(column) for column in self.runs if "." in str(column)]
+        for key in "preset", "recipe", *(key for key in KEYS if key != "own_keys"), *options:
             if key != "seed" and self._count([*axes, key]) > self._count(axes):
                 axes.append(key)
         return axes
@@ -49,9 +49,9 @@ class Grid:
         return len(self.runs[keys].drop_duplicates()) if keys else 1
 
     def cells(self, split: Split = "dev") -> pd.DataFrame:
-        """With the columns of the paper's cells, and any other axes after them."""
+        """Return a cell for each configuration. Axes that are not in `CSV_KEYS` come after them."""
         runs = self.runs.assign(table=self.name, decode_beam_size=self.runs.beam_size)
-        keys = [*published_cells().loc[:, :"decode_beam_size"].columns, *self.axes]
+        keys = ["table", *CSV_KEYS.split(), "decode_beam_size", *self.axes]
         return over_seeds(runs, list(dict.fromkeys(keys)), f"{split}_accuracy")
 
     def table(self, split: Split = "dev") -> Table:
@@ -64,14 +64,4 @@ class Grid:
             if key == "model" or key in given_keys(self.runs)
         ]
         title = " ".join([self.name, *fixed])
-        return by_beam_size(cells, rows, f"{title}. {measure(split)} ({describe(self.runs)}).")
-
-
-def own_grids(study: Study) -> list[Grid]:
-    """A grid for each sweep's name and corpus, unless the paper's tables already show all of it."""
-    in_tables = cell_runs(study).run_id
-    return [
-        Grid.of(str(name), runs)
-        for (name, _), runs in study.sweeps.groupby(["sweep", "data_fingerprint"], sort=False)
-        if name not in PAPER_SWEEPS or not runs.run_id.isin(in_tables).all()
-    ]
+        return by_beam_size(cells, rows, f"{title}. {cell_caption(split)} ({describe(self.runs)}).")

@@ -1,26 +1,23 @@
-"""Tables 1 to 6 of Negrinho, Gormley and Gordon (Findings of EMNLP 2020).
+"""The paper's Tables 1 to 6, as published and as filled from a study.
 
-published.csv holds their cells: dev accuracy on CCGbank. Its rows are also the layout of ours.
+published.csv holds the published dev accuracies on CCGbank. Its rows also define the layout.
 """
 
 from importlib.resources import files
-from typing import Literal
 
 import pandas as pd
 
-from raybeam.report.cells import over_seeds
+from raybeam.report.cells import Split, cell_caption, over_seeds
 from raybeam.report.study import METHOD, Study, describe
 from raybeam.report.tables import Table, by_beam_size
 
-Split = Literal["dev", "test"]
-
 CELL = ["table", *METHOD, "decode_beam_size"]
-"""The columns that say which cell a row is."""
+"""The columns that identify a cell."""
 
 PUBLISHED_EPOCHS = 16
 PUBLISHED_SETTING = "data CCGbank, as published; the paper's recipe; {epochs} epochs; 3 seeds"
 
-TABLES = {  # what each shows, and the keys that name its rows within a model
+TABLES = {  # each table's title, and the keys that label its rows after the model
     1: ("Trained with k=1, and the last epoch decoded by ordinary beam search", ["strategy"]),
     2: ("The five strategies, trained and decoded with k", ["strategy"]),
     3: ("Six losses, trained and decoded with k", ["loss"]),
@@ -31,13 +28,13 @@ TABLES = {  # what each shows, and the keys that name its rows within a model
 
 
 def published_cells() -> pd.DataFrame:
-    """The paper's 232 cells, in the form of `paper_cells`."""
+    """Return the 232 published cells, with the same columns as `paper_cells`."""
     with (files(__package__) / "published.csv").open() as file:
         return pd.read_csv(file).assign(seeds=3, note="")
 
 
 def paper_cells(study: Study, split: Split = "dev") -> pd.DataFrame:
-    """A row for each cell of Tables 1 to 6, with `mean` and `std` in percent, `seeds` and `note`.
+    """Return the cells of Tables 1 to 6, with `mean` and `std` in percent, `seeds` and `note`.
 
     Table 1 is never measured on the test split.
     """
@@ -49,15 +46,16 @@ def paper_cells(study: Study, split: Split = "dev") -> pd.DataFrame:
 
 
 def cell_runs(study: Study, table: int | None = None) -> pd.DataFrame:
-    """A row for each cell and run, with the cell's decoding of the dev split from `evals/`."""
+    """Return a row for each run of each cell, joined with the dev evaluation that it shows."""
     cells = _layout(study)
     cells = cells if table is None else cells[cells.table == table]
     runs = cells.merge(study.runs.drop_duplicates("run_id"), on=[*METHOD, "epochs"])
-    ordinary = runs.table == 1
-    runs["checkpoint"] = ordinary.map({True: "last", False: "best"}).astype(str)
+    in_table1 = runs.table == 1
+    runs["checkpoint"] = in_table1.map({True: "last", False: "best"}).astype(str)
     dev = study.evals[study.evals.split == "dev"]
     runs = runs.merge(dev, on=["run_id", "checkpoint", "decode_beam_size"], how="left")
-    return runs.assign(dev_accuracy=runs.accuracy, test_accuracy=runs.test_accuracy.mask(ordinary))
+    test_accuracy = runs.test_accuracy.mask(in_table1)
+    return runs.assign(dev_accuracy=runs.accuracy, test_accuracy=test_accuracy)
 
 
 def _layout(study: Study) -> pd.DataFrame:
@@ -67,13 +65,13 @@ def _layout(study: Study) -> pd.DataFrame:
 
 
 def _laid_out(study: Study, measured: pd.DataFrame) -> pd.DataFrame:
-    """All the paper's cells in its order, empty where they were not measured."""
+    """Return all cells in the paper's order. Those that were not measured are empty."""
     cells = _layout(study).merge(measured, on=CELL, how="left")
     return cells.fillna({"seeds": 0, "note": ""}).astype({"seeds": int})
 
 
 def paper_table(study: Study, number: int, split: Split = "dev") -> Table:
-    """One of Tables 1 to 6, in the paper's layout."""
+    """Return one of Tables 1 to 6, in the paper's layout."""
     runs = cell_runs(study, number)
     cells = _laid_out(study, over_seeds(runs, CELL, f"{split}_accuracy")).query("table == @number")
     setting = describe(runs if len(runs) else study.runs.assign(epochs=cells.epochs.iloc[0]))
@@ -87,8 +85,10 @@ def published_table(number: int) -> Table:
 
 def _table(cells: pd.DataFrame, number: int, split: Split, setting: str) -> Table:
     title, keys = TABLES[number]
-    return by_beam_size(cells, ["model", *keys], f"{title}. {measure(split)} ({setting}).")
+    return by_beam_size(cells, ["model", *keys], f"{title}. {cell_caption(split)} ({setting}).")
 
 
-def measure(split: Split) -> str:
-    return f"{split.title()} accuracy in percent, mean and deviation over seeds"
+def is_in_tables(study: Study, sweep: str, runs: pd.DataFrame) -> bool:
+    """Whether this is one of the paper's sweeps, and its tables show every run of it."""
+    is_papers = sweep in ("paper", *(f"table{number}" for number in TABLES))
+    return is_papers and bool(runs.run_id.isin(cell_runs(study).run_id).all())

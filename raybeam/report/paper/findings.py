@@ -1,13 +1,13 @@
-"""Whether the paper's findings hold in a study."""
+"""Testing the paper's findings on a study."""
 
 from collections import defaultdict
 from typing import Any
 
 import pandas as pd
 
-from raybeam.report.claims import CONTRASTS, Cell, claims
 from raybeam.report.intervals import Floats, combine, interval
-from raybeam.report.paper import CELL, cell_runs, paper_cells, published_cells
+from raybeam.report.paper.contrasts import CONTRASTS, Cell, published_findings
+from raybeam.report.paper.tables import CELL, cell_runs, paper_cells, published_cells
 from raybeam.report.study import Study, describe
 from raybeam.report.tables import Entry, Table
 
@@ -15,7 +15,7 @@ ONE_SEED = "with one seed, the interval leaves out the variation between seeds"
 
 
 def findings(study: Study) -> pd.DataFrame:
-    """A row for each finding and model.
+    """Return a row for each finding and model.
 
     `estimate`, its 95% interval from `low` to `high`, and the `paper`'s value are in points.
     `verdict` is `holds`, `reversed`, `undecided` or `not run`. `note` says what is missing.
@@ -32,8 +32,8 @@ def findings(study: Study) -> pd.DataFrame:
         return sum(weight * published[cell] for cell, weight in weights.items())
 
     rows = []
-    for claim in claims():
-        whole, weights = claim.weights(published), claim.weights(correct)
+    for finding in published_findings():
+        whole, weights = finding.weights(published), finding.weights(correct)
         row: dict[str, Any] = {"paper": in_the_paper(whole), "verdict": "not run", "note": ""}
         if weights:
             contrast = combine((weight, correct[cell]) for cell, weight in weights.items())
@@ -43,13 +43,13 @@ def findings(study: Study) -> pd.DataFrame:
                 part = f"{len(weights)} of {len(whole)} cells"
                 notes.append(f"{part}, on which the paper has {in_the_paper(weights):.2f}")
             if incomplete := len(marked & set(weights)):
-                notes.append(f"seeds are lacking in {incomplete} of the cells")
+                notes.append(f"seeds are missing in {incomplete} of the cells")
             if any(len(correct[cell]) == 1 for cell in weights):
                 notes.append(ONE_SEED)
             row |= {"estimate": estimate, "low": low, "high": high}
-            row |= {"verdict": claim.verdict(low, high), "note": "; ".join(notes)}
-        about = {"number": claim.number, "finding": claim.finding, "model": claim.model}
-        rows.append(about | {"contrast": CONTRASTS[claim.number]} | row)
+            row |= {"verdict": finding.verdict(low, high), "note": "; ".join(notes)}
+        about = {"number": finding.number, "finding": finding.statement, "model": finding.model}
+        rows.append(about | {"contrast": CONTRASTS[finding.number]} | row)
     columns = "number finding model contrast estimate low high paper verdict note"
     return pd.DataFrame(rows, columns=columns.split())
 

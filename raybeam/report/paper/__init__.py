@@ -1,0 +1,1 @@
+"""The tables, figures and findings of Negrinho, Gormley and Gordon (Findings of EMNLP 2020)."""

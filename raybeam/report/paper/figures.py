@@ -1,0 +1,101 @@
+"""The paper's Figures 4 and 5, and two more charts of its runs.
+
+Each function returns None if none of the runs that it would show has finished.
+"""
+
+import numpy as np
+import pandas as pd
+from matplotlib.ticker import MaxNLocator
+
+from raybeam.report import charts
+from raybeam.report.charts import DASHES, DEV_ACCURACY, LINE_STYLES, Chart, draw_line, styled
+from raybeam.report.paper.tables import cell_runs, paper_cells
+from raybeam.report.study import Study
+
+STRATEGIES = ["continue", "reset", "stop", "oracle", "reset_multiple"]
+BEAM_SIZES = [1, 2, 4, 8]
+SPLITS = {"dev_accuracy": "dev", "train_accuracy": "training"}
+
+
+@styled
+def figure4(study: Study) -> Chart | None:
+    """Plot accuracy by epoch for the runs of Table 1."""
+    runs = cell_runs(study, 1).query("decode_beam_size == 1")
+    return _learning_curves(study, runs, "Training with k=1")
+
+
+@styled
+def figure5(study: Study) -> Chart | None:
+    """Plot accuracy by epoch for continue and reset at k = 1, 2 and 4."""
+    runs = cell_runs(study, 2).query("strategy in @STRATEGIES[:2] and beam_size <= 4")
+    return _learning_curves(study, runs, "Training with a beam")
+
+
+@styled
+def accuracy_by_k(study: Study) -> Chart | None:
+    """Plot Table 2, along with teacher forcing that uses a beam only for decoding."""
+    runs = cell_runs(study, 2)
+    if not (models := _models(runs)):
+        return None
+    cells = paper_cells(study).dropna(subset="mean")
+    figure, (panels,) = charts.new_panels(1, len(models))
+    for model, panel in zip(models, panels, strict=True):
+        ours = cells[cells.model == model]
+        for strategy, style in zip(STRATEGIES, LINE_STYLES, strict=False):
+            line = ours[(ours.table == 2) & (ours.strategy == strategy)]
+            draw_line(panel, np.log2(line.beam_size), line, strategy, **style)
+        line = ours[(ours.table == 1) & (ours.strategy == "reset")]
+        label, style = "teacher forcing, decoded with k", LINE_STYLES[-1] | {"linestyle": "--"}
+        draw_line(panel, np.log2(line.decode_beam_size), line, label, **style)
+        panel.set_xticks(np.log2(BEAM_SIZES), map(str, BEAM_SIZES))
+        panel.set(title=model, xlabel="beam size k", ylabel=DEV_ACCURACY)
+    return charts.finish(figure, "Dev accuracy against the beam size, for each strategy", runs)
+
+
+@styled
+def accuracy_by_time(study: Study) -> Chart | None:
+    """Plot continue's dev accuracy against training time, to show what a wider beam costs."""
+    runs = cell_runs(study, 2).query("strategy == 'continue'")
+    if not (models := _models(runs)):
+        return None
+    figure, (panels,) = charts.new_panels(1, len(models))
+    for model, panel in zip(models, panels, strict=True):
+        for k, style in zip(BEAM_SIZES, LINE_STYLES, strict=False):
+            seeds = runs[(runs.model == model) & (runs.beam_size == k)]
+            line = _by_epoch(study, seeds, "dev_accuracy", runs.seed.nunique())
+            draw_line(panel, line.train_seconds.cumsum(), line, f"k={k}", **style)
+        panel.set(title=model, xlabel="training time (s)", ylabel=DEV_ACCURACY, xlim=0)
+    return charts.finish(figure, "Dev accuracy of continue against training time, by epoch", runs)
+
+
+def _learning_curves(study: Study, runs: pd.DataFrame, title: str) -> Chart | None:
+    if not (models := _models(runs)):
+        return None
+    figure, panels = charts.new_panels(len(models), len(SPLITS))
+    for model, row in zip(models, panels, strict=True):
+        for (column, split), panel in zip(SPLITS.items(), row, strict=True):
+            for _, seeds in runs[runs.model == model].groupby(["strategy", "beam_size"]):
+                strategy, k = seeds.strategy.iloc[0], seeds.beam_size.iloc[0]
+                style = LINE_STYLES[STRATEGIES.index(strategy)] | {"ls": DASHES[int(np.log2(k))]}
+                line = _by_epoch(study, seeds, column, runs.seed.nunique())
+                draw_line(panel, line.epoch, line, f"{strategy}, k={k}", **style)
+            panel.set(title=f"{model}, {split}", xlabel="epoch", ylabel="accuracy (%)")
+            panel.xaxis.set_major_locator(MaxNLocator(integer=True))
+    return charts.finish(figure, f"{title}: dev and training accuracy by epoch", runs)
+
+
+def _models(runs: pd.DataFrame) -> list[str]:
+    return list(runs[runs.status == "finished"].model.unique())
+
+
+def _by_epoch(study: Study, runs: pd.DataFrame, accuracy: str, seeds: int) -> pd.DataFrame:
+    """Return one configuration's cell for each epoch, marked if it has fewer than `seeds` runs."""
+    finished = study.epochs.run_id.isin(runs.run_id[runs.status == "finished"])
+    epochs = study.epochs[finished].groupby("epoch")
+    cells = {
+        "mean": 100 * epochs[accuracy].mean(),
+        "std": 100 * epochs[accuracy].std(ddof=0),
+        "note": epochs.size() < seeds,
+        "train_seconds": epochs.train_seconds.mean(),
+    }
+    return pd.DataFrame(cells).reset_index()
