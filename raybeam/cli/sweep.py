@@ -20,8 +20,8 @@ from raybeam.cli.terminal import (
 from raybeam.data.reading import DataRequest
 from raybeam.errors import InputError
 from raybeam.report.summary import SweepSummary
-from raybeam.store.claims import claimed
 from raybeam.store.folder import ResultsFolder
+from raybeam.store.leases import hold_lease
 from raybeam.store.schema import SETTLED, Row
 from raybeam.sweeps import cluster
 from raybeam.sweeps.plan import Plan
@@ -91,7 +91,7 @@ def run_sweep(plan: Plan, placement: Placement) -> bool:
     if missing := _announce(plan, results):
         with cluster.connect(placement.address):
             _train(plan, missing, placement)
-        plan.folder.digest()
+        plan.folder.cache_tables()
         results = plan.results()
     else:
         plan.record(command_line())
@@ -109,7 +109,7 @@ def _train(plan: Plan, missing: list[Run], placement: Placement) -> None:
     least_share = machines.least_gpu_share(placement.gpus_per_trial)
     plan.folder.create()
     progress = new_progress()
-    with claimed(plan.folder, [run.id for run in missing], progress.activity) as folder:
+    with hold_lease(plan.folder, [run.id for run in missing], progress.activity) as folder:
         plan.record(command_line())
         if not (missing := plan.missing()):  # another launch has just trained them
             return

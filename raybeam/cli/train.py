@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from raybeam.cli.terminal import beside, command_line, outcome, say
 from raybeam.data.reading import DataRequest
 from raybeam.errors import InputError
-from raybeam.store.claims import claimed
 from raybeam.store.folder import ResultsFolder
+from raybeam.store.leases import hold_lease
 from raybeam.sweeps.plan import Plan
 from raybeam.sweeps.progress import Progress
 from raybeam.sweeps.space import Grid, Space
@@ -32,7 +32,7 @@ def run_train(keys: Sequence[str], data: DataRequest, out: str, cuda_graphs: boo
 
         progress = Progress(on_end=lambda run, row: None, tell=say)
         progress.expect([run])
-        with claimed(plan.folder, [run.id], progress.activity) as folder:
+        with hold_lease(plan.folder, [run.id], progress.activity) as folder:
             if plan.missing():  # unless another launch has just trained it
                 train_with_bar(run, plan.dataset, folder, cuda_graphs, progress)
     plan.tidy()

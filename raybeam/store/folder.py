@@ -1,4 +1,4 @@
-"""A results folder: what lies where, and whether the folder is ours."""
+"""The layout of a results folder, and the checks that a folder is one."""
 
 import json
 import re
@@ -23,10 +23,10 @@ class ResultsFolder:
 
     @classmethod
     def open(cls, location: str) -> Self:
-        """Check that a folder is ours, empty or yet to be made. Write nothing."""
+        """Open a results folder, an empty folder or one that does not exist. Write nothing."""
         storage = Storage.at(location)
         if not storage.on_s3:
-            _check_is_no_file(Path(storage.root))
+            _check_can_be_folder(Path(storage.root))
         try:
             names = storage.list()
             if MARKER in names:
@@ -49,7 +49,7 @@ class ResultsFolder:
         return cls(storage)
 
     def create(self) -> None:
-        """Make whatever part of an empty results folder is missing."""
+        """Create the folder, its format marker and its tables, where they are missing."""
         try:
             self.storage.create()
             if MARKER not in self.storage.list():
@@ -66,12 +66,12 @@ class ResultsFolder:
         return self.table(table).read().to_pandas()
 
     def read_runs(self, run_ids: Collection[str]) -> dict[str, Row]:
-        """The rows of those that have ended, by id."""
+        """Return the rows of `runs/` by run id. Runs that have not ended have none."""
         return {row["run_id"]: row for row in self.table("runs").read(set(run_ids)).to_pylist()}
 
-    def digest(self) -> None:
+    def cache_tables(self) -> None:
         for name in TABLES:
-            self.table(name).read(digest=True)
+            self.table(name).read(cache=True)
 
     def write_model(self, run_id: str, files: Mapping[str, bytes]) -> None:
         for name, content in files.items():
@@ -81,12 +81,12 @@ class ResultsFolder:
         return self.storage.location(f"models/{run_id}")
 
     def checkpoints(self, run_id: str) -> list[str]:
-        """The names of a run's checkpoints, the latest first."""
+        """Return the names of a run's checkpoints, the latest first."""
         names = sorted(self.storage.list(f"checkpoints/{run_id}"), reverse=True)
         return [f"checkpoints/{run_id}/{name}" for name in names if name.startswith("epoch-")]
 
     def write_checkpoint(self, run_id: str, epoch: int, content: bytes) -> None:
-        """The one before is kept too, in case this one comes to harm."""
+        """Write a checkpoint. The previous epoch's is kept, in case this one gets damaged."""
         latest, before = (f"checkpoints/{run_id}/epoch-{n:06}.pt" for n in (epoch, epoch - 1))
         self.storage.write(latest, content)
         for name in set(self.checkpoints(run_id)) - {latest, before}:
@@ -99,7 +99,7 @@ class ResultsFolder:
         self.storage.delete(f"checkpoints/{run_id}", directory=True)
 
     def write_report(self, files: Mapping[str, bytes], stale: re.Pattern[str]) -> None:
-        """Also remove the `stale` files of an earlier report."""
+        """Write the report's files, and delete those of an earlier report that match `stale`."""
         self.storage.create()
         for name, content in files.items():
             self.storage.write(f"report/{name}", content)
@@ -108,7 +108,7 @@ class ResultsFolder:
                 self.storage.delete(f"report/{name}")
 
 
-def _check_is_no_file(path: Path) -> None:
+def _check_can_be_folder(path: Path) -> None:
     try:
         nearest = next(p for p in (path, *path.parents) if p.exists())
     except OSError as error:
@@ -125,6 +125,6 @@ def _check_format(storage: Storage) -> None:
         raise InputError(problem) from None
     if version > FORMAT_VERSION:
         raise InputError(
-            f"{storage.location()} is in format {version}, and this raybeam knows formats up to "
+            f"{storage.location()} is in format {version}, and this raybeam reads formats up to "
             f"{FORMAT_VERSION}. Upgrade raybeam, or choose another folder."
         )

@@ -1,4 +1,4 @@
-"""Files under a path or an `s3://` URI. A reader sees all of a write, or none of it."""
+"""Files under a local path or an `s3://` URI, with atomic writes and retries."""
 
 import errno
 import os
@@ -19,7 +19,7 @@ from raybeam.errors import InputError, StorageError
 from raybeam.text import user_path
 
 STAGING = ".staging"
-FULL = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
+DISK_FULL = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
 
 Result = TypeVar("Result")
 
@@ -27,10 +27,10 @@ Result = TypeVar("Result")
 @dataclass(frozen=True)
 class Storage:
     filesystem: fs.FileSystem
-    root: str  # absolute, because trials change their directory
+    root: str  # absolute, because Tune changes a trial's working directory
     writer: str = field(default_factory=lambda: uuid.uuid4().hex[:16])
-    patience: float = 0  # the seconds for which an operation that fails is tried again
-    guard: str | None = None  # a file without which the storage counts as out of reach
+    retry_seconds: float = 0  # how long a failing operation is retried
+    required_file: str | None = None  # every operation fails while this file is missing
 
     @classmethod
     def at(cls, location: str) -> Self:
@@ -40,12 +40,10 @@ class Storage:
             raise InputError(f"{location}: give a path or an s3:// URI.")
         try:
             uri = urlsplit(location)
-            if "@" in uri.netloc:  # a launch's command is stored with the results
-                raise InputError("Give S3 credentials as for the AWS tools, and not in the URI.")
-            query = f"{uri.query}&allow_delayed_open=true"  # a small file is then one request
-            filesystem, root = fs.FileSystem.from_uri(
-                uri._replace(query=query.lstrip("&")).geturl()
-            )
+            if "@" in uri.netloc:  # the command line is stored with the results
+                raise InputError("Configure S3 credentials as for the AWS CLI, not in the URI.")
+            query = f"{uri.query}&allow_delayed_open=true".lstrip("&")  # saves requests on writes
+            filesystem, root = fs.FileSystem.from_uri(uri._replace(query=query).geturl())
         except (OSError, ValueError) as error:
             raise InputError(f"{location}: {error}") from None
         return cls(filesystem, root.rstrip("/"))
@@ -55,43 +53,43 @@ class Storage:
         return self.filesystem.type_name == "s3"
 
     def path(self, name: str = "") -> str:
-        """As the file system knows it."""
+        """Return a file's path within `filesystem`."""
         return f"{self.root}/{name}" if name else self.root
 
     def location(self, name: str = "") -> str:
-        """As a user would give it."""
+        """Return a file's path or URI as a user would type it."""
         return ("s3://" if self.on_s3 else "") + self.path(name)
 
     def is_folder(self) -> bool:
         return self.on_s3 or Path(self.root).is_dir()
 
     def create(self) -> None:
-        """Only this makes the root, so that no write lands where a mount used to be."""
+        """Create the root. Writes never do, so they cannot land in an unmounted mount point."""
         if not self.on_s3:
-            self.patiently("write", "", lambda: self.filesystem.create_dir(self.path(STAGING)))
+            self.retry("write", "", lambda: self.filesystem.create_dir(self.path(STAGING)))
 
     def list(self, directory: str = "") -> dict[str, fs.FileInfo]:
         selector = fs.FileSelector(self.path(directory), allow_not_found=True)
-        entries = self.patiently("read", directory, lambda: self.filesystem.get_file_info(selector))
+        entries = self.retry("read", directory, lambda: self.filesystem.get_file_info(selector))
         return {entry.base_name: entry for entry in entries}
 
     def read(self, name: str) -> bytes | None:
-        """None if there is no such file."""
+        """Return a file's content, or None if it does not exist."""
 
         def read() -> bytes | None:
             with suppress(FileNotFoundError), self.filesystem.open_input_file(self.path(name)) as f:
                 return f.read()
-            self._check_guard()
+            self._check_required_file()
             return None
 
-        return self.patiently("read", name, read)
+        return self.retry("read", name, read)
 
     def write(self, name: str, content: bytes) -> None:
-        put = self._upload if self.on_s3 else self._write_aside_and_rename
-        self.patiently("write", name, lambda: put(name, content))
+        put = self._upload if self.on_s3 else self._stage_and_rename
+        self.retry("write", name, lambda: put(name, content))
 
     def extend(self, name: str, content: bytes) -> None:
-        """`write` for a log: a reader that holds the file open sees it grow."""
+        """Like `write`, but append if possible, for readers that keep a log file open."""
 
         def append() -> bool:
             path = Path(self.path(name))
@@ -101,7 +99,7 @@ class Storage:
                 file.write(content[len(old) :])
             return True
 
-        if self.on_s3 or not self.patiently("write", name, append):
+        if self.on_s3 or not self.retry("write", name, append):
             self.write(name, content)
 
     def delete(self, name: str, *, directory: bool = False) -> None:
@@ -110,32 +108,33 @@ class Storage:
             with suppress(FileNotFoundError):
                 remove(self.path(name))
 
-        self.patiently("delete", name, delete)
+        self.retry("delete", name, delete)
 
     def delete_unfinished_writes(self, writer: str) -> None:
         for name in self.list(STAGING):
             if name.startswith(writer):
                 self.delete(f"{STAGING}/{name}")
 
-    def patiently(self, verb: str, name: str, operation: Callable[[], Result]) -> Result:
-        """Outlast an outage. A full disk is reported at once, as waiting would not mend it."""
-        deadline = time.monotonic() + self.patience
+    def retry(self, verb: str, name: str, operation: Callable[[], Result]) -> Result:
+        """Run `operation`, retrying for up to `retry_seconds`. A full disk is not retried."""
+        deadline = time.monotonic() + self.retry_seconds
         while True:
             try:
-                self._check_guard()
+                self._check_required_file()
                 return operation()
             except OSError as error:
-                if error.errno in FULL or time.monotonic() >= deadline:
+                if error.errno in DISK_FULL or time.monotonic() >= deadline:
                     reason = os.strerror(error.errno) if error.errno else str(error).rstrip(".")
                     what = f"{platform.node()} cannot {verb} {self.location(name)}"
                     raise StorageError(f"{what}: {reason}.") from None
-                time.sleep(min(1, self.patience / 10))
+                time.sleep(min(1, self.retry_seconds / 10))
 
-    def _check_guard(self) -> None:
-        if self.guard and not self.filesystem.get_file_info(self.path(self.guard)).is_file:
-            raise OSError("the folder is not there, or another launch has taken over")
+    def _check_required_file(self) -> None:
+        name = self.required_file
+        if name and not self.filesystem.get_file_info(self.path(name)).is_file:
+            raise OSError("the folder is not there, or another process has taken over")
 
-    def _write_aside_and_rename(self, name: str, content: bytes) -> None:
+    def _stage_and_rename(self, name: str, content: bytes) -> None:
         staged = Path(self.root, STAGING, f"{self.writer}-{uuid.uuid4().hex}")
         destination = Path(self.root, name)
         try:
@@ -153,6 +152,6 @@ class Storage:
             with self.filesystem.open_output_stream(self.path(name), compression=None) as file:
                 file.write(content)
 
-        # Closing the stream stores whatever it holds, so keep it where no interrupt can reach.
+        # Ctrl-C would close the stream and store a partial file. It only reaches the main thread.
         with ThreadPoolExecutor(1) as thread:
             thread.submit(upload).result()

@@ -1,7 +1,7 @@
-"""A table is a directory of Parquet files, one a run, so writers never share a file.
+"""The Parquet tables. Each is a directory with one file per run, so writers never share a file.
 
-Writing a run's file twice leaves one copy of its rows. The files are never merged, since pandas
-could then meet a row twice. Instead a digest, outside the table, holds a copy of many of them.
+Rewriting a run's file replaces its rows. Files are never merged, because pandas could then read
+a row twice. To read thousands of files quickly, we keep a cache of their rows in `.digests/`.
 """
 
 from collections.abc import Collection, Sequence
@@ -17,11 +17,11 @@ from raybeam.store.schema import BEFORE_A_KEY, TABLES, Row
 from raybeam.store.storage import Storage
 
 SCHEMA_FILE = "0-schema.parquet"
-"""Holds no rows and sorts first, so that pandas finds the columns even of an empty table."""
+"""An empty file that sorts first. pandas takes the table's columns from it."""
 
-STAMP = "stamp"  # the digest's own column: which version of which file a row came from
-DIGEST_AFTER = 100  # files that the digest lacks
-MOST_BYTES_PER_VALUE = 200  # in a row group of its own, with its metadata
+STAMP = "stamp"  # the cache's extra column: the name, size and time of a row's file
+MIN_FILES_TO_CACHE = 100  # the cache is rewritten once this many files are missing from it
+MAX_BYTES_PER_VALUE = 200  # in a row group of one row, including metadata
 
 
 class StoredTable:
@@ -29,63 +29,63 @@ class StoredTable:
         self.storage, self.name, self.schema = storage, name, TABLES[name]
 
     def create(self) -> None:
-        """Also gives the table the columns that were added since it was made."""
+        """Create the table, or add the columns that a newer release has introduced."""
         stored = self.storage.read(f"{self.name}/{SCHEMA_FILE}")
         if not stored or set(self.schema.names) - set(pq.read_schema(pa.py_buffer(stored)).names):
             self.storage.write(f"{self.name}/{SCHEMA_FILE}", _parquet(self.schema.empty_table()))
 
-    def has(self, key: str) -> bool:
-        return f"{key}.parquet" in self.storage.list(self.name)
+    def has(self, stem: str) -> bool:
+        return f"{stem}.parquet" in self.storage.list(self.name)
 
-    def write(self, key: str, rows: Sequence[Row], grows_to: int | None = None) -> None:
-        """Replace the rows stored under `key`. A column that a row lacks is null.
+    def write(self, stem: str, rows: Sequence[Row], grows_to: int | None = None) -> None:
+        """Replace the file `STEM.parquet`. Columns that a row omits are null.
 
-        With `grows_to`, later writes will add to these rows, up to that many.
+        Pass `grows_to` if later writes will repeat these rows and add more, up to that number.
         """
         if unknown := {column for row in rows for column in row} - set(self.schema.names):
             raise ValueError(f"{self.name} has no column {', '.join(sorted(unknown))}")
         table = pa.Table.from_pylist(rows, self.schema)
         if grows_to and self.storage.on_s3:
-            content = _steady(table, grows_to)
-        else:  # readers pay for each column of each file, and take a missing one as null
+            content = fixed_size_parquet(table, grows_to)
+        else:  # each column slows reading, and a missing column reads as null
             empty = [name for name in self.schema.names if table[name].null_count == len(rows)]
             content = _parquet(table.drop_columns(empty))
-        self.storage.write(f"{self.name}/{key}.parquet", content)
+        self.storage.write(f"{self.name}/{stem}.parquet", content)
 
-    def read(self, keys: Collection[str] | None = None, digest: bool = False) -> pa.Table:
-        """All rows, or those stored under `keys`. With `digest`, make the next reading quick."""
+    def read(self, stems: Collection[str] | None = None, cache: bool = False) -> pa.Table:
+        """Read all files, or those with the given stems. `cache` speeds up the next read."""
         stamps = {
             file.path: f"{name} {file.size} {file.mtime_ns}"
             for name, file in sorted(self.storage.list(self.name).items())
             if file.is_file and not name.startswith((".", "_"))  # as pandas does
-            if keys is None or name.removesuffix(".parquet") in keys
+            if stems is None or name.removesuffix(".parquet") in stems
         }
-        known = self._digest()
+        known = self._read_cache()
         known = known.filter(pc.is_in(known[STAMP], pa.array(stamps.values(), pa.string())))
-        digested = set(known[STAMP].unique().to_pylist())
-        fresh = {path: stamp for path, stamp in stamps.items() if stamp not in digested}
-        table = pa.concat_tables([known, self._files(fresh)]).combine_chunks().sort_by(STAMP)
-        if digest and len(fresh) >= DIGEST_AFTER:
+        cached = set(known[STAMP].unique().to_pylist())
+        fresh = {path: stamp for path, stamp in stamps.items() if stamp not in cached}
+        table = pa.concat_tables([known, self._read_files(fresh)]).combine_chunks().sort_by(STAMP)
+        if cache and len(fresh) >= MIN_FILES_TO_CACHE:
             self.storage.write(f".digests/{self.name}", _parquet(table))
         for key in BEFORE_A_KEY.keys() & self.schema.names:
             filled = table[key].fill_null(BEFORE_A_KEY[key])
             table = table.set_column(self.schema.get_field_index(key), key, filled)
         return table.drop_columns(STAMP)
 
-    def _digest(self) -> pa.Table:
+    def _read_cache(self) -> pa.Table:
         schema = self.schema.append(pa.field(STAMP, pa.string()))
-        with suppress(pa.ArrowInvalid, OSError):  # the files themselves have it all
+        with suppress(pa.ArrowInvalid, OSError):  # a missing or damaged cache only costs time
             content = self.storage.read(f".digests/{self.name}")
             return pq.read_table(pa.py_buffer(content or b""), schema=schema)
         return schema.empty_table()
 
-    def _files(self, stamps: dict[str, str]) -> pa.Table:
+    def _read_files(self, stamps: dict[str, str]) -> pa.Table:
         files = ds.FileSystemDataset.from_paths(
             list(stamps), self.schema, ds.ParquetFileFormat(), self.storage.filesystem
         )
         columns = [*self.schema.names, "__filename"]
         try:
-            table = self.storage.patiently("read", self.name, lambda: files.to_table(columns))
+            table = self.storage.retry("read", self.name, lambda: files.to_table(columns))
         except pa.ArrowInvalid as error:
             problem = f"{self.storage.location(self.name)} cannot be read: {error}"
             raise InputError(f"{problem} Delete that file, and run the sweep again.") from None
@@ -93,21 +93,23 @@ class StoredTable:
         return table.drop_columns("__filename").append_column(STAMP, stamp)
 
 
-def _parquet(table: pa.Table, rows_per_group: int | None = None) -> bytes:
-    """Without what would only slow the reading of thousands of small files."""
+def fixed_size_parquet(table: pa.Table, max_rows: int) -> bytes:
+    """Serialize a growing table so that the file's size and its rows' offsets never change.
+
+    On S3, pandas fetches a file's size, footer and data in separate requests, and the file may be
+    replaced in between. With this layout, an older size and footer are still valid for the newer
+    file. pyarrow has no option for it. Padding the key-value metadata would push the footer past
+    the 64 KiB that one request fetches, so we leave a gap before the footer.
+    """
+    size = (max_rows + 1) * table.num_columns * MAX_BYTES_PER_VALUE
+    return _parquet(table, row_group_size=1, gap=size - len(_parquet(table, row_group_size=1)))
+
+
+def _parquet(table: pa.Table, row_group_size: int | None = None, gap: int = 0) -> bytes:
+    """Serialize without the optional features, which slow the reading of many small files."""
     sink = pa.BufferOutputStream()
     lean = {"write_statistics": False, "use_dictionary": False, "store_schema": False}
-    pq.write_table(table, sink, rows_per_group, **lean)
+    with pq.ParquetWriter(sink, table.schema, **lean) as writer:
+        writer.write_table(table, row_group_size)
+        sink.write(bytes(gap))
     return sink.getvalue().to_pybytes()
-
-
-def _steady(table: pa.Table, rows: int) -> bytes:
-    """A file that keeps its size, and the place of each row, while it grows to so many rows.
-
-    From S3, pandas gets a file's size, its footer and its data in three requests, between which
-    the file may be replaced.
-    """
-    content = _parquet(table, rows_per_group=1)
-    footer = len(content) - 8 - int.from_bytes(content[-8:-4], "little")
-    size = (rows + 1) * table.num_columns * MOST_BYTES_PER_VALUE
-    return content[:footer] + bytes(size - len(content)) + content[footer:]

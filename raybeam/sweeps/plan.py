@@ -10,8 +10,8 @@ from raybeam.data.encoding import Dataset
 from raybeam.data.reading import DataRequest
 from raybeam.data.sources import load_requested
 from raybeam.errors import InputError
-from raybeam.store.claims import delete_forgotten_claims
 from raybeam.store.folder import ResultsFolder
+from raybeam.store.leases import delete_abandoned_leases
 from raybeam.store.schema import SETTLED, Row
 from raybeam.sweeps.space import Space
 from raybeam.training.config import Config
@@ -84,7 +84,7 @@ class Plan:
         for run_id, row in self.folder.read_runs(self.folder.runs_with_checkpoints()).items():
             if row["status"] in SETTLED:
                 self.folder.delete_checkpoints(run_id)
-        delete_forgotten_claims(self.folder.storage)
+        delete_abandoned_leases(self.folder.storage)
 
 
 def _load(request: DataRequest, tasks: set[str]) -> Dataset:

@@ -26,8 +26,8 @@ class Findings(NamedTuple):
 def check_nodes(
     nodes: Sequence[Node], storage: Storage, on_gpus: bool, tell: Callable[[str], None]
 ) -> None:
-    """`storage` is guarded by the launch's claim, which a node with another folder cannot see."""
-    hasty = replace(storage, patience=SHARED_FOLDER_SECONDS)
+    """`storage` is guarded by the launch's lease, which a node with another folder cannot see."""
+    hasty = replace(storage, retry_seconds=SHARED_FOLDER_SECONDS)
     names = {node: f"{STAGING}/{storage.writer}-{node.ray_id}" for node in nodes}
     calls = {
         node: node.submit(partial(_inspect, hasty, name, on_gpus), SMALLEST_SHARE * on_gpus)
@@ -46,7 +46,7 @@ def check_nodes(
         if found.storage_error:
             raise InputError(f"{found.storage_error} {ADVICE}")
         try:
-            replace(hasty, guard=names[node]).delete(names[node])
+            replace(hasty, required_file=names[node]).delete(names[node])
         except StorageError:
             raise InputError(f"What {node.host} writes does not show here. {ADVICE}") from None
         if found.lacks_cuda:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from time import monotonic
 from typing import NamedTuple
 
-from raybeam.store.claims import Activity
+from raybeam.store.leases import Activity
 from raybeam.store.schema import Row
 from raybeam.sweeps.plan import work
 from raybeam.training.run import Run
@@ -67,7 +67,7 @@ class Progress:
     def activity(self) -> Activity:
         """Safe to ask from another thread."""
         places = {run_id: running.place for run_id, running in self.running.copy().items()}
-        return Activity(places, self.seconds_left())
+        return Activity(places=places, seconds_left=self.seconds_left())
 
     def _estimate(self) -> None:
         if self._started_at and self._work_done:

@@ -5,8 +5,8 @@ from typing import Self
 
 import pandas as pd
 
-from raybeam.store.claims import Claim, read_claims
 from raybeam.store.folder import ResultsFolder
+from raybeam.store.leases import Lease, read_leases
 from raybeam.store.schema import KEYS, SETTLED, Row
 from raybeam.sweeps.plan import work
 from raybeam.training.config import Config
@@ -18,12 +18,12 @@ STATES = "finished", "diverged", "running", "failed", "missing"
 @dataclass(frozen=True)
 class Status:
     asked: pd.DataFrame  # a row for each launch and run, whose `status` is one of STATES
-    launches: list[Claim]  # those that are alive
+    launches: list[Lease]  # those that are alive
 
     @classmethod
     def of(cls, folder: ResultsFolder) -> Self:
-        launches = [claim for claim in read_claims(folder.storage) if not claim.has_lapsed()]
-        places = {run: at for claim in launches for run, at in claim.activity.places.items()}
+        launches = [lease for lease in read_leases(folder.storage) if not lease.has_expired()]
+        places = {run: at for lease in launches for run, at in lease.activity.places.items()}
         ended = folder.read("runs").set_index("run_id")[["status", "error", "seconds"]]
         begun = {*places, *folder.runs_with_checkpoints()}
         epochs = folder.table("epochs").read(begun).to_pandas()

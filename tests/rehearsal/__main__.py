@@ -20,8 +20,8 @@ import yaml
 from launches import assert_same_results, assert_tidy, epochs_seen, family, kill, wait_for
 from seaweed import BUCKET, Seaweed
 
-from raybeam.store.claims import read_claims
 from raybeam.store.folder import ResultsFolder
+from raybeam.store.leases import read_leases
 from rehearsal.hosts import ADDRESSES, CHECKOUT, Host, lay_network
 
 CLUSTER = "clusters/own-machines.yaml"
@@ -65,13 +65,13 @@ def set_up_laptop(scratch, data):
 
 
 def hosts_at_work(out):
-    claims = read_claims(ResultsFolder.open(str(out)).storage)
-    return {place.split()[0] for claim in claims for place in claim.activity.places.values()}
+    leases = read_leases(ResultsFolder.open(str(out)).storage)
+    return {place.split()[0] for lease in leases for place in lease.activity.places.values()}
 
 
 def await_the_table(out):
     storage = ResultsFolder.open(str(out)).storage
-    wait_for(lambda: time.sleep(5) or not read_claims(storage), seconds=3600)
+    wait_for(lambda: time.sleep(5) or not read_leases(storage), seconds=3600)
     runs = pd.read_parquet(f"{out}/runs")
     assert runs.status.tolist() == ["finished"] * RUNS
     print(runs.pivot_table("dev_accuracy", "strategy", "beam_size"), runs.host.value_counts())

@@ -2,6 +2,7 @@
 
 import errno
 import itertools
+import json
 import os
 import threading
 import time
@@ -17,9 +18,9 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from raybeam.cli.sweep import plan_sweep
 from raybeam.data.reading import DataRequest
 from raybeam.errors import InputError, StorageError
-from raybeam.store import claims, tables
-from raybeam.store.claims import Activity, claimed
+from raybeam.store import leases
 from raybeam.store.folder import ResultsFolder
+from raybeam.store.leases import Activity, hold_lease
 from raybeam.store.storage import Storage
 from raybeam.sweeps.dispatch import Dispatcher
 from raybeam.sweeps.progress import Progress
@@ -37,7 +38,7 @@ class Killed(BaseException):
 @pytest.fixture(autouse=True)
 def beside_a_corpus(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(claims, "RENEWAL_SECONDS", 0.05)
+    monkeypatch.setattr(leases, "RENEWAL_SECONDS", 0.05)
     write_toy(tmp_path / "corpus", sentences=12)
 
 
@@ -81,7 +82,7 @@ def raiser(error):
 
 def test_a_kill_at_any_write_loses_nothing(undisturbed, tmp_path, monkeypatch):
     assert pd.read_parquet(undisturbed / "runs").best_epoch.item() < 3
-    patiently = Storage.patiently
+    retry = Storage.retry
 
     for fatal in itertools.count():
         out, writes = tmp_path / str(fatal), itertools.count()
@@ -90,17 +91,17 @@ def test_a_kill_at_any_write_loses_nothing(undisturbed, tmp_path, monkeypatch):
             renewal = threading.current_thread() is not threading.main_thread()
             if verb != "read" and not renewal and next(writes) >= fatal:
                 raise Killed
-            return patiently(self, verb, name, operation)
+            return retry(self, verb, name, operation)
 
         with monkeypatch.context() as patch:
-            patch.setattr(Storage, "patiently", die_from_then_on)
+            patch.setattr(Storage, "retry", die_from_then_on)
             try:
                 in_process(f"{TRAIN} --out {out}")
                 break
             except Killed:
                 seen = epochs_seen(out)
         with monkeypatch.context() as patch:
-            patch.setattr(claims, "_is_running", lambda pid: False)
+            patch.setattr(leases, "_is_running", lambda pid: False)
             assert in_process(f"{TRAIN} --out {out}").exit_code == 0
 
         assert seen <= epochs_seen(out)
@@ -171,29 +172,29 @@ def test_storage_that_is_gone_for_a_while(undisturbed, results, before_epoch, tm
 
 
 def test_storage_that_stays_gone(results, before_epoch, tmp_path, monkeypatch):
-    monkeypatch.setattr(claims, "PATIENCE_SECONDS", 0.2)
+    monkeypatch.setattr(leases, "RETRY_SECONDS", 0.2)
     before_epoch[2] = lambda: results.rename(tmp_path / "away")
     result = in_process(TRAIN)
     assert (result.exit_code, "the folder is not there" in result.stderr) == (1, True)
     assert not results.exists()
 
 
-def test_a_second_launch_is_refused_only_the_same_runs(undisturbed, results, folder):
-    with claimed(folder, pd.read_parquet(undisturbed / "runs").run_id):
+def test_a_second_process_is_refused_only_the_same_runs(undisturbed, results, folder):
+    with hold_lease(folder, pd.read_parquet(undisturbed / "runs").run_id):
         refused = in_process(TRAIN)
-        assert (refused.exit_code, f"process {os.getpid()}" in refused.stderr) == (2, True)
+        assert (refused.exit_code, f"process ({os.getpid()} on" in refused.stderr) == (2, True)
         assert in_process(f"{TRAIN} seed=1").exit_code == 0
     assert pd.read_parquet(results / "runs").seed.tolist() == [1]
 
 
-def test_of_launches_that_start_together_exactly_one_goes_on(folder, results):
+def test_of_processes_that_start_together_exactly_one_goes_on(folder, results):
     start, refused = threading.Barrier(4), []
 
-    def try_to_claim(_):
+    def try_to_lease(_):
         own = ResultsFolder.open(str(results))
         start.wait()
         try:
-            with claimed(own, ["a"]):
+            with hold_lease(own, ["a"]):
                 return wait_for(lambda: len(refused) == 3, seconds=10)
         except InputError:
             refused.append(own)
@@ -201,17 +202,21 @@ def test_of_launches_that_start_together_exactly_one_goes_on(folder, results):
     for _ in range(5):
         refused.clear()
         with ThreadPoolExecutor(4) as threads:
-            assert sum(map(bool, threads.map(try_to_claim, range(4)))) == 1
+            assert sum(map(bool, threads.map(try_to_lease, range(4)))) == 1
 
 
 @pytest.mark.parametrize("clock_ahead", [-100, 3600])
-def test_a_launch_that_slept_is_replaced_and_writes_no_more(clock_ahead, folder, monkeypatch):
-    monkeypatch.setattr(claims, "EXPIRY_SECONDS", 0.3)
-    asleep = claims.Claim("asleep", ["a"], "laptop", 1, "", time.time() + clock_ahead, True)
-    claims._write(folder.storage, asleep)
-    its_storage = replace(folder.storage, guard=".claims/asleep.json")
+def test_a_process_that_slept_is_replaced_and_writes_no_more(clock_ahead, folder, monkeypatch):
+    monkeypatch.setattr(leases, "EXPIRY_SECONDS", 0.3)
+    process = {"launch": "asleep", "host": "laptop", "pid": 1, "pid_namespace": ""}
+    lease = process | {"run_ids": ["a"], "renewed_at": time.time() + clock_ahead, "granted": True}
+    folder.storage.write(".claims/asleep.json", json.dumps(lease).encode())
+    its_storage = replace(folder.storage, required_file=".claims/asleep.json")
     its_storage.write("checkpoints/a/x", b"")
-    with claimed(folder, ["a"]), pytest.raises(StorageError, match="another launch has taken over"):
+    with (
+        hold_lease(folder, ["a"]),
+        pytest.raises(StorageError, match="another process has taken over"),
+    ):
         its_storage.write("checkpoints/a/x", b"")
 
 
@@ -269,23 +274,10 @@ def test_status(folder, results, before_epoch):
     assert "To go on: raybeam sweep mine" in lines
 
     ids = [run.id for run in plan.runs]
-    with claimed(folder, ids, lambda: Activity({ids[1]: "gpu-box GPU 3"}, seconds_left=3723)):
+    with hold_lease(
+        folder, ids, lambda: Activity(places={ids[1]: "gpu-box GPU 3"}, seconds_left=3723)
+    ):
         lines = wait_for(lambda: "Running:" in (lines := status()) and lines)
     assert lines[2].endswith("corpus 4 1 0 1 0 2")
     assert lines[lines.index("Running:") + 1].endswith("on gpu-box GPU 3")
     assert lines[-1].endswith("is training. Time left: 1:02:03.")
-
-
-def test_a_digest_never_stands_in_for_a_file_that_has_changed(folder, results, monkeypatch):
-    monkeypatch.setattr(tables, "DIGEST_AFTER", 3)
-    runs = folder.table("runs")
-    for run_id in "abc":
-        runs.write(run_id, [{"run_id": run_id, "seed": 0}])
-    folder.digest()
-    time.sleep(0.02)  # a file's time is as coarse as the system's tick
-    runs.write("a", [{"run_id": "a", "seed": 1}])
-    runs.write("d", [{"run_id": "d", "seed": 2}])
-    (results / "runs/b.parquet").unlink()
-    for _ in "whole", "damaged":
-        assert folder.read("runs").set_index("run_id").seed.to_dict() == {"a": 1, "c": 0, "d": 2}
-        os.truncate(results / ".digests/runs", 100)

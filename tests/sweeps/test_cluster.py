@@ -27,7 +27,7 @@ from pyarrow.fs import LocalFileSystem
 
 from benchmarks.simulated_cluster import simulated_cluster
 from raybeam.errors import InputError
-from raybeam.store.claims import read_claims
+from raybeam.store.leases import read_leases
 from raybeam.store.storage import Storage
 from raybeam.sweeps import cluster
 from raybeam.sweeps.machines import Machines
@@ -100,8 +100,8 @@ def test_a_sweep_outlives_a_trial_and_a_node_and_uses_one_that_joins(head, tmp_p
     sweep, results = f"sweep {arguments} --address {head.address}", tmp_path / "results"
 
     def places():
-        claims = read_claims(Storage.at(str(results)))
-        return [place.split()[-1] for claim in claims for place in claim.activity.places.values()]
+        leases = read_leases(Storage.at(str(results)))
+        return [place.split()[-1] for lease in leases for place in lease.activity.places.values()]
 
     first = head.add_node(cores=4, gpus=1)
     with launch(f"{sweep} --gpus-per-trial 0.5", tmp_path) as driver:
@@ -129,7 +129,9 @@ def test_a_folder_that_the_workers_do_not_share_is_refused(head, tmp_path, monke
     head.add_node(cores=1, gpus=0)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(preflight, "SHARED_FOLDER_SECONDS", 0)
-    private = Storage(LocalFileSystem(), "/proc/self/cwd/out", guard=".staging")  # to each process
+    private = Storage(
+        LocalFileSystem(), "/proc/self/cwd/out", required_file=".staging"
+    )  # to each process
     (tmp_path / "out/.staging").mkdir(parents=True)
     with cluster.connect(head.address), pytest.raises(InputError, match="all nodes share"):
         preflight.check_nodes(Machines.of_ray().hosts(0)[-1:], private, False, print)

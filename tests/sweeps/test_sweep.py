@@ -150,7 +150,7 @@ def test_two_sweeps_started_together(tmp_path):
     with launch(f"sweep {arguments}", tmp_path) as a, launch(f"sweep {arguments}", tmp_path) as b:
         done, refused = sorted(map(finish, (a, b)), key=lambda result: result.returncode)
     assert (done.returncode, refused.returncode) == (0, 2)
-    assert "Another launch" in refused.stderr
+    assert "Another process" in refused.stderr
     assert_same_results(tmp_path / "results", train_undisturbed(arguments, tmp_path / "alone"))
 
 

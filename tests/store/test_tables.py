@@ -1,0 +1,42 @@
+"""The Parquet tables: their cache, and the layout that lets pandas read them from S3."""
+
+import os
+import time
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from raybeam.store import tables
+from raybeam.store.folder import ResultsFolder
+from raybeam.store.schema import TABLES
+
+
+def test_the_cache_never_stands_in_for_a_file_that_has_changed(tmp_path, monkeypatch):
+    folder = ResultsFolder.open(str(tmp_path))
+    folder.create()
+    monkeypatch.setattr(tables, "MIN_FILES_TO_CACHE", 3)
+    runs = folder.table("runs")
+    for run_id in "abc":
+        runs.write(run_id, [{"run_id": run_id, "seed": 0}])
+    folder.cache_tables()
+    time.sleep(0.02)  # a file's time is as coarse as the system's tick
+    runs.write("a", [{"run_id": "a", "seed": 1}])
+    runs.write("d", [{"run_id": "d", "seed": 2}])
+    (tmp_path / "runs/b.parquet").unlink()
+    for _ in "whole", "damaged":
+        assert folder.read("runs").set_index("run_id").seed.to_dict() == {"a": 1, "c": 0, "d": 2}
+        os.truncate(tmp_path / ".digests/runs", 100)
+
+
+def test_an_older_size_and_footer_still_read_a_file_that_has_grown():
+    """This is what pandas sees on S3 if the file is replaced between its requests."""
+    schema, epochs = TABLES["epochs"], 100
+    rows = [dict.fromkeys(schema.names, n) | {"run_id": 16 * "a"} for n in range(epochs)]
+    old, new = (
+        pa.py_buffer(tables.fixed_size_parquet(pa.Table.from_pylist(rows[:n], schema), epochs))
+        for n in (3, epochs)
+    )
+    assert old.size == new.size
+    assert pq.ParquetFile(new, metadata=pq.read_metadata(old)).read().to_pylist() == rows[:3]
+    assert pq.read_table(new).to_pylist() == rows
+    assert pq.read_metadata(new).serialized_size + 8 <= 64 * 1024, "the footer takes one request"
