@@ -4,9 +4,9 @@ import time
 
 import torch
 
+from raybeam.config import Config
 from raybeam.models.taped.matrix import quickest_mm
-from raybeam.training.backend import Backend
-from raybeam.training.config import Config
+from raybeam.runtime.backend import Backend
 
 
 def flops_per_token(config: Config, labels: int) -> int:

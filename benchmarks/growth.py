@@ -18,13 +18,12 @@ import psutil
 import torch
 
 from benchmarks.processes import in_processes, peak_megabytes
+from raybeam.config import Config, Run
 from raybeam.data.encoding import Dataset, EncodedSplit, Vocabulary
 from raybeam.data.sources import load_corpus
+from raybeam.runtime.backend import Backend
 from raybeam.store.folder import ResultsFolder
-from raybeam.training.backend import Backend
-from raybeam.training.config import Config
-from raybeam.training.job import train_and_record
-from raybeam.training.run import Run
+from raybeam.training.run import train_and_record
 from raybeam.training.trainer import Trainer
 
 CPU = torch.device("cpu")

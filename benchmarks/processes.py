@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 Result = TypeVar("Result")
 
 CONTEXT = multiprocessing.get_context("forkserver")
-CONTEXT.set_forkserver_preload(["raybeam.training.job", "torch._dynamo"])  # slow imports, once
+CONTEXT.set_forkserver_preload(["raybeam.training.run", "torch._dynamo"])  # slow imports, once
 
 
 def in_processes(count: int, function: Callable[..., Result], *arguments: Any) -> list[Result]:

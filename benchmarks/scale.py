@@ -18,9 +18,9 @@ import psutil
 from benchmarks.simulated_cluster import simulated_cluster
 from raybeam.cli.sweep import Placement, plan_sweep, run_sweep
 from raybeam.cli.terminal import console
+from raybeam.config import Run
 from raybeam.data.reading import DataRequest
 from raybeam.sweeps.progress import Progress
-from raybeam.training.run import Run
 
 NEAR_EMPTY = ["word_dim=2", "pos_dim=2", "label_dim=2", "hidden_dim=2"]
 RAYBEAM = [sys.executable, "-m", "raybeam"]

@@ -5,13 +5,13 @@ from raybeam.errors import InputError
 from raybeam.inference.model import Model, load_model
 from raybeam.inference.predictor import Hypothesis
 from raybeam.inference.stream import Stream
-from raybeam.models.sizes import Sizes
+from raybeam.models.base import Sizes
 from raybeam.search.beam import Neighbours, Nodes, take_parents
 from raybeam.search.entry import decode, rollout
 from raybeam.search.interfaces import Loss, Scorer, Strategy, Task, Transition
 from raybeam.search.rollout import Rollout
 from raybeam.search.verification import check_scorer, check_task
-from raybeam.tasks.prediction import Prediction
+from raybeam.tasks.base import Prediction
 from raybeam.tasks.tagging import Tagging
 
 __all__ = [

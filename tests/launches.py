@@ -100,7 +100,7 @@ def train_undisturbed(arguments, folder):
     """The runs of `raybeam sweep ARGUMENTS` on the toy corpus, one by one and without Ray."""
     space, *keys = arguments.split()
     for run in plan_sweep(space, keys, DataRequest("toy"), str(folder), seeds=None).runs:
-        values = run.config.model_dump(exclude={"own_keys"}, exclude_none=True) | run.config.own
+        values = run.config.model_dump(exclude={"own_keys"}, exclude_none=True) | run.config.options
         keys = " ".join(f"{key}={value}" for key, value in values.items())
         assert in_process(f"train {keys} --out {folder}").exit_code == 0
     return folder

@@ -5,14 +5,15 @@ import random
 import numpy as np
 import torch
 
+from raybeam.config import Config
 from raybeam.data.corpus import Corpus, Sentence
 from raybeam.data.encoding import Dataset
+from raybeam.runtime.backend import Backend
 from raybeam.search import LOSSES, STRATEGIES, rollout
-from raybeam.training.backend import Backend
-from raybeam.training.config import Config
 from raybeam.training.trainer import Trainer
 
 SMALL = {"hidden_dim": 8, "word_dim": 5, "pos_dim": 3, "label_dim": 4, "precision": "float32"}
+TAGGERS = "main", "simplified"
 CPU = Backend(torch.device("cpu"))
 
 
@@ -34,7 +35,7 @@ def small_trainer(dataset=None, backend=CPU, **keys):
 
 def search_arguments(trainer, rows=range(6)):
     batch = trainer.splits["train"].batch(np.array(rows))
-    return batch, trainer.assembly.task(batch)
+    return batch, trainer.pipeline.task(batch)
 
 
 def losses_and_gradients(trainer, scorer, rows=range(6)):

@@ -1,29 +1,13 @@
 """Keys, presets, recipes and run ids."""
 
-import inspect
-
 import pytest
 
-from raybeam.models.taggers import MODELS
-from raybeam.search import LOSSES, STRATEGIES
-from raybeam.store.schema import KEYS
-from raybeam.training import pieces, run
-from raybeam.training.config import RECIPES, Config, choices
+from raybeam import config
+from raybeam.config import RECIPES, Config, Run
 
 
 def run_of(dataset="data", fingerprint="f", **keys):
-    return run.Run(Config.resolve(keys), dataset, fingerprint)
-
-
-def test_the_lists_of_names_agree():
-    for key, registry in {"model": MODELS, "strategy": STRATEGIES, "loss": LOSSES}.items():
-        assert set(registry) <= set(choices(key))
-    for kind in pieces.PIECES:
-        for name in choices(kind):
-            parameters = inspect.signature(pieces.find(kind, name)).parameters.values()
-            has_keys = any(p.kind is p.KEYWORD_ONLY for p in parameters)
-            assert has_keys == (name in pieces.BUILT_IN_WITH_KEYS)
-    assert list(KEYS) == list(Config.model_fields)
+    return Run(Config.resolve(keys), dataset, fingerprint)
 
 
 @pytest.mark.parametrize(
@@ -64,7 +48,7 @@ def test_an_id_ignores_how_a_run_was_asked_for():
 def test_an_id_follows_all_that_decides_the_result(monkeypatch):
     changes = {"seed": 1, "lr": 0.1, "hidden_dim": 8, "precision": "float32", "fingerprint": "g"}
     ids = [run_of().id, *(run_of(**{key: value}).id for key, value in changes.items())]
-    monkeypatch.setattr(run, "ALGORITHM_VERSION", run.ALGORITHM_VERSION + 1)
+    monkeypatch.setattr(config, "ALGORITHM_VERSION", config.ALGORITHM_VERSION + 1)
     assert len({*ids, run_of().id}) == 7
 
 
@@ -72,7 +56,7 @@ def test_a_later_key_leaves_ids_as_they_are():
     class Later(Config):
         dropout: float = 0.0
 
-    assert run.Run(Later.resolve({}), "data", "f").id == run_of().id
+    assert Run(Later.resolve({}), "data", "f").id == run_of().id
 
 
 def test_a_name_shows_what_is_unusual():

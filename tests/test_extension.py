@@ -15,10 +15,9 @@ from launches import assert_same_results, in_process
 from taggers import random_dataset, search_arguments, small_trainer
 
 import raybeam
+from raybeam.config import Config, Run
 from raybeam.sweeps.syntax import load_space
-from raybeam.training.config import Config
 from raybeam.training.optimization import beam_size
-from raybeam.training.run import Run
 from raybeam.training.trainer import Trainer
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
@@ -101,7 +100,7 @@ def test_a_search_space_with_own_keys():
         "loss: [log_beam, focal_loss.py:focal]\nloss.gamma: [1, 2, 3]\nexclude: {loss.gamma: 2.0}\n"
     )
     points = load_space("mine/space.yaml").points()
-    assert [point.config.own.get("loss.gamma") for point in points] == [None, 1, 3]
+    assert [point.config.options.get("loss.gamma") for point in points] == [None, 1, 3]
 
 
 def test_a_run_that_draws_random_numbers_goes_on_as_if_never_stopped(monkeypatch):
@@ -318,5 +317,5 @@ def test_mixed_goes_from_the_oracles_moves_to_the_models():
 def test_no_value_is_read_on_the_host(keys):
     trainer = small_trainer(**keys)
     trainer = small_trainer(backend=replace(trainer.backend, device=torch.device("meta")), **keys)
-    trainer._roll(trainer.splits["train"].batch(np.array([1, 3])))
+    trainer._backward(trainer.splits["train"].batch(np.array([1, 3])))
     assert all(parameter.grad.is_meta for parameter in trainer.parameters)

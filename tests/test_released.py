@@ -15,8 +15,8 @@ from typer.main import get_command
 
 import raybeam
 from raybeam.cli import app
+from raybeam.config import Config, choices
 from raybeam.store.schema import TABLES
-from raybeam.training.config import Config, choices
 
 ROOT, FIXTURES = Path(__file__).parents[1], Path(__file__).parent / "fixtures"
 NOT_BUILT_BY_USERS = {"Chart", "Model", "Stream", "Scorer", "Task", "InputError"}
@@ -58,7 +58,9 @@ def keys_spaces_and_columns():
     for key, default in Config.resolve({}).model_dump(exclude={"own_keys"}).items():
         yield f"key {key} = {default}"
         yield from (f"key {key} takes {value}" for value in choices(key))
-    for key, default in Config.resolve({"model": "transformer", "strategy": "mixed"}).own.items():
+    for key, default in Config.resolve(
+        {"model": "transformer", "strategy": "mixed"}
+    ).options.items():
         yield f"key {key} = {default}"
     yield from (f"space {path.stem}" for path in (ROOT / "searchspaces").glob("*.yaml"))
     for table, schema in TABLES.items():

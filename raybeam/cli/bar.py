@@ -6,13 +6,13 @@ import torch
 from rich import progress as bars
 
 from raybeam.cli.terminal import beside, console, say
+from raybeam.config import Run
 from raybeam.data.encoding import Dataset
+from raybeam.runtime.backend import Backend
 from raybeam.store.folder import ResultsFolder
 from raybeam.store.schema import Row
 from raybeam.sweeps.progress import Progress
-from raybeam.training.backend import Backend
-from raybeam.training.job import Listener, train_and_record
-from raybeam.training.run import Run
+from raybeam.training.run import Listener, train_and_record
 
 
 def train_with_bar(

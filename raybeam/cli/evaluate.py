@@ -12,7 +12,7 @@ CONFUSIONS_SHOWN = 10
 
 
 def evaluate(predictor: Predictor, sentences: Sequence[Sentence], as_json: bool) -> None:
-    result, names = predictor.evaluate(sentences), predictor.assembly.vocabulary.labels
+    result, names = predictor.evaluate(sentences), predictor.pipeline.vocabulary.labels
     gold = (label for sentence in sentences for label in sentence.labels)
     pairs = zip(gold, (names[label] for label in result.predicted), strict=True)
     confusions = Counter(pair for pair in pairs if pair[0] != pair[1]).most_common(CONFUSIONS_SHOWN)
@@ -22,9 +22,7 @@ def evaluate(predictor: Predictor, sentences: Sequence[Sentence], as_json: bool)
 
     if as_json:
         figures = {
-            "accuracy": result.accuracy,
-            "f1": result.f1,
-            "uas": result.uas,
+            **result.metrics,
             "correct": correct,
             "tokens": tokens,
         }
@@ -32,13 +30,14 @@ def evaluate(predictor: Predictor, sentences: Sequence[Sentence], as_json: bool)
         listed = [dict(zip(header, row, strict=True)) for row in rows]
         print(json.dumps(figures | search | {"confusions": listed}))
         return
-    name = "Accuracy" if result.uas is None else "LAS"
+    accuracy, f1, uas = (result.metrics[metric] for metric in ("accuracy", "f1", "uas"))
+    name = "Accuracy" if uas is None else "LAS"
     search_used = f"k={result.beam_size}, {result.scoring}"
-    say(f"{name}: {result.accuracy:.2%} ({correct:,} of {tokens:,} words; {search_used})")
-    if result.f1 is not None:
-        say(f"Span F1: {result.f1:.2%}")
-    if result.uas is not None:
-        say(f"UAS: {result.uas:.2%}")
+    say(f"{name}: {accuracy:.2%} ({correct:,} of {tokens:,} words; {search_used})")
+    if f1 is not None:
+        say(f"Span F1: {f1:.2%}")
+    if uas is not None:
+        say(f"UAS: {uas:.2%}")
     if rows:
         say("\nThe commonest confusions:")
         print_table(header, rows)

@@ -7,7 +7,8 @@ from raybeam.data.corpus import Sentence
 from raybeam.errors import InputError
 from raybeam.inference.picture import draw
 from raybeam.inference.predictor import Predictor
-from raybeam.inference.trace import trace
+from raybeam.inference.recording import record_search
+from raybeam.tasks.base import move_names
 from raybeam.text import user_path
 
 
@@ -19,10 +20,10 @@ def explain(predictor: Predictor, sentences: Sequence[Sentence], number: int, ou
         raise InputError(
             f"There is no sentence {number}, only {count(len(sentences), 'sentence')}."
         )
-    sentence, assembly, config = sentences[number - 1], predictor.assembly, predictor.card.config
+    sentence, pipeline, config = sentences[number - 1], predictor.pipeline, predictor.card.config
 
     batch, k, scoring = predictor.batch_of(sentence), predictor.beam_size, predictor.scoring
-    steps = trace(assembly.model.eval(), batch, assembly.task(batch), k, scoring)
+    steps = record_search(pipeline.model.eval(), batch, pipeline.task(batch), k, scoring)
     title = (
         f"{config.model}, trained with {config.strategy}, {config.loss} and k={config.beam_size}; "
         f"decoded with k={k}, {scoring}"
@@ -31,7 +32,8 @@ def explain(predictor: Predictor, sentences: Sequence[Sentence], number: int, ou
     if len(steps) != len(headings):
         headings = [(f"step {n}", "") for n in range(1, len(steps) + 1)]
         title += f": {' '.join(sentence.words)}"
-    picture = draw(steps, assembly.moves, headings, title, as_page=suffix == ".html")
+    moves = move_names(config, pipeline.vocabulary.labels)
+    picture = draw(steps, moves, headings, title, as_page=suffix == ".html")
     try:
         path.write_text(picture, encoding="utf-8")
     except OSError as error:

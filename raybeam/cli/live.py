@@ -6,9 +6,9 @@ from rich.progress_bar import ProgressBar
 from rich.table import Column, Table
 
 from raybeam.cli.terminal import console, duration, outcome, say
+from raybeam.config import Run
 from raybeam.store.schema import Row
 from raybeam.sweeps.progress import Progress
-from raybeam.training.run import Run
 
 MAX_RUNS_SHOWN = 8
 

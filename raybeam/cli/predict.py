@@ -5,7 +5,7 @@ import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
-from itertools import chain, repeat
+from itertools import chain
 
 from raybeam.cli.using import Use
 from raybeam.data.formats import read_passages
@@ -13,6 +13,7 @@ from raybeam.data.formats.passages import DOCUMENT_START, Passage, split_at_spac
 from raybeam.errors import InputError
 from raybeam.inference.predictor import Hypothesis
 from raybeam.inference.stream import Stream
+from raybeam.tasks.base import task_class
 from raybeam.text import Line, name_of, read_lines, user_path
 
 WORDS_AT_ONCE = 20_000
@@ -22,7 +23,7 @@ POSTAGS_CHECKED = 20  # at the start of a stream
 def predict(use: Use, file: str, n_best: int | None, weights: bool) -> None:
     path, predictor = user_path(file), use.predictor
     n = predictor.beam_size if weights else n_best or 1
-    vocabulary = predictor.assembly.vocabulary
+    vocabulary = predictor.pipeline.vocabulary
     tags = {*vocabulary.postags, *vocabulary.labels}
     for number, passages in enumerate(_batches(read_passages(path, use.reading, False, tags))):
         sentences = [passage.sentence for passage in passages if passage.sentence]
@@ -84,10 +85,8 @@ def _batches(passages: Iterable[Passage]) -> Iterator[list[Passage]]:
 
 
 def _written(hypothesis: Hypothesis, use: Use) -> list[str]:
-    if use.reading.label != "tree":
-        return hypothesis.labels
-    arcs = zip(hypothesis.heads or repeat("_"), hypothesis.labels, strict=False)
-    return [f"{head}\t{label}" for head, label in arcs]
+    task = task_class(use.predictor.card.config)
+    return task.written(hypothesis.labels, hypothesis.heads, as_tree=use.reading.label == "tree")
 
 
 def _as_json(passage: Passage, beam: Sequence[Hypothesis]) -> str:

@@ -17,6 +17,7 @@ from raybeam.cli.terminal import (
     print_table,
     say,
 )
+from raybeam.config import Run
 from raybeam.data.reading import DataRequest
 from raybeam.errors import InputError
 from raybeam.report.summary import SweepSummary
@@ -26,7 +27,6 @@ from raybeam.store.schema import SETTLED, Row
 from raybeam.sweeps import cluster
 from raybeam.sweeps.plan import Plan
 from raybeam.sweeps.syntax import load_space, parse_assignments
-from raybeam.training.run import Run
 
 
 @dataclass(frozen=True)

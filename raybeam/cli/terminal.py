@@ -9,7 +9,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from raybeam.store.schema import MEASURES, Row
+from raybeam.store.schema import METRICS, Row
 
 console = Console(markup=False, emoji=False, highlight=False)
 
@@ -35,7 +35,7 @@ def outcome(row: Row) -> str:
 
 def beside(row: Row, split: str = "dev") -> str:
     """The figures that some runs have besides accuracy."""
-    figures = {name.upper(): row.get(f"{split}_{name}") for name in MEASURES[1:]}
+    figures = {name.upper(): row.get(f"{split}_{name}") for name in METRICS[1:]}
     return "".join(f" ({name} {value:.2%})" for name, value in figures.items() if value is not None)
 
 

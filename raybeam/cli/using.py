@@ -59,7 +59,7 @@ class Use:
         """Another tag set, or another column, would cost accuracy in silence."""
         if not (self.predictor.needs_postags and tags):
             return
-        known = self.predictor.assembly.vocabulary.postags
+        known = self.predictor.pipeline.vocabulary.postags
         share = sum(map(set(known).__contains__, tags)) / len(tags)
         if not share:
             found = f"has others, such as {tags[0]!r}" if any(tags) else "has none"

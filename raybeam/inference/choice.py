@@ -1,15 +1,15 @@
-"""From what the user calls a model to its folder."""
+"""Finding the folder of the model that a user names."""
 
 from dataclasses import replace
 
 from raybeam.errors import InputError, suggest
 from raybeam.store.folder import MARKER, ResultsFolder
+from raybeam.store.model_files import CONFIG, VOCABULARY, WEIGHTS
 from raybeam.store.storage import Storage
-from raybeam.training.model_files import CONFIG, VOCABULARY, WEIGHTS
 
 
 def find_model(location: str, sweep: str | None) -> Storage:
-    """A model's own folder; or, in a results folder, the run with the highest dev accuracy."""
+    """Return a model's folder. A results folder stands for its run with the best dev accuracy."""
     storage = Storage.at(location)
     names = storage.list() if storage.is_folder() else {}
     if MARKER in names:

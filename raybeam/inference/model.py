@@ -17,7 +17,7 @@ class Model:
 
     @property
     def location(self) -> str:
-        """Its own folder."""
+        """The model's folder."""
         return self._predictor.location
 
     @property
@@ -31,7 +31,7 @@ class Model:
         *,
         beam_size: int | None = None,
     ) -> list[str]:
-        """A label for each word of one sentence."""
+        """Return a label for each word of one sentence."""
         (beam,) = self.beams([words], None if postags is None else [postags], beam_size=beam_size)
         return beam[0].labels
 
@@ -42,7 +42,7 @@ class Model:
         *,
         beam_size: int | None = None,
     ) -> list[list[Hypothesis]]:
-        """Each sentence's final beam, best first. Many at once are far quicker than one by one."""
+        """Return each sentence's final beam, best first. Batching many sentences is faster."""
         sentences = list(sentences)
         if postags is not None and list(map(len, postags)) != list(map(len, sentences)):
             raise InputError("Give one POS tag for each word.")
@@ -54,7 +54,7 @@ class Model:
         return predictor.beams(given, n=predictor.beam_size)
 
     def stream(self, *, beam_size: int | None = None) -> Stream:
-        """For tagging words as they come."""
+        """Return a Stream, which tags words as they arrive."""
         return Stream(self._predictor.decoding(beam_size))
 
 
@@ -70,7 +70,7 @@ def load_model(
 ) -> Model:
     """Load a model's folder; or the best run on dev of a results folder, or of its `sweep`.
 
-    A model whose scorer or task is a user's needs those files as `code`. No others are run.
+    If the model or its task is a plug-in, pass those files as `code`. No other files are run.
     """
     files = [code] if isinstance(code, str | os.PathLike) else code
     return Model(Predictor.load(os.fspath(location), sweep, map(str, files)))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from raybeam.inference.trace import Node, Step
+from raybeam.inference.recording import BeamEntry, Snapshot
 
 MARGIN, TOP, ROW, BOX, GAP = 16, 124, 46, 36, 30  # pixels
 CHARACTER, PADDING, MIN_WIDTH = 7.3, 14, 820  # the last leaves room for the longest summary
@@ -33,13 +33,13 @@ class Column(NamedTuple):
 
 
 def draw(
-    steps: Sequence[Step],
+    steps: Sequence[Snapshot],
     moves: Sequence[str],
     headings: Sequence[tuple[str, str]],
     title: str,
     as_page: bool,
 ) -> str:
-    """An SVG picture, alone or in an HTML page. `headings` has each step's word and gold label."""
+    """Return an SVG picture, or an HTML page. `headings` has each step's word and gold label."""
     rows = max(len(step.beam) for step in steps)
     output, x = _output_slots(steps), float(MARGIN)
     boxes: list[Box] = []
@@ -93,18 +93,18 @@ def _top(row: int, rows: int) -> float:
     return TOP + row * ROW + (12 if row == rows else 0)
 
 
-def _output_slots(steps: Sequence[Step]) -> list[int]:
+def _output_slots(steps: Sequence[Snapshot]) -> list[int]:
     slots = [0]
     for step in reversed(steps[1:]):
         slots.append(step.beam[slots[-1]].parent)
     return slots[::-1]
 
 
-def _figures(node: Node) -> str:
+def _figures(node: BeamEntry) -> str:
     return f"{node.score:.1f} · cost {node.cost:g}"
 
 
-def _summary(steps: Sequence[Step]) -> str:
+def _summary(steps: Sequence[Snapshot]) -> str:
     cost = f"The output costs {steps[-1].beam[0].cost:g}."
     for number, step in enumerate(steps, start=1):
         if all(node.cost > 0 for node in step.beam):
@@ -118,5 +118,5 @@ def _summary(steps: Sequence[Step]) -> str:
 
 
 def _length(text: str) -> int:
-    """In the cells of a monospaced font."""
+    """Return the text's width in the cells of a monospaced font."""
     return sum(2 if unicodedata.east_asian_width(character) in "WF" else 1 for character in text)

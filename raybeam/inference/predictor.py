@@ -10,17 +10,17 @@ from typing import Self
 import numpy as np
 import torch
 
+from raybeam import plugin_files
 from raybeam.data.batching import Batch, DeviceSplit
 from raybeam.data.corpus import Sentence
 from raybeam.errors import InputError
 from raybeam.inference.choice import find_model
+from raybeam.models.pipeline import Pipeline
+from raybeam.runtime.backend import Backend
 from raybeam.search.decoding import Scoring
+from raybeam.store.model_files import CONFIG, Card, read_model
 from raybeam.text import user_path
-from raybeam.training import own_code
-from raybeam.training.assembly import Assembly
-from raybeam.training.backend import Backend
 from raybeam.training.evaluation import Decoder, Evaluation
-from raybeam.training.model_files import Card, read_model
 
 CPU = Backend(torch.device("cpu"))
 WITHOUT_POS = "Give them, or train a model that does without, by adding pos_dim=0 to its command."
@@ -38,17 +38,22 @@ class Hypothesis:
 class Predictor:
     location: str
     card: Card
-    assembly: Assembly
+    pipeline: Pipeline
     beam_size: int
     scoring: Scoring
 
     @classmethod
     def load(cls, location: str, sweep: str | None = None, code: Iterable[str] = ()) -> Self:
-        """It decodes as it was trained. Of a user's files, only those in `code` may be run."""
+        """Load a model that decodes as in training. Only plug-in files in `code` may be run."""
         storage = find_model(location, sweep)
-        with own_code.only(map(user_path, code)):
-            card, assembly = read_model(storage)
-        return cls(storage.location(), card, assembly, card.config.beam_size, card.config.scoring)
+        card, vocabulary, weights = read_model(storage)
+        try:
+            with plugin_files.only(map(user_path, code)):
+                pipeline = Pipeline.of(card.config, vocabulary)
+            pipeline.model.load_state_dict(weights)
+        except RuntimeError:
+            raise InputError(f"{storage.location(CONFIG)} does not fit the weights.") from None
+        return cls(storage.location(), card, pipeline, card.config.beam_size, card.config.scoring)
 
     def decoding(self, beam_size: int | None = None, scoring: Scoring | None = None) -> Self:
         if beam_size is not None and not (isinstance(beam_size, Integral) and beam_size >= 1):
@@ -57,23 +62,23 @@ class Predictor:
 
     @property
     def needs_postags(self) -> bool:
-        return bool(self.card.config.pos_dim and self.assembly.vocabulary.postags)
+        return bool(self.card.config.pos_dim and self.pipeline.vocabulary.postags)
 
     def encode(self, sentences: Sequence[Sentence]) -> DeviceSplit:
         if self.needs_postags and sentences and not any(s.has_postags for s in sentences):
             raise InputError(f"The model needs POS tags, and got none. {WITHOUT_POS}")
-        return DeviceSplit(self.assembly.vocabulary.encode(sentences), CPU.device)
+        return DeviceSplit(self.pipeline.vocabulary.encode(sentences), CPU.device)
 
     def batch_of(self, sentence: Sentence) -> Batch:
         return self.encode([sentence]).batch(np.array([0]))
 
     def beams(self, sentences: Sequence[Sentence], n: int) -> list[list[Hypothesis]]:
-        """The first n of each sentence's final beam, best first."""
-        beams = [[Hypothesis([], 0.0, 1.0)] for _ in sentences]  # as they stay without words
+        """Return the first n of each sentence's final beam, best first."""
+        beams = [[Hypothesis([], 0.0, 1.0)] for _ in sentences]  # for empty sentences
         filled = [i for i, sentence in enumerate(sentences) if sentence.words]
-        split, names = self.encode([sentences[i] for i in filled]), self.assembly.vocabulary.labels
+        split, names = self.encode([sentences[i] for i in filled]), self.pipeline.vocabulary.labels
         k = self.beam_size
-        for rows, found, scores in Decoder(self.assembly, CPU).search(split, k, self.scoring, n=k):
+        for rows, found, scores in Decoder(self.pipeline, CPU).search(split, k, self.scoring, n=k):
             weights = scores.double().softmax(1)
             for i, row in enumerate(rows):
                 kept = slice(int((scores[i] > -inf).sum())), slice(split.lengths[row])
@@ -84,10 +89,10 @@ class Predictor:
         return beams
 
     def evaluate(self, sentences: Sequence[Sentence]) -> Evaluation:
-        """With the run's own arithmetic, so as to give what it recorded."""
+        """Evaluate in the run's own precision, which reproduces the accuracy that it stored."""
         backend = replace(CPU, precision=self.card.precision_used)
         with backend.arithmetic():
-            decoder = Decoder(self.assembly, backend)
+            decoder = Decoder(self.pipeline, backend)
             return decoder.evaluate(self.encode(sentences), self.beam_size, self.scoring)
 
 

@@ -1,14 +1,15 @@
 """Beam search on words as they come."""
 
-from dataclasses import replace
+from typing import Any
 
 import torch
 
 from raybeam.data.corpus import NO_POS, Sentence
 from raybeam.errors import InputError
 from raybeam.inference.predictor import Predictor
-from raybeam.models.taggers import Simplified, TaggerState
+from raybeam.models.base import model_class
 from raybeam.search.decoding import keep_best
+from raybeam.tasks.base import task_class
 
 
 class Stream:
@@ -18,16 +19,15 @@ class Stream:
     """
 
     def __init__(self, predictor: Predictor) -> None:
-        network = predictor.assembly.model
         config = predictor.card.config
-        if not isinstance(network, Simplified) or config.task != "tagging":
+        if not (model_class(config).can_stream and task_class(config).can_stream):
             this = f"model={config.model} with task={config.task}"
             raise InputError(f"Only model=simplified with task=tagging can stream, not {this}.")
-        self._predictor, self._network = predictor, network
+        self._predictor, self._model = predictor, predictor.pipeline.model
         self._begin()
 
     def _begin(self) -> None:
-        self._state: TaggerState | None = None
+        self._state: Any = None
         self._score = torch.zeros(1, 1)  # [1, width]
         self._open = torch.zeros(1, 0, dtype=torch.long)  # [width, open]; the labels in dispute
         self._positions = torch.zeros(0, dtype=torch.long)  # [open]
@@ -37,12 +37,13 @@ class Stream:
     def push(self, word: str, pos: str | None = None) -> dict[int, str]:
         """Take the sentence's next word. Return the labels that it has settled."""
         predictor = self._predictor
-        state = self._network.start(predictor.batch_of(Sentence((word,), (pos or NO_POS,), ())))
-        if self._state:
-            state = replace(self._state, context=state.context)
-        outputs = self._network.score(state, 0)
+        batch = predictor.batch_of(Sentence((word,), (pos or NO_POS,), ()))
+        state = (
+            self._model.next_word(self._state, batch) if self._words else self._model.start(batch)
+        )
+        outputs = self._model.score(state, 0)
         kept = keep_best(self._score, outputs, None, predictor.beam_size, predictor.scoring)
-        self._score, self._state = kept.score, self._network.advance(state, kept.parent, kept.move)
+        self._score, self._state = kept.score, self._model.advance(state, kept.parent, kept.move)
 
         self._open = torch.cat([self._open[kept.parent[0]], kept.move.T], dim=1)
         self._positions = torch.cat([self._positions, torch.tensor([self._words])])
@@ -58,5 +59,5 @@ class Stream:
     def _settle(self, done: torch.Tensor) -> dict[int, str]:
         settled = zip(self._positions[done].tolist(), self._open[0, done].tolist(), strict=True)
         self._open, self._positions = self._open[:, ~done], self._positions[~done]
-        names = self._predictor.assembly.vocabulary.labels
+        names = self._predictor.pipeline.vocabulary.labels
         return {position: names[label] for position, label in settled}

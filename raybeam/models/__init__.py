@@ -1,1 +1,1 @@
-"""The scorers: the two taggers of the 2020 paper, a Transformer, and parsers."""
+"""The models: the two taggers of the 2020 paper, a Transformer, and parsers."""

@@ -1,4 +1,4 @@
-"""A scorer in bfloat16, where there is no faster path."""
+"""bfloat16 for models and devices that have no fast path."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -19,7 +19,7 @@ class AutocastScorer:
 
     @property
     def __name__(self) -> str:
-        """For errors, which should name the model."""
+        """Error messages name the model, and not this wrapper."""
         return type(self.model).__name__
 
     def start(self, batch: Batch) -> Any:

@@ -1,4 +1,4 @@
-"""Layers that start and learn as they do in DyNet, the toolkit of the authors' program."""
+"""Layers and first weights that match DyNet's, the toolkit of the authors' program."""
 
 from math import sqrt
 
@@ -26,7 +26,7 @@ class BiLSTM(nn.Module):
 
 
 @torch.no_grad()
-def initialize(model: nn.Module, generator: torch.Generator) -> None:
+def initialize_as_dynet(model: nn.Module, generator: torch.Generator) -> None:
     """Glorot-uniform matrices and embeddings, zero biases, and +1 on the LSTMs' forget gates."""
     for module in model.modules():
         for name, parameter in module.named_parameters(recurse=False):

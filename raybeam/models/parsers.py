@@ -10,8 +10,8 @@ import torch
 from torch import Tensor, nn
 
 from raybeam.data.batching import Batch
-from raybeam.models.layers import BiLSTM
-from raybeam.models.sizes import Sizes
+from raybeam.models.base import ModelBase, Sizes
+from raybeam.models.layers import BiLSTM, initialize_as_dynet
 from raybeam.tasks.parsing import NONE, Configuration
 
 FEATURES = 4  # s0, s1, s2 and b0
@@ -23,7 +23,7 @@ class ParserState(NamedTuple):
     configuration: Configuration
 
 
-class SimplifiedParser(nn.Module):
+class SimplifiedParser(ModelBase):
     """A hidden layer over the stack's top three words and the buffer's first. It sees no others."""
 
     def __init__(self, sizes: Sizes, word_features: int | None = None) -> None:
@@ -36,6 +36,9 @@ class SimplifiedParser(nn.Module):
         self.none_and_root = nn.Embedding(2, features)
         self.hidden = nn.Linear(FEATURES * features, sizes.hidden_dim)
         self.output = nn.Linear(sizes.hidden_dim, sizes.moves)
+
+    def initialize(self, generator: torch.Generator) -> None:
+        initialize_as_dynet(self, generator)
 
     def read(self, batch: Batch) -> Tensor:
         """[words, batch, word_features]"""
@@ -62,7 +65,7 @@ class SimplifiedParser(nn.Module):
 
 
 class MainParser(SimplifiedParser):
-    """The same, once a BiLSTM has read the whole sentence."""
+    """The same hidden layer, over the outputs of a BiLSTM that has read the whole sentence."""
 
     def __init__(self, sizes: Sizes) -> None:
         super().__init__(sizes, word_features=2 * sizes.hidden_dim)
@@ -70,6 +73,3 @@ class MainParser(SimplifiedParser):
 
     def read(self, batch: Batch) -> Tensor:
         return self.encoder(super().read(batch), batch.lengths)
-
-
-PARSERS: dict[str, type[nn.Module]] = {"main": MainParser, "simplified": SimplifiedParser}

@@ -1,15 +1,16 @@
 """The two taggers of Negrinho, Gormley and Gordon (Findings of EMNLP 2020)."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from raybeam.data.batching import Batch
-from raybeam.models.layers import BiLSTM
-from raybeam.models.sizes import Sizes
+from raybeam.models.base import ModelBase, Sizes
+from raybeam.models.layers import BiLSTM, initialize_as_dynet
+from raybeam.search import Scorer
 
 
 @dataclass(frozen=True)
@@ -27,8 +28,10 @@ class Factors(NamedTuple):
     output: nn.Linear | None
 
 
-class Tagger(nn.Module, ABC):
+class Tagger(ModelBase, ABC):
     """A scorer that embeds words and POS tags, and runs an LSTM over each hypothesis's labels."""
+
+    one_step_per_word = True
 
     def __init__(self, sizes: Sizes) -> None:
         super().__init__()
@@ -37,6 +40,14 @@ class Tagger(nn.Module, ABC):
         self.pos = nn.Embedding(sizes.postags, sizes.pos_dim)
         self.label = nn.Embedding(sizes.moves, sizes.label_dim)
         self.history = nn.LSTMCell(sizes.label_dim, sizes.hidden_dim)
+
+    def initialize(self, generator: torch.Generator) -> None:
+        initialize_as_dynet(self, generator)
+
+    def fast_path(self, dtype: torch.dtype) -> Scorer[Batch, Any]:
+        from raybeam.models.taped import TapedScorer  # which imports this module
+
+        return TapedScorer(self, dtype)
 
     @abstractmethod
     def read(self, batch: Batch) -> Tensor:
@@ -66,7 +77,7 @@ class Tagger(nn.Module, ABC):
         return TaggerState(state.context, h.view_as(slot), c.view_as(slot))
 
 
-class Main(Tagger):
+class Main(Tagger, fast_path=True):
     """Wo·relu(Wc·u + Wh·h) + b, where u = relu(Wf·forward + Wb·backward) sees the whole sentence.
 
     After Vaswani, Bisk, Sagae and Musa, "Supertagging with LSTMs" (NAACL 2016).
@@ -92,8 +103,10 @@ class Main(Tagger):
         return Factors(self.read(batch), self.Wh.weight, self.Wo)
 
 
-class Simplified(Tagger):
+class Simplified(Tagger, fast_path=True):
     """W·[h; x] + b: one linear layer, which sees no word but the current one."""
+
+    can_stream = True
 
     def __init__(self, sizes: Sizes) -> None:
         super().__init__(sizes)
@@ -111,5 +124,5 @@ class Simplified(Tagger):
         from_history, from_x = self.W.weight.split([self.sizes.hidden_dim, x.shape[2]], dim=1)
         return Factors(nn.functional.linear(x, from_x, self.W.bias), from_history, None)
 
-
-MODELS: dict[str, type[Tagger]] = {"main": Main, "simplified": Simplified}
+    def next_word(self, state: TaggerState, word: Batch) -> TaggerState:
+        return replace(state, context=self.start(word).context)

@@ -6,8 +6,11 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
+from raybeam.config import Config
 from raybeam.data.batching import Batch
-from raybeam.models.sizes import Sizes
+from raybeam.errors import InputError
+from raybeam.models.base import ModelBase, Sizes
+from raybeam.models.layers import initialize_as_dynet
 from raybeam.search.beam import take_parents
 
 
@@ -17,8 +20,11 @@ class TransformerState(NamedTuple):
     output: Tensor  # [batch, width, hidden_dim]; the last layer's, at the present word
 
 
-class Transformer(nn.Module):
+class Transformer(ModelBase):
     """Position t reads word t and label t − 1. Like `simplified`, it sees no later word."""
+
+    precisions = "float32", "tf32"  # autocast covers only `score`, and the work is in `advance`
+    one_step_per_word = True
 
     def __init__(
         self,
@@ -34,8 +40,22 @@ class Transformer(nn.Module):
         self.label = nn.Embedding(sizes.moves, sizes.label_dim)
         self.from_word = nn.Linear(sizes.word_dim + sizes.pos_dim, hidden)
         self.from_label = nn.Linear(sizes.label_dim, hidden, bias=False)
-        self.blocks = nn.ModuleList(Block(hidden, heads) for _ in range(layers))
+        self.blocks = nn.ModuleList(DecoderLayer(hidden, heads) for _ in range(layers))
         self.Wo = nn.Linear(hidden, sizes.moves)
+
+    @classmethod
+    def check_options(cls, config: Config) -> None:
+        if config.hidden_dim % (heads := config.option("model.heads")):
+            raise InputError(f"model.heads={heads} must divide hidden_dim={config.hidden_dim}.")
+
+    @classmethod
+    def activation_count(cls, config: Config, sizes: Sizes, longest: int) -> int:
+        """Each step also keeps a copy of the keys and values so far."""
+        caches = config.option("model.layers") * sizes.hidden_dim * (longest + 8)
+        return super().activation_count(config, sizes, longest) + caches
+
+    def initialize(self, generator: torch.Generator) -> None:
+        initialize_as_dynet(self, generator)
 
     def start(self, batch: Batch) -> TransformerState:
         x = self.from_word(torch.cat([self.word(batch.words), self.pos(batch.postags)], dim=2))
@@ -60,7 +80,7 @@ class Transformer(nn.Module):
         return TransformerState(words, extended, x)
 
 
-class Block(nn.Module):
+class DecoderLayer(nn.Module):
     """Attention and a feed-forward layer, each after a normalisation, for one new position.
 
     Each head discounts earlier positions linearly, so that any length will do: Press, Smith and

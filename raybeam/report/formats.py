@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable
 
+from raybeam.config import spell
 from raybeam.report.tables import Entry, Table
-from raybeam.store.schema import spell
 
 LATEX = {
     **{symbol: rf"\{symbol}" for symbol in "#$%&_{}"},

@@ -5,9 +5,10 @@ from os import PathLike
 
 import pandas as pd
 
+from raybeam.config import spell
 from raybeam.errors import InputError, suggest
 from raybeam.store.folder import ResultsFolder
-from raybeam.store.schema import KEYS, spell
+from raybeam.store.schema import KEYS
 
 METHOD = ["model", "strategy", "loss", "accumulate_scores", "update_rule", "beam_size"]
 """The keys that tell the paper's cells apart, besides Table 6's doubled epochs."""

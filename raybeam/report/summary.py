@@ -7,10 +7,11 @@ from typing import Self
 
 import pandas as pd
 
+from raybeam.config import spell
 from raybeam.report.cells import Split, cell_caption, over_seeds
 from raybeam.report.study import describe, given_keys
 from raybeam.report.tables import Table, by_beam_size
-from raybeam.store.schema import KEYS, spell
+from raybeam.store.schema import KEYS
 
 CSV_KEYS = "model strategy loss accumulate_scores update_rule epochs beam_size"
 """The keys that a CSV file always has, in the same order as for the paper's tables."""

@@ -5,10 +5,10 @@ from typing import Any
 import pandas as pd
 from matplotlib.axes import Axes
 
+from raybeam.config import spell
 from raybeam.report import charts
 from raybeam.report.charts import DASHES, DEV_ACCURACY, LINE_STYLES, PANEL_INCHES, RING, Chart
 from raybeam.report.summary import SweepSummary
-from raybeam.store.schema import spell
 
 MAX_NAMED_LINES = 2 * len(LINE_STYLES)
 MAX_RANKED = 40

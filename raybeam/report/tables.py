@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from raybeam.store.schema import spell
+from raybeam.config import spell
 
 
 class Entry(NamedTuple):

@@ -9,10 +9,9 @@ Shapes are written with these names:
 """
 
 from raybeam.search.beam import Neighbours, Nodes
+from raybeam.search.entry import LOSSES, STRATEGIES
 from raybeam.search.interfaces import Loss, Scorer, Strategy, Task, Transition
-from raybeam.search.losses import LOSSES
 from raybeam.search.rollout import Rollout, rollout
-from raybeam.search.strategies import STRATEGIES
 
 __all__ = [
     "LOSSES",

@@ -1,4 +1,4 @@
-"""A beam, its neighbours, and the terms in which strategies and losses speak of them."""
+"""A beam, its neighbours, and the terms that strategies and losses are written in."""
 
 from dataclasses import dataclass
 from functools import cached_property

@@ -1,4 +1,4 @@
-"""The search as others call it: pieces by name or as functions, held to their interfaces."""
+"""The public `rollout` and `decode`, which take components by name and check what they return."""
 
 from collections.abc import Mapping
 from typing import Any, TypeVar, get_args
@@ -6,15 +6,19 @@ from typing import Any, TypeVar, get_args
 from torch import Tensor
 
 from raybeam.errors import InputError, suggest
+from raybeam.plugins import built_in
 from raybeam.search.decoding import Scoring, n_best
 from raybeam.search.guards import Guard, guarded_n_best
 from raybeam.search.interfaces import Inputs, Loss, Scorer, Strategy, Task
-from raybeam.search.losses import LOSSES
 from raybeam.search.rollout import Rollout, UpdateRule
 from raybeam.search.rollout import rollout as plain_rollout
-from raybeam.search.strategies import STRATEGIES
 
-Piece = TypeVar("Piece")
+T = TypeVar("T")
+
+LOSSES: dict[str, Loss] = {name: loss.load() for name, loss in built_in("loss").items()}
+STRATEGIES: dict[str, Strategy] = {  # those that need no trainer to tell them the epoch
+    name: one.load() for name, one in built_in("strategy").items() if not one.epoch_parameters()
+}
 
 
 def rollout(
@@ -32,7 +36,7 @@ def rollout(
     """Run the beam over a batch, and charge the loss at every beam that it visits.
 
     Call `backward` on the sum or mean of the result's `loss`, which is [batch]. With `check`, a
-    wrong shape or an illegal move raises an InputError that names the piece at fault.
+    wrong shape or an illegal move raises an InputError that names the component at fault.
     """
     _check_arguments(beam_size, "update_rule", update_rule, get_args(UpdateRule))
     strategy, loss = _named("strategy", strategy, STRATEGIES), _named("loss", loss, LOSSES)
@@ -67,10 +71,10 @@ def decode(
     return search(scorer, inputs, task, beam_size=beam_size, n=1, scoring=scoring).moves[:, 0]
 
 
-def _named(kind: str, piece: str | Piece, known: Mapping[str, Piece]) -> Piece:
-    if isinstance(piece, str) and piece not in known:
-        raise InputError(f"Unknown {kind} {piece!r}. {suggest(piece, known)}")
-    return known[piece] if isinstance(piece, str) else piece
+def _named(kind: str, component: str | T, known: Mapping[str, T]) -> T:
+    if isinstance(component, str) and component not in known:
+        raise InputError(f"Unknown {kind} {component!r}. {suggest(component, known)}")
+    return known[component] if isinstance(component, str) else component
 
 
 def _check_arguments(beam_size: int, name: str, value: str, choices: tuple[str, ...]) -> None:

@@ -1,4 +1,4 @@
-"""Wrappers that hold each piece to its interface, and name the one that breaks it.
+"""Wrappers that check what each component returns, and name the one at fault.
 
 They read tensors' values, and so make the host wait for a GPU.
 """
@@ -15,17 +15,16 @@ from raybeam.search.beam import Neighbours, Nodes
 from raybeam.search.decoding import Outputs, Scoring, n_best
 from raybeam.search.interfaces import Inputs, Loss, Scorer, Strategy, Task, Transition
 
-Sized = tuple[Any, int]
-"""A piece's own state, and the width of the beam that it describes."""
+StateAndWidth = tuple[Any, int]  # a component's state, and the width of its beam
 
 
-def piece_name(piece: object) -> str:
-    piece = getattr(piece, "func", piece)  # of a partial
-    return getattr(piece, "__name__", type(piece).__name__)
+def component_name(component: object) -> str:
+    component = getattr(component, "func", component)  # of a partial
+    return getattr(component, "__name__", type(component).__name__)
 
 
 def expect(who: str, value: Any, kind: str, **axes: set[int] | None) -> None:
-    """Refuse all but a tensor of that kind, with one of the given sizes, or any, on each axis."""
+    """Raise unless `value` is a tensor of that kind and shape. None allows an axis any size."""
     if isinstance(value, Tensor):
         dtype = "float" if value.is_floating_point() else str(value.dtype).removeprefix("torch.")
         pairs = zip(value.shape, axes.values(), strict=False)
@@ -40,11 +39,11 @@ def expect(who: str, value: Any, kind: str, **axes: set[int] | None) -> None:
 
 
 class Guard:
-    """Wraps a task, and the other pieces of its search. All must agree on the number of moves."""
+    """Wraps the components of one search, which must agree on the number of moves."""
 
     def __init__(self, task: Task[Any]) -> None:
         self.task = _Task(task, self)
-        self.task_name = f"The task {piece_name(task)}"
+        self.task_name = f"The task {component_name(task)}"
         expect(f"{self.task_name}'s lengths", task.lengths, "int64", batch=None)
         if not 1 <= task.lengths.min() <= task.lengths.max() <= task.steps:
             raise InputError(f"{self.task_name}'s lengths must be from 1 to its steps.")
@@ -56,7 +55,7 @@ class Guard:
         if answer.shape[2] != moves:
             raise InputError(f"{first} has {moves} moves. {who} has {answer.shape[2]}.")
 
-    def scorer(self, scorer: Scorer[Any, Any]) -> Scorer[Any, Sized]:
+    def scorer(self, scorer: Scorer[Any, Any]) -> Scorer[Any, StateAndWidth]:
         return _Scorer(scorer, self)
 
     def loss(self, loss: Loss) -> Loss:
@@ -64,13 +63,13 @@ class Guard:
             if (n.target.cost == inf).any():
                 raise InputError(f"{self.task_name} left an example no legal move of finite cost.")
             charge = loss(n)
-            expect(f"The loss {piece_name(loss)}", charge, "float", batch=self.batch)
+            expect(f"The loss {component_name(loss)}", charge, "float", batch=self.batch)
             return charge
 
         return guarded
 
     def strategy(self, strategy: Strategy) -> Strategy:
-        who = f"The strategy {piece_name(strategy)}"
+        who = f"The strategy {component_name(strategy)}"
 
         def guarded(n: Neighbours) -> Transition:
             transition = strategy(n)
@@ -114,16 +113,16 @@ class _Scorer:
     inner: Scorer[Any, Any]
     guard: Guard
 
-    def start(self, inputs: Any) -> Sized:
+    def start(self, inputs: Any) -> StateAndWidth:
         return self.inner.start(inputs), 1
 
-    def score(self, state: Sized, step: int) -> Tensor:
-        who, outputs = f"The scorer {piece_name(self.inner)}", self.inner.score(state[0], step)
+    def score(self, state: StateAndWidth, step: int) -> Tensor:
+        who, outputs = f"The scorer {component_name(self.inner)}", self.inner.score(state[0], step)
         expect(who, outputs, "float", batch=self.guard.batch, width={state[1]}, moves=None)
         self.guard.agree(who, outputs)
         return outputs
 
-    def advance(self, state: Sized, parent: Tensor, move: Tensor) -> Sized:
+    def advance(self, state: StateAndWidth, parent: Tensor, move: Tensor) -> StateAndWidth:
         return self.inner.advance(state[0], parent, move), parent.shape[1]
 
 
@@ -140,20 +139,20 @@ class _Task:
     def steps(self) -> int:
         return self.inner.steps
 
-    def start(self) -> Sized:
+    def start(self) -> StateAndWidth:
         return self.inner.start(), 1
 
-    def legal(self, state: Sized, step: int) -> Tensor | None:
+    def legal(self, state: StateAndWidth, step: int) -> Tensor | None:
         legal = self.inner.legal(state[0], step)
         return None if legal is None else self._checked("legal", legal, "bool", state[1])
 
-    def costs(self, state: Sized, step: int) -> Tensor:
+    def costs(self, state: StateAndWidth, step: int) -> Tensor:
         costs = self._checked("costs", self.inner.costs(state[0], step), "float", state[1])
         if not torch.isfinite(costs).all():
             raise InputError(f"{self.guard.task_name}'s costs must be finite; `legal` bars a move.")
         return costs
 
-    def advance(self, state: Sized, parent: Tensor, move: Tensor) -> Sized:
+    def advance(self, state: StateAndWidth, parent: Tensor, move: Tensor) -> StateAndWidth:
         return self.inner.advance(state[0], parent, move), parent.shape[1]
 
     def _checked(self, method: str, answer: Tensor, kind: str, width: int) -> Tensor:

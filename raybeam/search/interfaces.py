@@ -1,4 +1,4 @@
-"""All that the search knows of the world: a scorer, a task, a strategy and a loss.
+"""The four components of a search: a scorer, a task, a strategy and a loss.
 
 Examples move in lockstep and beams have a fixed width, so a scorer and a task are also called
 for examples that have ended and for empty slots. What they answer there is ignored, but it must

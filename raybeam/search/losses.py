@@ -11,7 +11,6 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from raybeam.search.beam import Neighbours
-from raybeam.search.interfaces import Loss
 
 
 def perceptron_first(n: Neighbours) -> Tensor:
@@ -63,14 +62,3 @@ def upper_bound(n: Neighbours) -> Tensor:
 def _excess(cost: Tensor, n: Neighbours) -> Tensor:
     """cost − c[g], and zero for a neighbour that does not exist."""
     return (cost - n.target.cost).nan_to_num(posinf=0.0)
-
-
-LOSSES: dict[str, Loss] = {
-    "perceptron_first": perceptron_first,
-    "perceptron_last": perceptron_last,
-    "margin_last": margin_last,
-    "cost_sensitive_margin_last": cost_sensitive_margin_last,
-    "log_beam": log_beam,
-    "log_neighbors": log_neighbors,
-    "upper_bound": upper_bound,
-}

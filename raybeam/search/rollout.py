@@ -54,7 +54,7 @@ def rollout(
         outputs = scorer.score(scorer_state, step)
         costs, legal = task.costs(task_state, step), task.legal(task_state, step)
         if legal is not None:
-            legal = legal | ~running.view(-1, 1, 1)  # an ended example idles, with finite scores
+            legal = legal | ~running.view(-1, 1, 1)  # keeps a finished example's scores finite
             costs = costs.where(legal, inf)
         scores = neighbour_scores(beam.score, outputs, legal, accumulate_scores)
         neighbours = Neighbours(beam, scores.flatten(1), costs, beam_size, w[step])

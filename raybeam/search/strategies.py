@@ -6,7 +6,7 @@ import torch
 from pydantic import Field
 
 from raybeam.search.beam import Neighbours
-from raybeam.search.interfaces import Strategy, Transition
+from raybeam.search.interfaces import Transition
 
 
 def continue_(n: Neighbours) -> Transition:
@@ -44,12 +44,3 @@ def mixed(
     """
     follow_oracle = torch.rand(n.w.shape, device=n.w.device) < decay ** (epoch - 1)
     return Transition(n.top_k.replace(follow_oracle, n.cheapest))
-
-
-STRATEGIES: dict[str, Strategy] = {
-    "continue": continue_,
-    "stop": stop,
-    "reset": reset,
-    "reset_multiple": reset_multiple,
-    "oracle": oracle,
-}

@@ -8,19 +8,19 @@ import torch
 from torch import Tensor
 
 from raybeam.errors import InputError
-from raybeam.search.guards import Guard, piece_name
+from raybeam.search.guards import Guard, component_name
 from raybeam.search.interfaces import Inputs, Scorer, Task
 
 Example = TypeVar("Example")
 Moves = tuple[int, ...]
-Step = tuple[Tensor, Tensor]  # parent and move, [batch, width] each
+Extension = tuple[Tensor, Tensor]  # parent and move, [batch, width] each
 
 MAX_NODES = 500_000
 WIDTH = 3
 
 
 def check_task(task: Task[Any], true_cost: Callable[[int, Moves], float]) -> None:
-    """Hold the dynamic oracle to an enumeration of every output of each of the task's examples.
+    """Check the dynamic oracle against an enumeration of every output of each example.
 
     `true_cost(example, moves)` is what a complete output costs. Each legal move's cost must be what
     it adds to the least of those that can still be reached.
@@ -36,13 +36,13 @@ def check_task(task: Task[Any], true_cost: Callable[[int, Moves], float]) -> Non
                 if not isclose(claimed, due := least[moves] - reachable[moves[:-1]], abs_tol=1e-4):
                     where = f"in example {example}, move {moves[-1]} after {list(moves[:-1])}"
                     problem = f"is said to cost {claimed:g}, but costs {due:g}"
-                    raise AssertionError(f"{piece_name(task)}: {where} {problem}.")
+                    raise AssertionError(f"{component_name(task)}: {where} {problem}.")
             least = reachable
 
 
 def _enumerate(task: Task[Any], example: int) -> Iterator[dict[Moves, float]]:
     """Level by level, all nodes with their last move's cost. The other examples move in step."""
-    name, task = piece_name(task), Guard(task).task
+    name, task = component_name(task), Guard(task).task
     state, level = task.start(), dict[Moves, float]({(): 0.0})
     yield level
     for step in range(int(task.lengths[example])):
@@ -81,13 +81,13 @@ def check_scorer(
     for step, scores in enumerate(together):
         if not scores.isfinite().all():
             problem = "are not all finite, as they must be even past an example's end"
-            raise AssertionError(f"{piece_name(scorer)}: The scores at step {step} {problem}.")
+            raise AssertionError(f"{component_name(scorer)}: The scores at step {step} {problem}.")
 
     def compare(ours: list[Tensor], theirs: list[Tensor], example: int, fault: str) -> None:
         for step, (a, b) in enumerate(zip(ours, theirs, strict=True)):
             if not torch.allclose(a, b, rtol=tolerance, atol=tolerance):
                 where = f"The scores of example {example} at step {step}"
-                raise AssertionError(f"{piece_name(scorer)}: {where} depend on {fault}.")
+                raise AssertionError(f"{component_name(scorer)}: {where} depend on {fault}.")
 
     for i, example in enumerate(examples):
         length = int(task.lengths[i])
@@ -109,7 +109,7 @@ def check_scorer(
 
 def _random_walk(
     scorer: Scorer[Any, Any], inputs: Any, task: Task[Any], generator: torch.Generator
-) -> Iterator[Step]:
+) -> Iterator[Extension]:
     guard = Guard(task)
     scorer, task = guard.scorer(scorer), guard.task
     scorer_state, task_state = scorer.start(inputs), task.start()
@@ -125,7 +125,7 @@ def _random_walk(
 
 
 def _scores(
-    scorer: Scorer[Any, Any], inputs: Any, task: Task[Any], walk: list[Step]
+    scorer: Scorer[Any, Any], inputs: Any, task: Task[Any], walk: list[Extension]
 ) -> list[Tensor]:
     scorer = Guard(task).scorer(scorer)
     state = scorer.start(inputs)

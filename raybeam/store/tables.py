@@ -13,7 +13,7 @@ import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 
 from raybeam.errors import InputError
-from raybeam.store.schema import BEFORE_A_KEY, TABLES, Row
+from raybeam.store.schema import KEY_DEFAULTS, TABLES, Row
 from raybeam.store.storage import Storage
 
 SCHEMA_FILE = "0-schema.parquet"
@@ -67,8 +67,8 @@ class StoredTable:
         table = pa.concat_tables([known, self._read_files(fresh)]).combine_chunks().sort_by(STAMP)
         if cache and len(fresh) >= MIN_FILES_TO_CACHE:
             self.storage.write(f".digests/{self.name}", _parquet(table))
-        for key in BEFORE_A_KEY.keys() & self.schema.names:
-            filled = table[key].fill_null(BEFORE_A_KEY[key])
+        for key in KEY_DEFAULTS.keys() & self.schema.names:
+            filled = table[key].fill_null(KEY_DEFAULTS[key])
             table = table.set_column(self.schema.get_field_index(key), key, filled)
         return table.drop_columns(STAMP)
 

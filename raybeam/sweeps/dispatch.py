@@ -7,12 +7,12 @@ and would give up on one whose process died while starting.
 from collections import Counter, deque
 from collections.abc import Sequence
 
+from raybeam.config import Run
 from raybeam.errors import StorageError
 from raybeam.store.folder import ResultsFolder
 from raybeam.store.schema import SETTLED, Row
 from raybeam.sweeps.progress import Progress
 from raybeam.training.records import record_end
-from raybeam.training.run import Run
 
 MAX_RESUMPTIONS = 3
 

@@ -9,13 +9,13 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from raybeam import plugin_files
+from raybeam.config import Run
 from raybeam.data.batching import minibatches, spread_over_lengths
 from raybeam.data.encoding import Dataset
+from raybeam.runtime.backend import Backend
 from raybeam.sweeps.machines import Machines
 from raybeam.sweeps.plan import work
-from raybeam.training import own_code
-from raybeam.training.backend import Backend
-from raybeam.training.run import Run
 from raybeam.training.trainer import Trainer
 
 TIMED_RUNS = 6
@@ -46,7 +46,8 @@ def estimate(
     timed = [runs[i] for i in works.cumsum().searchsorted(marks)]
     seconds = {
         run: node.call(
-            partial(run_seconds, run, run.sources(), dataset, gpu_share > 0, cuda_graphs), gpu_share
+            partial(run_seconds, run, run.plugin_files(), dataset, gpu_share > 0, cuda_graphs),
+            gpu_share,
         )
         for run in dict.fromkeys(timed)
     }
@@ -55,10 +56,14 @@ def estimate(
 
 
 def run_seconds(
-    run: Run, sources: set[own_code.Source], dataset: Dataset, on_gpu: bool, cuda_graphs: bool
+    run: Run,
+    sources: set[plugin_files.PluginFile],
+    dataset: Dataset,
+    on_gpu: bool,
+    cuda_graphs: bool,
 ) -> float:
     """Time a few minibatches, from short to long, and scale up to the whole run."""
-    own_code.give(sources)
+    plugin_files.register(sources)
     config, lengths = run.config, dataset.splits["train"].lengths
     batches = minibatches(lengths, config.batch_size, np.random.default_rng(0))
     batches = spread_over_lengths(batches, lengths, max(4, TIMED_SENTENCES // config.batch_size))

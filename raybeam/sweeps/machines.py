@@ -9,11 +9,11 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 import torch
 
+from raybeam.config import Run
 from raybeam.data.encoding import Dataset
 from raybeam.errors import InputError
+from raybeam.runtime.memory import default_gpu_share, gpu_bytes
 from raybeam.sweeps.autoscaler import worker_types
-from raybeam.training.memory import default_gpu_share, gpu_bytes
-from raybeam.training.run import Run
 
 SMALLEST_SHARE = 1e-4  # Ray counts resources in these steps
 JOINING_SECONDS = 120

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Self
 
+from raybeam.config import Config, Run
 from raybeam.data.encoding import Dataset
 from raybeam.data.reading import DataRequest
 from raybeam.data.sources import load_requested
@@ -14,8 +15,6 @@ from raybeam.store.folder import ResultsFolder
 from raybeam.store.leases import delete_abandoned_leases
 from raybeam.store.schema import SETTLED, Row
 from raybeam.sweeps.space import Space
-from raybeam.training.config import Config
-from raybeam.training.run import Run
 
 
 @dataclass(frozen=True)
@@ -29,8 +28,8 @@ class Plan:
     @classmethod
     def of(cls, space: Space, data: Dataset | DataRequest, folder: ResultsFolder) -> Self:
         points = space.points()
-        tasks = {point.config.task for point in points}
-        dataset = data if isinstance(data, Dataset) else _load(data, tasks)
+        outputs = {p.config.task: p.config.component("task").traits.output for p in points}
+        dataset = data if isinstance(data, Dataset) else _load(data, outputs)
         runs = [Run(point.config, dataset.name, dataset.fingerprint) for point in points]
         return cls(space, dataset, folder, runs, [point.epochs_factor for point in points])
 
@@ -87,15 +86,17 @@ class Plan:
         delete_abandoned_leases(self.folder.storage)
 
 
-def _load(request: DataRequest, tasks: set[str]) -> Dataset:
-    if "parsing" in tasks:
-        if request.reading.label != "tree" and (len(tasks) > 1 or request.reading.label):
+def _load(request: DataRequest, outputs: dict[str, str]) -> Dataset:
+    """Read the corpus as the tasks need it. `outputs` says what each task predicts."""
+    tree_task = next((task for task, output in outputs.items() if output == "trees"), None)
+    if tree_task:
+        if request.reading.label != "tree" and (len(outputs) > 1 or request.reading.label):
             raise InputError(
-                "task=parsing reads trees, so all of a sweep's runs need --label tree."
+                f"task={tree_task} reads trees, so all of a sweep's runs need --label tree."
             )
         request = request._replace(reading=replace(request.reading, label="tree"))
     corpus = load_requested(request)
-    if "parsing" in tasks and not corpus.splits["train"][0].heads:
+    if tree_task and not corpus.splits["train"][0].heads:
         raise InputError(
             f"{corpus.name} has no trees. Give --data a treebank, such as ud-ewt-small."
         )
@@ -104,6 +105,6 @@ def _load(request: DataRequest, tasks: set[str]) -> Dataset:
 
 def work(config: Config) -> float:
     """A rough guess at a run's duration, in no unit: only ratios are used."""
-    shared = 4 if config.model == "main" else 1.5  # what a token costs besides its hypotheses
-    hypotheses = config.beam_size * (3 if config.model == "transformer" else 1)
-    return config.epochs * (shared + hypotheses) * (1 + 8 / config.batch_size)
+    model = config.component("model").traits
+    per_token = model.time_per_token + config.beam_size * model.time_per_hypothesis
+    return config.epochs * per_token * (1 + 8 / config.batch_size)

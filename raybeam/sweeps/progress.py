@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from time import monotonic
 from typing import NamedTuple
 
+from raybeam.config import Run
 from raybeam.store.leases import Activity
 from raybeam.store.schema import Row
 from raybeam.sweeps.plan import work
-from raybeam.training.run import Run
 
 
 class Running(NamedTuple):

@@ -6,9 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
+from raybeam.config import SHORTHANDS, Config, is_option
 from raybeam.errors import InputError, suggest
-from raybeam.training.config import SHORTHANDS, Config, is_own_key
-from raybeam.training.pieces import own_keys
 
 MAX_RUNS = 100_000
 
@@ -73,24 +72,22 @@ class Space:
         points = list(dict.fromkeys(point for grid in self.grids for point in grid.points()))
         if not points:
             raise InputError(f"{self.name}: every run is excluded.")
-        taken = {key for point in points for key in point.config.own}
-        for key in self.keys:
-            if is_own_key(key) and key not in taken:
-                kind = key.split(".")[0]
+        for key in filter(is_option, self.keys):
+            kind = key.split(".")[0]
+            configs = {point.config.component(kind): point.config for point in points}
+            taken = {name for one, c in configs.items() for name in one.options(c.options)}
+            if key not in taken:
                 hint = suggest(key, sorted(taken), otherwise=f"The {kind} has no keys of its own.")
                 raise InputError(f"Unknown key {key!r}. {hint}")
         return points
 
 
 def _matches(config: Config, pattern: Values) -> bool:
-    own = config.own.items()
-
     def has(key: str, value: Any) -> bool:
-        if not is_own_key(key):
+        if not is_option(key):
             return bool(getattr(config, key) == value)
-        if key not in config.own:
-            return False
-        kind = key.split(".")[0]
-        return own_keys({kind: getattr(config, kind)}, config.own | {key: value}).items() <= own
+        component = config.component(key.split(".")[0])
+        options = component.options(config.options)
+        return key in options and component.options(options | {key: value}) == options
 
     return all(any(has(key, value) for value in values) for key, values in pattern.items())

@@ -5,12 +5,11 @@ from typing import Self
 
 import pandas as pd
 
+from raybeam.config import Config, Run
 from raybeam.store.folder import ResultsFolder
 from raybeam.store.leases import Lease, read_leases
 from raybeam.store.schema import KEYS, SETTLED, Row
 from raybeam.sweeps.plan import work
-from raybeam.training.config import Config
-from raybeam.training.run import Run
 
 STATES = "finished", "diverged", "running", "failed", "missing"
 

@@ -12,10 +12,10 @@ from typing import Any
 
 import yaml
 
+from raybeam.config import check_key, parse_value
 from raybeam.errors import InputError, suggest
 from raybeam.sweeps.space import Grid, Space, Values
 from raybeam.text import read_text, user_path
-from raybeam.training.config import check_key, parse_value
 
 DIRECTIVES = "union", "exclude", "epochs_factor"
 MAX_GRIDS = 1000

@@ -8,25 +8,24 @@ import ray
 import torch
 from ray import tune
 
+from raybeam import plugin_files
+from raybeam.config import Config, Run
 from raybeam.data.encoding import Dataset
 from raybeam.errors import StorageError
+from raybeam.runtime.backend import Backend
 from raybeam.store.folder import ResultsFolder
-from raybeam.store.schema import MEASURES, Row
-from raybeam.training import own_code
-from raybeam.training.backend import Backend
-from raybeam.training.config import Config
-from raybeam.training.job import Listener, train_and_record
-from raybeam.training.run import Run
+from raybeam.store.schema import METRICS, Row
+from raybeam.training.run import Listener, train_and_record
 
 
 def run_trial(
     point: dict[str, Any],
     dataset: Dataset,
     folder: ResultsFolder,
-    sources: Collection[own_code.Source],
+    sources: Collection[plugin_files.PluginFile],
     cuda_graphs: bool,
 ) -> None:
-    own_code.give(sources)
+    plugin_files.register(sources)
     # A trial with no share of a GPU can still see all of them, so ask what it was given. With a
     # share, Ray hides all but that one.
     device = torch.device("cuda" if ray.get_gpu_ids() and torch.cuda.is_available() else "cpu")
@@ -38,7 +37,7 @@ def run_trial(
     except StorageError as error:
         tune.report({"event": "storage_error", "text": str(error)})
         return
-    shown = "status", "error", "best_epoch", *(f"dev_{name}" for name in MEASURES)
+    shown = "status", "error", "best_epoch", *(f"dev_{name}" for name in METRICS)
     outcome = {key: row.get(key) for key in shown}
     tune.report({"event": "end", "outcome": outcome})
     if row["status"] == "failed":  # so that Tune drops the actor: a CUDA fault outlives its run

@@ -12,13 +12,13 @@ from ray import tune
 from ray.tune.experiment import Trial
 from ray.tune.search import Searcher
 
+from raybeam.config import Run
 from raybeam.data.encoding import Dataset
 from raybeam.store.folder import ResultsFolder
 from raybeam.store.schema import Row
 from raybeam.sweeps.dispatch import Dispatcher
 from raybeam.sweeps.progress import Progress
 from raybeam.sweeps.trial import run_trial
-from raybeam.training.run import Run
 
 MIN_PENDING, MAX_PENDING = 8, 200
 """Trials that wait for resources. They are what makes an autoscaler add nodes."""
@@ -40,7 +40,7 @@ def train_runs(
     Tune's own state is thrown away: restoring it would ignore a grid that has grown.
     """
     dispatcher = Dispatcher(runs, folder, progress, at_once)
-    sources = {source for run in runs for source in run.sources()}
+    sources = {source for run in runs for source in run.plugin_files()}
     trial = tune.with_parameters(
         run_trial, dataset=dataset, folder=folder, sources=sources, cuda_graphs=cuda_graphs
     )

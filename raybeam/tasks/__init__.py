@@ -1,1 +1,1 @@
-"""Search problems: what each move costs, and which moves are legal."""
+"""The tasks: which moves are legal, what each costs, and how outputs are measured."""

@@ -20,7 +20,7 @@ from torch import Tensor
 
 from raybeam.data.batching import Batch
 from raybeam.search.beam import take_parents
-from raybeam.tasks.prediction import Prediction
+from raybeam.tasks.base import Prediction, TaskBase
 
 NONE = -1  # no word
 NO_HEAD = -2  # equal to no word, and not to NONE either
@@ -28,7 +28,7 @@ NO_HEAD = -2  # equal to no word, and not to NONE either
 
 @dataclass(frozen=True)
 class Configuration:
-    """Illegal moves, which empty slots and ended sentences make, keep it within bounds."""
+    """A parser's state. Empty slots and finished sentences make illegal moves, which are safe."""
 
     stack: Tensor  # [batch, width, words + 3]; the top first, and NONE below the bottom
     b0: Tensor  # [batch, width]
@@ -52,12 +52,14 @@ class Configuration:
         )
 
 
-class Parsing:
+class Parsing(TaskBase):
     """An output costs the number of words whose head or relation is wrong, as in LAS.
 
     The moves are left with each relation, right with each, and then shift. Ties in cost go to the
     first move, so an arc is made as soon as it can be. The costs are exact for projective trees.
     """
+
+    steps_per_word = 2
 
     def __init__(self, batch: Batch, labels: Sequence[str]) -> None:
         self._batch, self._labels = batch, len(labels)
@@ -138,6 +140,6 @@ class Parsing:
         return Prediction(labels[:, :, :-1], heads[:, :, :-1])
 
     def _head_of(self, words: Tensor) -> Tensor:
-        """[batch, n] to the same."""
+        """Return the gold head of each of [batch, n] words."""
         inside = (words >= 0) & (words < len(self._word))
         return self._heads.gather(1, words.where(inside, 0)).where(inside, NO_HEAD)

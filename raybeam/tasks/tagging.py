@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from raybeam.data.batching import Batch
+from raybeam.tasks.base import TaskBase
 
 
 @dataclass(frozen=True)
@@ -48,5 +49,10 @@ class Tagging:
         return list(zip(gold.clamp(min=0).unbind(1), (gold < 0).float().unbind(1), strict=True))
 
 
-def tagging(batch: Batch, labels: Sequence[str]) -> Tagging:
-    return Tagging(batch.labels, batch.lengths, len(labels))
+class WordTagging(Tagging, TaskBase):
+    """`task=tagging`: one label for each word of a corpus."""
+
+    can_stream = True
+
+    def __init__(self, batch: Batch, labels: Sequence[str]) -> None:
+        super().__init__(batch.labels, batch.lengths, len(labels))

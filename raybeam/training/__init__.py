@@ -1,1 +1,1 @@
-"""One run: its configuration, its training and its records. Nothing here imports Ray."""
+"""Training one run: the trainer, its optimizer and evaluation. Nothing here imports Ray."""

@@ -1,24 +1,23 @@
 """The optimizer that a recipe asks for, and the schedules of the learning rate and the beam."""
 
 import math
-from collections.abc import Iterable
+from typing import Any
 
 import torch
-from torch import nn
 
-from raybeam.training.config import Config
+from raybeam.config import Config
 
 
-def make_optimizer(config: Config, parameters: Iterable[nn.Parameter]) -> torch.optim.Optimizer:
+def make_optimizer(config: Config, groups: list[dict[str, Any]]) -> torch.optim.Optimizer:
     lr, decay = config.lr, config.weight_decay
     if config.optimizer == "sgd":
-        return torch.optim.SGD(parameters, lr, weight_decay=decay, fused=True)
+        return torch.optim.SGD(groups, lr, weight_decay=decay, fused=True)
     betas = config.adam_beta1, config.adam_beta2
-    return torch.optim.AdamW(parameters, lr, betas, config.adam_eps, decay, fused=True)
+    return torch.optim.AdamW(groups, lr, betas, config.adam_eps, decay, fused=True)
 
 
 def beam_size(config: Config, epoch: int) -> int:
-    """It grows from 1 in even steps, and is full once `beam_warmup` of the epochs are done.
+    """Return k, which grows from 1 in even steps over the first `beam_warmup` of the epochs.
 
     After Wiseman and Rush, "Sequence-to-Sequence Learning as Beam-Search Optimization" (2016).
     """
@@ -29,7 +28,7 @@ def beam_size(config: Config, epoch: int) -> int:
 
 
 def learning_rate(config: Config, epoch: int, share: float) -> float:
-    """The rate when `share` (0 to 1) of `epoch` (from 1) is done.
+    """Return the learning rate when `share` (0 to 1) of `epoch` (from 1) is done.
 
     It follows a cosine from `lr` to `final_lr`, scaled by a linear warm-up.
     """

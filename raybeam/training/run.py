@@ -1,51 +1,156 @@
-"""A run is a configuration on some data. Its id says whether it has been trained already."""
+"""One run from start to end: what `raybeam train` does, and what each trial of a sweep does."""
 
-import hashlib
-import json
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+import platform
+import time
+import traceback
+from dataclasses import asdict, dataclass, replace
 
-from raybeam.store.schema import spell
-from raybeam.training import own_code
-from raybeam.training.config import SHORTHANDS, Config
+import torch
 
-ALGORITHM_VERSION = 1
-"""Raise this when a fix changes results, so that runs from before it are not reused."""
+from raybeam import plugin_files
+from raybeam.config import Run
+from raybeam.data.encoding import Dataset
+from raybeam.errors import StorageError
+from raybeam.runtime.backend import Backend
+from raybeam.store.checkpoints import Checkpoint, latest_checkpoint
+from raybeam.store.curves import Curves
+from raybeam.store.folder import ResultsFolder
+from raybeam.store.model_files import model_files
+from raybeam.store.schema import METRICS, Row
+from raybeam.tasks.base import task_class
+from raybeam.training.evaluation import Evaluation
+from raybeam.training.records import record_end
+from raybeam.training.trainer import Trainer
 
 
-@dataclass(frozen=True)
-class Run:
-    config: Config
-    dataset: str
-    data_fingerprint: str
+class Listener:
+    """Callbacks that follow a run's progress."""
 
-    @cached_property
-    def id(self) -> str:
-        """A hash of what decides the result. Names, paths and devices are no part of it."""
-        keys = self.config.model_dump(exclude=set(SHORTHANDS), exclude_defaults=True)
-        identity = json.dumps([ALGORITHM_VERSION, self.data_fingerprint, keys], sort_keys=True)
-        return hashlib.sha256(identity.encode()).hexdigest()[:16]
+    def on_notice(self, text: str) -> None:
+        """There is something that the user should know."""
 
-    @cached_property
-    def name(self) -> str:
-        """For people, such as `main-reset-log_beam-k4-epochs=8-seed0`."""
-        c = self.config
-        usual = Config.resolve({"recipe": c.recipe}).model_copy(update={"recipe": "fast"})
-        named = {"model", "strategy", "loss", "beam_size", "seed", "preset", "own_keys"}
-        unusual = [
-            f"{key}={spell(value)}"
-            for key, value in c.model_dump(exclude=named).items()
-            if value != getattr(usual, key)
+    def on_start(self, epochs_done: int) -> None:
+        """Training begins, or resumes from a checkpoint."""
+
+    def on_progress(self, share: float) -> None:
+        """This share of the current epoch is done."""
+
+    def on_epoch(self, row: Row) -> None:
+        """An epoch has been stored."""
+
+
+def train_and_record(
+    run: Run,
+    dataset: Dataset,
+    folder: ResultsFolder,
+    backend: Backend,
+    listener: Listener | None = None,
+) -> Row:
+    """Train from the last checkpoint on, and return the run's row.
+
+    A run that raises is recorded as failed. A StorageError is not the run's fault, and propagates.
+    """
+    listener = listener or Listener()
+    state = latest_checkpoint(folder, run.id, listener.on_notice) or Checkpoint(
+        backend.precision, Curves.start(run.name, run.columns())
+    )
+    backend = replace(backend, precision=state.precision)
+    started = time.perf_counter() - state.seconds
+    try:
+        with backend.arithmetic():
+            trainer = Trainer(run.config, dataset, backend)
+            outcome = _EpochLoop(run, dataset, folder, trainer, state, started).fit(listener)
+    except StorageError:
+        raise
+    except Exception as error:
+        message = plugin_files.describe(error)
+        outcome = {"status": "failed", "error": message, "traceback": traceback.format_exc()}
+    return record_end(
+        folder,
+        run,
+        **outcome,
+        seconds=time.perf_counter() - started,
+        device=str(backend.device),
+        precision_used=backend.precision,
+        host=platform.node(),
+        torch_version=str(torch.__version__),
+    )
+
+
+@dataclass
+class _EpochLoop:
+    run: Run
+    dataset: Dataset
+    folder: ResultsFolder
+    trainer: Trainer
+    state: Checkpoint
+    started: float  # by `perf_counter`, as if the run had never been interrupted
+
+    def fit(self, listener: Listener) -> Row:
+        """Train the epochs that are left, and keep the best by dev accuracy."""
+        trainer, state = self.trainer, self.state
+        if state.trainer:
+            trainer.load_state_dict(state.trainer)
+            self._publish(state.epochs)
+        listener.on_start(len(state.epochs))
+
+        for epoch in range(len(state.epochs) + 1, self.run.config.epochs + 1):
+            statistics = trainer.train_epoch(epoch, listener.on_progress)
+            row = {"run_id": self.run.id, "epoch": epoch, **asdict(statistics)}
+            if trainer.diverged(statistics):
+                self._publish([*state.epochs, row])
+                error = f"The loss stopped being finite in epoch {epoch}."
+                return {"status": "diverged", "error": error}
+
+            dev = self._eval_row("best", epoch, "dev", trainer.evaluate("dev"))
+            row |= {f"dev_{name}": dev[name] for name in METRICS}
+            row["train_accuracy"] = trainer.evaluate("train_sample").metrics["accuracy"]
+            if state.best is None or dev["accuracy"] > state.best["dev"]["accuracy"]:
+                weights = {k: v.to("cpu", copy=True) for k, v in trainer.model.state_dict().items()}
+                state.best = {"epoch": epoch, "weights": weights, "dev": dev}
+            state.epochs.append(row)
+            state.curves.add_epoch(row)
+            state.trainer, state.seconds = trainer.state_dict(), time.perf_counter() - self.started
+
+            state.save(self.folder, self.run.id)  # first, so that an epoch once seen is never lost
+            self._publish(state.epochs)
+            listener.on_epoch(row)
+        return self._finish()
+
+    def _publish(self, epochs: list[Row]) -> None:
+        self.folder.table("epochs").write(self.run.id, epochs, grows_to=self.run.config.epochs)
+        self.state.curves.write(self.folder)
+
+    def _finish(self) -> Row:
+        """Test the best epoch's weights once, and store them with every evaluation."""
+        run, trainer, best = self.run, self.trainer, self.state.best
+        assert best is not None
+        extra = [
+            self._eval_row("last", run.config.epochs, "dev", trainer.evaluate_with("dev", k, how))
+            for k, how in task_class(run.config).extra_decodings(run.config)
         ]
-        unusual += [f"{key}={spell(value)}" for key, value in c.own.items()]
-        return "-".join([c.model, c.strategy, c.loss, f"k{c.beam_size}", *unusual, f"seed{c.seed}"])
+        evals = [best["dev"]]
+        if "test" in self.dataset.splits:
+            trainer.model.load_state_dict(best["weights"])
+            evals.append(self._eval_row("best", best["epoch"], "test", trainer.evaluate("test")))
+        scores = {f"{row['split']}_{name}": row[name] for row in evals for name in METRICS}
 
-    def sources(self) -> set[own_code.Source]:
-        """The user's files that it needs."""
-        return set(map(own_code.source_of, self.config.own_pieces.values()))
+        self.state.curves.add_result(best["epoch"], scores)
+        self.state.curves.write(self.folder)
+        files = model_files(run, self.dataset, self.state.precision, best["weights"])
+        self.folder.write_model(run.id, files)
+        self.folder.table("evals").write(run.id, evals + extra)
+        return {"status": "finished", "best_epoch": best["epoch"], **scores}
 
-    def columns(self) -> dict[str, Any]:
-        """What tables say about which run this is."""
-        data = {"dataset": self.dataset, "data_fingerprint": self.data_fingerprint}
-        return {"run_id": self.id, **data, **self.config.model_dump()}
+    def _eval_row(self, checkpoint: str, epoch: int, split: str, evaluation: Evaluation) -> Row:
+        return {
+            "run_id": self.run.id,
+            "checkpoint": checkpoint,
+            "epoch": epoch,
+            "split": split,
+            "decoder": evaluation.scoring,
+            "decode_beam_size": evaluation.beam_size,
+            **evaluation.metrics,
+            "correct": evaluation.correct.tolist(),
+            "tokens": evaluation.tokens.tolist(),
+        }

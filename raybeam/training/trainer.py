@@ -9,15 +9,16 @@ from typing import Any
 import numpy as np
 import torch
 
+from raybeam.config import Config
 from raybeam.data.batching import Batch, DeviceSplit, minibatches
 from raybeam.data.encoding import Dataset, Ints
+from raybeam.models.base import model_class
+from raybeam.models.pipeline import Pipeline
+from raybeam.runtime.backend import Backend
+from raybeam.runtime.graphs import CudaRecorder, GraphCache, Work
 from raybeam.search.decoding import Scoring
 from raybeam.search.entry import rollout
-from raybeam.training.assembly import Assembly, bound
-from raybeam.training.backend import Backend
-from raybeam.training.config import Config
 from raybeam.training.evaluation import Decoder, Evaluation
-from raybeam.training.graphs import CudaRecorder, FixedShapes, Work
 from raybeam.training.optimization import beam_size, learning_rate, make_optimizer
 
 TRAIN_SAMPLE_SIZE = 500
@@ -25,9 +26,7 @@ TRAIN_SAMPLE_SIZE = 500
 
 
 @dataclass(frozen=True)
-class TrainingPass:
-    """What one epoch's training measured."""
-
+class EpochStatistics:
     lr: float
     train_loss: float
     cost_increase_rate: float
@@ -41,18 +40,19 @@ class Trainer:
     def __init__(self, config: Config, dataset: Dataset, backend: Backend) -> None:
         device = backend.device
         self.config, self.backend = config, backend
-        self.assembly = Assembly.of(config, dataset.vocabulary)
-        self.model = self.assembly.model.to(device)
+        self.pipeline = Pipeline.of(config, dataset.vocabulary)
+        self.model = self.pipeline.model.to(device)
         self.scorer = backend.scorer(self.model)
-        self.decoder = Decoder(self.assembly, backend)
-        self.parameters = [p for p in self.model.parameters() if p.requires_grad]
-        self.optimizer = make_optimizer(config, self.parameters)
+        self.decoder = Decoder(self.pipeline, backend)
+        groups = model_class(config).parameter_groups(self.model, config)
+        self.parameters = [parameter for group in groups for parameter in group["params"]]
+        self.optimizer = make_optimizer(config, groups)
         sample = dataset.splits["train"].sample(TRAIN_SAMPLE_SIZE)
         splits = dataset.splits | {"train_sample": sample}
         self.splits = {name: DeviceSplit(split, device) for name, split in splits.items()}
         self._totals = torch.zeros(3, dtype=torch.float64, device=device)  # loss, steps, increases
-        self._graphs: FixedShapes | None = None
-        self._search = self._search_in(epoch=1)
+        self._graphs: GraphCache | None = None
+        self._arguments = self._rollout_arguments(epoch=1)
         if backend.cuda_graphs:
             self.replay_with(CudaRecorder())
 
@@ -67,30 +67,30 @@ class Trainer:
         """From now on, record the rollout once for each shape of batch, and replay it."""
         for parameter in self.parameters:  # a recording adds to the tensors that it first saw
             parameter.grad = torch.zeros_like(parameter)
-        self._graphs = FixedShapes(self.splits["train"], self.backend.device, record)
+        self._graphs = GraphCache(self.splits["train"], self.backend.device, record)
 
     def train_epoch(
         self, epoch: int, on_progress: Callable[[float], None] | None = None
-    ) -> TrainingPass:
-        """Make pass number `epoch` (from 1). `on_progress` is told the share of it that is done."""
+    ) -> EpochStatistics:
+        """Train epoch number `epoch` (from 1). `on_progress` is told the share that is done."""
         started = time.perf_counter()
         lengths = self.splits["train"].lengths
         rng = np.random.default_rng([self.config.seed, epoch])
         batches = minibatches(lengths, self.config.batch_size, rng)
         torch.manual_seed(int(rng.integers(2**63)))
-        self._search = self._search_in(epoch)
+        self._arguments = self._rollout_arguments(epoch)
         if self._graphs and self._changes_by_epoch():
-            self._graphs.forget()
+            self._graphs.clear()
         self._totals.zero_()
         for i, sentences in enumerate(batches):
             self.update(sentences, learning_rate(self.config, epoch, (i + 0.5) / len(batches)))
             if on_progress:
                 on_progress((i + 1) / len(batches))
 
-        loss, steps, cost_increases = self._totals.tolist()  # the pass's only wait for the device
+        loss, steps, cost_increases = self._totals.tolist()  # the epoch's only wait for a GPU
         seconds = time.perf_counter() - started
         tokens = int(lengths.sum())
-        return TrainingPass(
+        return EpochStatistics(
             lr=learning_rate(self.config, epoch, 0.5),
             train_loss=loss / tokens,
             cost_increase_rate=cost_increases / steps,
@@ -104,46 +104,47 @@ class Trainer:
         self.optimizer.zero_grad(set_to_none=self._graphs is None)
         self.model.train()
         longest = int(train.lengths[sentences].max())
-        max_tokens = self.backend.max_tokens(self.assembly, self._search["beam_size"], longest)
+        max_tokens = self.backend.max_tokens(self.pipeline, self._arguments["beam_size"], longest)
         for chunk in train.chunks(sentences, max_tokens):
             if self._graphs:
-                self._graphs.run(self._roll, chunk)
+                self._graphs.run(self._backward, chunk)
             else:
-                self._roll(train.batch(chunk))
+                self._backward(train.batch(chunk))
         for parameter in self.parameters:
             if parameter.grad is None:  # one-word sentences; momentum and decay must still apply
                 parameter.grad = torch.zeros_like(parameter)
         torch.nn.utils.clip_grad_norm_(self.parameters, self.config.clip_norm)
         for group in self.optimizer.param_groups:
-            group["lr"] = lr
+            group["lr"] = lr * group.get("lr_factor", 1)
         self.optimizer.step()
 
-    def _search_in(self, epoch: int) -> dict[str, Any]:
-        """The rollout's arguments. Checking a user's pieces reads values, as no graph may."""
+    def _rollout_arguments(self, epoch: int) -> dict[str, Any]:
+        """Plug-ins are checked, except in CUDA graphs, where no tensor's value may be read."""
         config = self.config
         return {
             "beam_size": beam_size(config, epoch),
-            "strategy": bound(config, "strategy", epoch),
-            "loss": bound(config, "loss", epoch),
+            "strategy": config.bind("strategy", epoch),
+            "loss": config.bind("loss", epoch),
             "accumulate_scores": config.accumulate_scores,
             "update_rule": config.update_rule,
-            "check": bool(config.own_pieces) and not self.backend.cuda_graphs,
+            "check": bool(config.plugins) and not self.backend.cuda_graphs,
         }
 
     def _changes_by_epoch(self) -> bool:
-        bound_keys = (getattr(self._search[kind], "keywords", {}) for kind in ("strategy", "loss"))
+        bound_keys = (
+            getattr(self._arguments[kind], "keywords", {}) for kind in ("strategy", "loss")
+        )
         return self.config.beam_warmup > 0 or any("epoch" in keys for keys in bound_keys)
 
-    def _roll(self, batch: Batch) -> None:
-        """Add a batch's part to the gradients and to the epoch's totals."""
-        config = self.config
-        result = rollout(self.scorer, batch, self.assembly.task(batch), **self._search)
-        (result.loss.sum() / config.batch_size).backward()
+    def _backward(self, batch: Batch) -> None:
+        """Roll out a batch, and add its part to the gradients and to the epoch's totals."""
+        result = rollout(self.scorer, batch, self.pipeline.task(batch), **self._arguments)
+        (result.loss.sum() / self.config.batch_size).backward()
         sums = torch.stack([result.loss.detach(), result.steps, result.cost_increases])
         self._totals += sums.sum(1)
 
-    def diverged(self, last: TrainingPass) -> bool:
-        """Whether the loss is no longer finite, or the last update has made sure of that."""
+    def diverged(self, last: EpochStatistics) -> bool:
+        """Return whether the epoch's loss, or any weight after it, is not finite."""
         finite_weights = all(p.isfinite().all() for p in self.parameters)
         return not (math.isfinite(last.train_loss) and finite_weights)
 

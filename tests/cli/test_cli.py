@@ -118,7 +118,7 @@ def test_train_exits_with_1_if_there_is_no_model():
     [
         ("raybeam.cli", {"torch", "ray", "pyarrow"}),
         ("raybeam.cli.sweep, raybeam.report.page, raybeam.cli.status", {"torch", "ray"}),
-        ("raybeam.cli.train, raybeam.training.job, raybeam.sweeps.estimate", {"ray"}),
+        ("raybeam.cli.train, raybeam.training.run, raybeam.sweeps.estimate", {"ray"}),
     ],
 )
 def test_what_is_not_imported(modules, absent):

@@ -156,7 +156,7 @@ def test_plain_text_needs_a_model_without_pos_tags():
 def test_a_beam_wide_enough_holds_every_output_with_its_score():
     predictor, short, long = Predictor.load("best"), DEV[0][0][:2], DEV[0]
     tags = long.postags[:2]
-    network, names = predictor.assembly.model, predictor.assembly.vocabulary.labels
+    network, names = predictor.pipeline.model, predictor.pipeline.vocabulary.labels
     state = network.start(predictor.batch_of(Sentence(short, tags, ())))
     moves = torch.arange(len(names)).unsqueeze(0)
     first = network.score(state, 0)[0].T

@@ -9,21 +9,20 @@ import weakref
 import numpy as np
 import pytest
 import torch
-from taggers import losses_and_gradients, random_dataset, search_arguments, small_trainer
+from taggers import TAGGERS, losses_and_gradients, random_dataset, search_arguments, small_trainer
 from torch.testing import assert_close
 
 from raybeam import decode
+from raybeam.config import Config
 from raybeam.models.autocast import AutocastScorer
-from raybeam.models.taggers import MODELS
 from raybeam.models.taped import TapedScorer
 from raybeam.models.taped.matrix import Matrix
+from raybeam.runtime import memory, precision
+from raybeam.runtime.graphs import round_up
 from raybeam.search import LOSSES, STRATEGIES
 from raybeam.search.beam import best
-from raybeam.training import memory, precision
-from raybeam.training.config import Config
-from raybeam.training.graphs import round_up
 
-models = pytest.mark.parametrize("model", MODELS)
+models = pytest.mark.parametrize("model", TAGGERS)
 strategies = pytest.mark.parametrize("strategy", STRATEGIES)
 losses = pytest.mark.parametrize("loss", LOSSES)
 
@@ -219,6 +218,6 @@ def test_chunks_add_up_to_the_minibatch(model, monkeypatch):
 def test_choice_of_precision(keys, device, native, speedup, expected, monkeypatch):
     seconds = {torch.float32: speedup, torch.bfloat16: 1}
     monkeypatch.setattr(precision, "product_seconds", seconds.get)
-    monkeypatch.setattr(precision, "bfloat16_pays", precision.bfloat16_pays.__wrapped__)
+    monkeypatch.setattr(precision, "bfloat16_is_faster", precision.bfloat16_is_faster.__wrapped__)
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": native})
     assert precision.choose_precision(Config.resolve(keys), torch.device(device)) == expected

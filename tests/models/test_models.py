@@ -4,12 +4,11 @@ import math
 
 import pytest
 import torch
-from taggers import losses_and_gradients, random_dataset, search_arguments, small_trainer
+from taggers import TAGGERS, losses_and_gradients, random_dataset, search_arguments, small_trainer
 from torch.testing import assert_close
 
-from raybeam.models.taggers import MODELS
-from raybeam.training.assembly import Assembly
-from raybeam.training.config import Config
+from raybeam.config import Config
+from raybeam.models.pipeline import Pipeline
 
 
 def lstm(inputs, weight_ih, weight_hh, bias):
@@ -24,7 +23,7 @@ def lstm(inputs, weight_ih, weight_hh, bias):
     return outputs
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", TAGGERS)
 def test_scores_follow_the_formula(name):
     trainer = small_trainer(model=name)
     m, (batch, _) = trainer.model, search_arguments(trainer)
@@ -48,7 +47,7 @@ def test_scores_follow_the_formula(name):
         state = m.advance(state, torch.zeros_like(move), move)
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", TAGGERS)
 def test_a_batch_is_the_sum_of_its_sentences(name):
     trainer = small_trainer(model=name, beam_size=3)
     losses, gradients = losses_and_gradients(trainer, trainer.scorer)
@@ -58,7 +57,7 @@ def test_a_batch_is_the_sum_of_its_sentences(name):
 
 
 def test_sizes_and_initial_weights_are_the_papers():
-    model = Assembly.of(
+    model = Pipeline.of(
         Config.resolve({"model": "main"}), random_dataset(labels=50).vocabulary
     ).model
     for weight, shape, bound in [

@@ -7,23 +7,21 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from taggers import SMALL, losses_and_gradients, random_dataset, small_trainer
+from taggers import SMALL, TAGGERS, losses_and_gradients, random_dataset, small_trainer
 from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from raybeam.config import Config, Run
 from raybeam.data.encoding import Dataset
 from raybeam.data.sources import load_corpus
-from raybeam.models.taggers import MODELS
+from raybeam.runtime.backend import Backend
+from raybeam.runtime.memory import CUDA_CONTEXT_BYTES, gpu_bytes
 from raybeam.search import LOSSES, STRATEGIES
 from raybeam.store.folder import ResultsFolder
-from raybeam.training.backend import Backend
-from raybeam.training.config import Config
-from raybeam.training.job import train_and_record
-from raybeam.training.memory import CUDA_CONTEXT_BYTES, gpu_bytes
-from raybeam.training.run import Run
+from raybeam.training.run import train_and_record
 from raybeam.training.trainer import Trainer
 
-models = pytest.mark.parametrize("model", MODELS)
+models = pytest.mark.parametrize("model", TAGGERS)
 strategies = pytest.mark.parametrize("strategy", STRATEGIES)
 losses = pytest.mark.parametrize("loss", LOSSES)
 CUDA = Backend(torch.device("cuda"))

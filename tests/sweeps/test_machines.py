@@ -6,13 +6,12 @@ import sys
 import pytest
 import yaml
 
+from raybeam.config import Config, Run
 from raybeam.errors import InputError
+from raybeam.runtime.memory import default_gpu_share
 from raybeam.sweeps import estimate, machines, progress
 from raybeam.sweeps.autoscaler import NodeType, worker_types
 from raybeam.sweeps.machines import Machines, Node
-from raybeam.training.config import Config
-from raybeam.training.memory import default_gpu_share
-from raybeam.training.run import Run
 
 HEAD, CPU_BOX, GPU_BOX = Node(cores=0, gpus=0), Node(cores=4, gpus=0), Node(cores=8, gpus=2)
 

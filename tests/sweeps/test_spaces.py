@@ -2,10 +2,10 @@
 
 import pytest
 
+from raybeam.config import Run
 from raybeam.errors import InputError
 from raybeam.sweeps.plan import work
 from raybeam.sweeps.syntax import load_space, parse_assignments
-from raybeam.training.run import Run
 
 
 def configs(space, keys=""):

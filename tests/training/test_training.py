@@ -13,20 +13,18 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from tensorboard.plugins.hparams.metadata import parse_session_start_info_plugin_data
 from torch.testing import assert_close
 
+from raybeam.config import Config, Run
 from raybeam.data.batching import DeviceSplit
 from raybeam.data.corpus import Corpus, Sentence
 from raybeam.data.encoding import Dataset
 from raybeam.data.sources import load_corpus
+from raybeam.inference.predictor import Predictor
 from raybeam.search import LOSSES
 from raybeam.store.folder import ResultsFolder
 from raybeam.store.schema import TABLES
-from raybeam.store.storage import Storage
-from raybeam.training.config import Config
 from raybeam.training.evaluation import Decoder
-from raybeam.training.job import train_and_record
-from raybeam.training.model_files import read_model
 from raybeam.training.optimization import learning_rate
-from raybeam.training.run import Run
+from raybeam.training.run import train_and_record
 from raybeam.training.trainer import Trainer
 
 
@@ -103,13 +101,13 @@ def test_the_best_epoch_is_kept_and_tested_once(toy, tmp_path, monkeypatch):
     assert row["best_epoch"] < 3
     assert evaluated.count("test") == 1
 
-    card, assembly = read_model(Storage.at(f"{tmp_path}/models/{row['run_id']}"))
-    assert assembly.vocabulary == toy.vocabulary
+    pipeline = Predictor.load(f"{tmp_path}/models/{row['run_id']}").pipeline
+    assert pipeline.vocabulary == toy.vocabulary
     for stored in pd.read_parquet(tmp_path / "evals").itertuples():
         split = DeviceSplit(toy.splits[stored.split], CPU.device)
-        again = Decoder(assembly, CPU).evaluate(split, card.config.beam_size, "last_step")
+        again = Decoder(pipeline, CPU).evaluate(split, pipeline.config.beam_size, "last_step")
         assert again.correct.tolist() == stored.correct.tolist()
-        assert again.accuracy == stored.accuracy == row[f"{stored.split}_accuracy"]
+        assert again.metrics["accuracy"] == stored.accuracy == row[f"{stored.split}_accuracy"]
 
 
 def test_a_run_without_a_beam_is_also_decoded_as_table_1_asks(toy, tmp_path):

@@ -1,4 +1,4 @@
-"""One sentence's search, step by step."""
+"""Recording one sentence's search step by step, for the picture of the beam."""
 
 from dataclasses import dataclass
 from math import inf
@@ -11,31 +11,31 @@ from raybeam.search import STRATEGIES, Neighbours, Nodes, Scorer, Task, rollout
 from raybeam.search.decoding import Scoring, log_probabilities
 
 
-class Node(NamedTuple):
+class BeamEntry(NamedTuple):
     parent: int  # its slot in the beam before
     move: int
     score: float
     cost: float
 
 
-class Step(NamedTuple):
-    beam: list[Node]  # best first
-    dropped: Node | None  # g, if a better output could be reached from it than from the beam
+class Snapshot(NamedTuple):
+    beam: list[BeamEntry]  # best first
+    dropped: BeamEntry | None  # g, if a better output could be reached from it than from the beam
     dropped_rank: int  # among all neighbours, from 1
 
 
 @torch.no_grad()
-def trace(
+def record_search(
     scorer: Scorer[Any, Any], inputs: Any, task: Task[Any], beam_size: int, scoring: Scoring
-) -> list[Step]:
-    """Decoding moves as `continue` does, so this is a rollout whose loss only takes notes."""
+) -> list[Snapshot]:
+    """Decoding moves as `continue` does, so this is a rollout whose loss only records."""
     steps = []
 
-    def take_notes(n: Neighbours) -> Tensor:
+    def record(n: Neighbours) -> Tensor:
         (target,) = _listed(n.target, n.moves)
         lost = target.cost < n.top_k.cost.min()
         rank = 1 + int((n.scores > n.target.score).sum())
-        steps.append(Step(_listed(n.top_k, n.moves), target if lost else None, rank))
+        steps.append(Snapshot(_listed(n.top_k, n.moves), target if lost else None, rank))
         return torch.zeros(1)
 
     rollout(
@@ -44,16 +44,16 @@ def trace(
         task,
         beam_size=beam_size,
         strategy=STRATEGIES["continue"],
-        loss=take_notes,
+        loss=record,
         accumulate_scores=scoring != "last_step",
     )
     return steps
 
 
-def _listed(nodes: Nodes, moves: int) -> list[Node]:
+def _listed(nodes: Nodes, moves: int) -> list[BeamEntry]:
     slots = zip(*(t[0].tolist() for t in (nodes.index, nodes.score, nodes.cost)), strict=True)
     return [
-        Node(index // moves, index % moves, score, cost)
+        BeamEntry(index // moves, index % moves, score, cost)
         for index, score, cost in slots
         if score > -inf
     ]

@@ -8,15 +8,12 @@ import safetensors.torch
 from pydantic import BaseModel, TypeAdapter, ValidationError
 from torch import Tensor
 
+from raybeam.config import Config, Precision, Run
 from raybeam.data.encoding import Dataset, Vocabulary
 from raybeam.data.reading import Reading
 from raybeam.errors import InputError
 from raybeam.store.schema import FORMAT_VERSION
 from raybeam.store.storage import Storage
-from raybeam.training.assembly import Assembly
-from raybeam.training.config import Config
-from raybeam.training.precision import Precision
-from raybeam.training.run import Run
 
 WEIGHTS, CONFIG, VOCABULARY = "model.safetensors", "config.json", "vocabulary.json"
 
@@ -40,7 +37,7 @@ class Card(Version):
 def model_files(
     run: Run, dataset: Dataset, precision: Precision, weights: dict[str, Tensor]
 ) -> dict[str, bytes]:
-    """The contents of a model folder, by file name."""
+    """Return the contents of a model's folder, by file name."""
     files = {
         WEIGHTS: safetensors.torch.save({name: w.contiguous() for name, w in weights.items()}),
         VOCABULARY: json.dumps(asdict(dataset.vocabulary), indent=0).encode(),
@@ -54,11 +51,11 @@ def model_files(
         config=run.config,
         sha256={name: _sha256(name, content) for name, content in files.items()},
     )
-    files |= {f"code/{source.file}": source.text.encode() + b"\n" for source in run.sources()}
+    files |= {f"code/{file.name}": file.text.encode() + b"\n" for file in run.plugin_files()}
     return files | {CONFIG: json.dumps(card.model_dump(), indent=2).encode()}
 
 
-def read_model(storage: Storage) -> tuple[Card, Assembly]:
+def read_model(storage: Storage) -> tuple[Card, Vocabulary, dict[str, Tensor]]:
     def read(name: str) -> bytes:
         if (content := storage.read(name)) is None:
             raise InputError(f"{storage.location(name)} is missing, so the model is not whole.")
@@ -70,12 +67,7 @@ def read_model(storage: Storage) -> tuple[Card, Assembly]:
         if _sha256(name, content) != card.sha256.get(name):
             raise InputError(f"{storage.location(name)} is damaged, or is another model's.")
     vocabulary = TypeAdapter(Vocabulary).validate_python(json.loads(files[VOCABULARY]))
-    try:
-        assembly = Assembly.of(card.config, vocabulary)
-        assembly.model.load_state_dict(safetensors.torch.load(files[WEIGHTS]))
-    except RuntimeError:
-        raise InputError(f"{storage.location(CONFIG)} does not fit the weights.") from None
-    return card, assembly
+    return card, vocabulary, safetensors.torch.load(files[WEIGHTS])
 
 
 def _card(content: bytes, location: str) -> Card:
@@ -93,5 +85,5 @@ def _card(content: bytes, location: str) -> Card:
 
 
 def _sha256(name: str, content: bytes) -> str:
-    """Git may change a text file's line endings, which does it no harm."""
+    """Ignore the line endings of text files, which Git may change."""
     return hashlib.sha256(content if name == WEIGHTS else content.replace(b"\r", b"")).hexdigest()

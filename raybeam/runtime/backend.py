@@ -10,15 +10,14 @@ from typing import Any, Self
 
 import torch
 
+from raybeam.config import Config, Precision
 from raybeam.data.batching import Batch
 from raybeam.models.autocast import AutocastScorer
-from raybeam.models.taggers import Tagger
-from raybeam.models.taped import TapedScorer
+from raybeam.models.base import ModelBase
+from raybeam.models.pipeline import Pipeline
+from raybeam.runtime import memory
+from raybeam.runtime.precision import choose_precision
 from raybeam.search import Scorer
-from raybeam.training.assembly import Assembly
-from raybeam.training.config import Config
-from raybeam.training.memory import kept_per_token, max_tokens
-from raybeam.training.precision import Precision, choose_precision
 
 
 @dataclass(frozen=True)
@@ -34,23 +33,25 @@ class Backend:
         return cls(device, precision, cuda_graphs and device.type == "cuda")
 
     def scorer(self, model: Scorer[Batch, Any]) -> Scorer[Batch, Any]:
+        """Return the model's fast path where it applies, or else the model in this precision."""
         low = self.precision == "bfloat16"
-        if self.device.type == "cpu" and isinstance(model, Tagger):
-            return TapedScorer(model, torch.bfloat16 if low else torch.float32)
+        if self.device.type == "cpu" and isinstance(model, ModelBase) and model.has_fast_path:
+            return model.fast_path(torch.bfloat16 if low else torch.float32)
         return AutocastScorer(model, self.device.type) if low else model
 
-    def max_tokens(self, assembly: Assembly, beam_size: int, longest: int) -> int:
-        """How many tokens, padding included, to search at once."""
-        kept = kept_per_token(assembly.config, assembly.sizes.moves, longest)
-        return max_tokens(beam_size, kept, on_gpu=self.device.type != "cpu")
+    def max_tokens(self, pipeline: Pipeline, beam_size: int, longest: int) -> int:
+        """Return how many tokens, padding included, to search at once."""
+        budget = memory.CPU_BUDGET if self.device.type == "cpu" else memory.GPU_BUDGET
+        per_token = memory.activations_per_token(pipeline.config, pipeline.sizes, longest)
+        return budget // (beam_size * per_token)
 
     def decoded_at_once(self, beam_size: int) -> int:
-        """Sentences. A CPU wants enough for quick products, and few enough for its cache."""
+        """Return how many sentences to decode together. On a CPU they should fit its cache."""
         return max(1, min(128, 512 // beam_size)) if self.device.type == "cpu" else sys.maxsize
 
     @contextmanager
     def arithmetic(self) -> Iterator[None]:
-        """Set what a reused process may have changed, so that a run is the same wherever it starts.
+        """Fix torch's global settings, so that a run gives the same bits in any process.
 
         With more threads, sums would be split in ways that depend on their number. Denormal
         numbers, which unlikely labels' gradients fall into, are very slow on some processors.
@@ -72,7 +73,7 @@ class Backend:
 def _keep_freed_memory() -> None:
     """By default glibc returns large blocks to the system, and each batch faults them in anew.
 
-    What earlier runs have kept does go back: Tune gives each a new thread, and so another arena.
+    Memory from earlier runs is released, since Tune gives each run a new thread and malloc arena.
     """
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_threshold = -1, -3  # from malloc.h

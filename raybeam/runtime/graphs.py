@@ -13,11 +13,11 @@ from raybeam.data.encoding import Ints
 Work = Callable[[], None]
 
 
-class FixedShapes:
-    """Runs one `step` on batches padded to a few shapes, each of which is recorded once.
+class GraphCache:
+    """Pads batches to a few shapes, records `backward` once for each, and replays it.
 
-    `step` must leave its results in tensors that outlive it, by adding to them in place. Then
-    empty sentences add nothing, and neither do the trial runs before a recording.
+    `backward` must add its results in place to tensors that outlive it. The sentences that pad a
+    batch are empty and add nothing, and the warm-up before a recording uses only those.
     """
 
     def __init__(
@@ -26,15 +26,14 @@ class FixedShapes:
         self._split, self._device, self._record = split, device, record
         self._recorded: dict[tuple[int, int], tuple[Tensor, Work]] = {}
 
-    def forget(self) -> None:
-        """For when the step has changed."""
+    def clear(self) -> None:
         self._recorded.clear()
 
-    def run(self, step: Callable[[Batch], None], sentences: Ints) -> None:
+    def run(self, backward: Callable[[Batch], None], sentences: Ints) -> None:
         size, steps = round_up(len(sentences)), round_up(int(self._split.lengths[sentences].max()))
         if (size, steps) not in self._recorded:
             rows = torch.full((size,), -1, device=self._device)
-            replay = self._record(lambda: step(self._split.gather(rows, steps)))
+            replay = self._record(lambda: backward(self._split.gather(rows, steps)))
             self._recorded[size, steps] = rows, replay
         static_rows, replay = self._recorded[size, steps]
         filled = np.pad(sentences, (0, size - len(sentences)), constant_values=-1)
@@ -43,7 +42,7 @@ class FixedShapes:
 
 
 def round_up(n: int) -> int:
-    """To the next of 1, 2, 3, 4, 6, 8, 12, 16, 24, ..."""
+    """Round up to 1, 2, 3, 4, 6, 8, 12, 16, 24, ..., so that few graphs are needed."""
     grain = 1 << max(n.bit_length() - 2, 0)
     return -(-n // grain) * grain
 

@@ -1,0 +1,73 @@
+"""What a model is built from, and what it says about itself."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import torch
+from torch import nn
+
+from raybeam.config import Config, Precision
+from raybeam.data.batching import Batch
+from raybeam.search import Scorer
+
+
+@dataclass(frozen=True)
+class Sizes:
+    words: int  # ids, of which 0 is the unknown word's
+    postags: int
+    moves: int  # in tagging, the labels
+    word_dim: int
+    pos_dim: int
+    label_dim: int
+    hidden_dim: int
+
+
+class ModelBase(nn.Module):
+    """A scorer, built as `Model(sizes, **options)`. Override whichever defaults do not fit."""
+
+    precisions: ClassVar[tuple[Precision, ...]] = "float32", "tf32", "bfloat16"
+    one_step_per_word: ClassVar[bool] = False  # whether it needs a task that works so
+    can_stream: ClassVar[bool] = False  # whether it implements `next_word`
+    has_fast_path: ClassVar[bool] = False  # whether it implements `fast_path`
+
+    def __init_subclass__(cls, fast_path: bool = False) -> None:
+        """A fast path is never inherited, since it would ignore what a subclass overrides."""
+        cls.has_fast_path = fast_path
+
+    @classmethod
+    def check_options(cls, config: Config) -> None:
+        """Raise an InputError if the model's options do not fit the run's other keys."""
+
+    @classmethod
+    def weight_count(cls, config: Config, sizes: Sizes) -> int:
+        """Estimate the number of weights. The default is generous for an LSTM tagger."""
+        hidden, inputs = sizes.hidden_dim, sizes.word_dim + sizes.pos_dim + sizes.label_dim
+        return (sizes.words + sizes.moves + 8 * hidden) * inputs + (
+            sizes.moves + 16 * hidden
+        ) * hidden
+
+    @classmethod
+    def activation_count(cls, config: Config, sizes: Sizes, longest: int) -> int:
+        """Estimate how many numbers one step of one hypothesis keeps for the backward pass."""
+        return sizes.moves + 8 * sizes.hidden_dim
+
+    def initialize(self, generator: torch.Generator) -> None:
+        """Set the first weights. By default they stay as the constructor made or loaded them."""
+
+    def parameter_groups(self, config: Config) -> list[dict[str, Any]]:
+        """Return the optimizer's groups. A group's `lr_factor` scales its learning rate."""
+        return [{"params": [p for p in self.parameters() if p.requires_grad]}]
+
+    def fast_path(self, dtype: torch.dtype) -> Scorer[Batch, Any]:
+        """Return a scorer that computes the same function, faster, on a CPU."""
+        raise NotImplementedError
+
+    def next_word(self, state: Any, word: Batch) -> Any:
+        """Return the state in which step 0 scores `word`, for the hypotheses of `state`."""
+        raise NotImplementedError
+
+
+def model_class(config: Config) -> type[ModelBase]:
+    """Return the class that describes a run's model. Other plug-ins get this module's defaults."""
+    model = config.component("model").load()
+    return model if isinstance(model, type) and issubclass(model, ModelBase) else ModelBase

@@ -1,0 +1,54 @@
+"""A run's model, with the vocabulary and the task that are needed to apply it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Self
+
+import torch
+from torch import nn
+
+from raybeam.config import Config
+from raybeam.data.batching import Batch
+from raybeam.data.encoding import Vocabulary
+from raybeam.errors import InputError
+from raybeam.models.base import Sizes, model_class
+from raybeam.search import Task
+from raybeam.search.guards import component_name
+from raybeam.tasks.base import move_names
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    config: Config
+    vocabulary: Vocabulary
+    sizes: Sizes
+    model: Any  # an nn.Module that is a scorer of batches
+    make_task: Callable[[Batch, list[str]], Task[Any]]
+
+    @classmethod
+    def of(cls, config: Config, vocabulary: Vocabulary) -> Self:
+        """Build a new model on the CPU. Its weights follow from the seed alone."""
+        sizes = sizes_of(config, vocabulary)
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(config.seed)
+            model = config.bind("model")(sizes)
+        methods = (getattr(model, name, None) for name in ("start", "score", "advance"))
+        if not (isinstance(model, nn.Module) and all(map(callable, methods))):
+            name = component_name(model)
+            raise InputError(f"The model {name} must be an nn.Module that is a scorer.")
+        pipeline = cls(config, vocabulary, sizes, model, config.bind("task"))
+        model_class(config).initialize(pipeline.model, torch.Generator().manual_seed(config.seed))
+        return pipeline
+
+    def task(self, batch: Batch) -> Task[Any]:
+        task, words = self.make_task(batch, self.vocabulary.labels), batch.words.shape[1]
+        if task.steps != words and model_class(self.config).one_step_per_word:
+            steps = f"The task {component_name(task)} takes {task.steps} steps for {words} words"
+            raise InputError(f"{steps}, but model={self.config.model} takes one for each.")
+        return task
+
+
+def sizes_of(config: Config, vocabulary: Vocabulary) -> Sizes:
+    words, postags = len(vocabulary.words) + 1, len(vocabulary.postags) + 1
+    dimensions = config.word_dim, config.pos_dim, config.label_dim, config.hidden_dim
+    return Sizes(words, postags, len(move_names(config, vocabulary.labels)), *dimensions)

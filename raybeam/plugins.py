@@ -1,0 +1,155 @@
+"""The registry of components: models, tasks, strategies and losses, built in or plugged in.
+
+A component's keyword-only parameters are its options, such as `loss.gamma`. Components are
+imported on first use, so that a sweep can be planned without importing torch.
+"""
+
+import inspect
+import pkgutil
+import sys
+from collections.abc import Callable, Mapping
+from functools import cache
+from typing import Any, NamedTuple
+
+from pydantic import TypeAdapter, ValidationError
+
+from raybeam import plugin_files
+from raybeam.errors import InputError, suggest
+
+KINDS = "model", "task", "strategy", "loss"
+OPTION_TYPES = bool, int, float, str
+
+
+class Traits(NamedTuple):
+    """What planning must know of a model or task. A plug-in may have it as `traits`."""
+
+    output: str = "labels"  # or "trees"; a task is paired with the models that have its output
+    time_per_token: float = 1.5  # in training, whatever the beam size; only ratios matter
+    time_per_hypothesis: float = 1  # what each slot of the beam adds to that
+
+
+class Component(NamedTuple):
+    kind: str
+    name: str
+    location: str | None = None  # `module:attribute` within raybeam; None for a plug-in
+    traits: Traits = Traits()
+    always_in_id: tuple[str, ...] = ()  # options whose defaults are part of released run ids
+
+    def load(self) -> Callable[..., Any]:
+        if self.location is None:
+            return plugin_files.load(self.name)
+        return pkgutil.resolve_name(f"raybeam.{self.location}")
+
+    def options(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """Return every option by its key, with the given value or else the default."""
+        return {
+            key: _parse(key, given.get(key, parameter.default), parameter)
+            for key, parameter in _option_parameters(self).items()
+        }
+
+    def stored_options(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the options that a run stores, and that are part of its id.
+
+        Built-in options at their default are left out, so adding one changes no run id. A plug-in
+        stores them all: adding one changes its file, and so its ids, in any case.
+        """
+        if self.location is None:
+            return self.options(given)
+        if not (self.always_in_id or any(key.startswith(f"{self.kind}.") for key in given)):
+            return {}
+        parameters = _option_parameters(self)
+        return {
+            key: value
+            for key, value in self.options(given).items()
+            if value != parameters[key].default or parameters[key].name in self.always_in_id
+        }
+
+    def epoch_parameters(self) -> set[str]:
+        """A strategy or loss may ask for `epoch` and `epochs`, which the trainer supplies."""
+        supplied = {"epoch", "epochs"} if self.kind in ("strategy", "loss") else set()
+        return supplied & inspect.signature(self.load()).parameters.keys()
+
+
+BUILT_IN = [
+    Component("task", "tagging", "tasks.tagging:WordTagging"),
+    Component("task", "parsing", "tasks.parsing:Parsing", Traits("trees")),
+    Component("model", "main", "models.taggers:Main", Traits(time_per_token=4)),
+    Component("model", "main", "models.parsers:MainParser", Traits("trees", time_per_token=4)),
+    Component("model", "simplified", "models.taggers:Simplified"),
+    Component("model", "simplified", "models.parsers:SimplifiedParser", Traits("trees")),
+    Component(
+        "model",
+        "transformer",
+        "models.transformer:Transformer",
+        Traits(time_per_hypothesis=3),
+        always_in_id=("layers", "heads"),
+    ),
+    Component("strategy", "continue", "search.strategies:continue_"),
+    Component("strategy", "stop", "search.strategies:stop"),
+    Component("strategy", "reset", "search.strategies:reset"),
+    Component("strategy", "reset_multiple", "search.strategies:reset_multiple"),
+    Component("strategy", "oracle", "search.strategies:oracle"),
+    Component("strategy", "mixed", "search.strategies:mixed", always_in_id=("decay",)),
+    Component("loss", "perceptron_first", "search.losses:perceptron_first"),
+    Component("loss", "perceptron_last", "search.losses:perceptron_last"),
+    Component("loss", "margin_last", "search.losses:margin_last"),
+    Component("loss", "cost_sensitive_margin_last", "search.losses:cost_sensitive_margin_last"),
+    Component("loss", "log_beam", "search.losses:log_beam"),
+    Component("loss", "log_neighbors", "search.losses:log_neighbors"),
+    Component("loss", "upper_bound", "search.losses:upper_bound"),
+]
+
+
+def built_in(kind: str, output: str | None = None) -> dict[str, Component]:
+    """Return the built-in components of a kind by name, or only those with the given output."""
+    return {c.name: c for c in BUILT_IN if c.kind == kind and output in (None, c.traits.output)}
+
+
+def find(kind: str, name: str, output: str | None = None) -> Component:
+    """Look up a component. A plug-in whose file this process lacks gets the default traits."""
+    if plugin_files.is_plugin(name):
+        plugin = plugin_files.load(name) if plugin_files.is_registered(name) else None
+        traits = getattr(plugin, "traits", None)
+        return Component(kind, name, None, traits if isinstance(traits, Traits) else Traits())
+    if name not in (known := built_in(kind, output)):
+        raise InputError(f"{kind}={name} cannot predict {output}. {suggest(name, known)}")
+    return known[name]
+
+
+def reason(error: ValidationError) -> str:
+    """Return what pydantic objects to, such as "should be a valid integer"."""
+    return error.errors()[0]["msg"].split(",")[0].removeprefix("Input ")
+
+
+@cache
+def _option_parameters(component: Component) -> dict[str, inspect.Parameter]:
+    """Evaluate only the options' annotations, since others may be for type checkers alone."""
+    function, parameters = component.load(), {}
+    for name, parameter in inspect.signature(function).parameters.items():
+        if parameter.kind is parameter.KEYWORD_ONLY and name not in component.epoch_parameters():
+            key, annotation = f"{component.kind}.{name}", parameter.annotation
+            try:
+                if isinstance(annotation, str):
+                    annotation = eval(annotation, vars(sys.modules[function.__module__]))
+            except NameError as error:
+                raise InputError(f"The annotation of {key} cannot be read: {error}.") from None
+            parameters[key] = parameter.replace(annotation=annotation)
+    return parameters
+
+
+def _parse(key: str, value: Any, parameter: inspect.Parameter) -> Any:
+    """Convert a value to the type of its annotation, or else to that of its default."""
+    if value is parameter.empty:
+        raise InputError(f"{key} has no default, so give it a value.")
+    annotation = parameter.annotation
+    if annotation is parameter.empty:
+        annotation = type(parameter.default) if isinstance(parameter.default, OPTION_TYPES) else str
+    try:
+        parsed = None if value is None else TypeAdapter(annotation).validate_python(value)
+    except ValidationError as error:
+        raise InputError(f"{key} {reason(error)}, not {value!r}.") from None
+    except TypeError:  # pydantic knows no such type
+        parsed = object()
+    if not (parsed is None or isinstance(parsed, OPTION_TYPES)):
+        raise InputError(f"{key} must be a bool, an int, a float or a str, to be an option.")
+    return parsed

@@ -1,0 +1,1 @@
+"""How a run is computed: devices, threads, precision, memory and CUDA graphs."""

@@ -1,0 +1,41 @@
+"""How many tokens a run searches at once, and how much memory it then needs."""
+
+from raybeam.config import Config
+from raybeam.data.encoding import Dataset
+from raybeam.models.base import Sizes, model_class
+from raybeam.models.pipeline import sizes_of
+from raybeam.tasks.base import task_class
+
+CPU_BUDGET, GPU_BUDGET = 2**27, 2**28
+"""The most numbers that one search may keep for its backward pass."""
+
+MAX_TRIALS_PER_GPU = 16
+CUDA_CONTEXT_BYTES = 2**30  # with cuBLAS's and cuDNN's workspaces
+
+
+def activations_per_token(config: Config, sizes: Sizes, longest: int) -> int:
+    """Return how many numbers one hypothesis keeps for the backward pass, for each word."""
+    per_step = model_class(config).activation_count(config, sizes, longest)
+    return task_class(config).steps_per_word * per_step
+
+
+def gpu_bytes(config: Config, dataset: Dataset) -> int:
+    """Return a generous estimate of a run's peak memory on a GPU."""
+    sizes = sizes_of(config, dataset.vocabulary)
+    weights = model_class(config).weight_count(config, sizes)
+    longest = max(int(split.lengths.max()) for split in dataset.splits.values())
+    per_token = config.beam_size * activations_per_token(config, sizes, longest)
+    tokens = max(longest, GPU_BUDGET // per_token)
+    # CUDA graphs pad both the number of sentences and their length by up to half.
+    training = 1.5**2 * min(config.batch_size * longest, tokens) * per_token
+    decoding = tokens * 4 * config.hidden_dim  # for the encoder; the beam keeps no earlier steps
+    corpus = sum(split.ids.nbytes for split in dataset.splits.values())
+    # Four bytes a number. A weight has a gradient and two moments; an activation has gradients and
+    # temporaries beside it, and the allocator holds on to more than is in use.
+    return CUDA_CONTEXT_BYTES + corpus + int(4 * (4 * weights + 3 * (training + decoding)))
+
+
+def default_gpu_share(need: int, memory: int, most_trials: float) -> float:
+    """Return the share of a GPU at which as many trials fit as can, up to `most_trials`."""
+    trials = max(1, int(min(0.9 * memory / need, most_trials, MAX_TRIALS_PER_GPU)))
+    return (10_000 // trials) / 10_000  # rounded down, so that they add up to at most 1

@@ -1,0 +1,71 @@
+"""What a run saves after each epoch, so that it can resume as if it had never stopped.
+
+A checkpoint holds only tensors and plain data. The learning rate and all random numbers follow
+from the seed and the epoch's number, so neither the schedule nor a generator has any state to save.
+"""
+
+import zipfile
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from io import BytesIO
+from typing import Any, TypedDict
+
+import torch
+from torch import Tensor
+
+from raybeam.config import Precision
+from raybeam.store.curves import Curves
+from raybeam.store.folder import ResultsFolder
+from raybeam.store.schema import Row
+
+
+class BestEpoch(TypedDict):
+    """The first epoch with the highest dev accuracy."""
+
+    epoch: int
+    weights: dict[str, Tensor]
+    dev: Row  # its row for `evals/`
+
+
+@dataclass
+class Checkpoint:
+    precision: Precision  # chosen when the run first started
+    curves: Curves
+    epochs: list[Row] = field(default_factory=list)
+    seconds: float = 0.0
+    best: BestEpoch | None = None
+    trainer: dict[str, Any] | None = None  # the weights and the optimizer's state
+
+    def save(self, folder: ResultsFolder, run_id: str) -> None:
+        torch.save(vars(self) | {"curves": vars(self.curves)}, content := BytesIO())
+        folder.write_checkpoint(run_id, len(self.epochs), content.getvalue())
+
+
+def latest_checkpoint(
+    folder: ResultsFolder, run_id: str, warn: Callable[[str], None]
+) -> Checkpoint | None:
+    """Return the latest checkpoint that can be read, and warn of each that cannot."""
+    for name in folder.checkpoints(run_id):
+        content = folder.storage.read(name) or b""
+        try:
+            return _load(content)
+        except Exception:  # damage takes many forms, and the answer to all is the same
+            warn(f"{folder.storage.location(name)} is damaged, so its epoch is trained again.")
+    return None
+
+
+class _Attributes(dict[str, Any]):
+    """Reads a pickled object as a dictionary. raybeam 0.1.0 saved three classes by their paths."""
+
+    __setstate__ = dict.update
+    PATHS = "training.checkpoints.Checkpoint", "training.checkpoints.Best", "results.curves.Curves"
+
+
+def _load(content: bytes) -> Checkpoint:
+    if zipfile.ZipFile(BytesIO(content)).testzip():  # torch writes checksums, but reads none
+        raise zipfile.BadZipFile
+    with torch.serialization.safe_globals(
+        [(_Attributes, f"raybeam.{p}") for p in _Attributes.PATHS]
+    ):
+        saved = torch.load(BytesIO(content), map_location="cpu", weights_only=True)
+    return Checkpoint(**saved | {"curves": Curves(**saved["curves"]), "best": dict(saved["best"])})

@@ -1,0 +1,81 @@
+"""What a task says about itself beyond the search: its moves, its output and its metrics."""
+
+from collections.abc import Sequence
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+from torch import Tensor
+
+from raybeam.config import Config
+from raybeam.data.encoding import EncodedSplit, Ints
+from raybeam.data.spans import span_f1, spans_of
+from raybeam.errors import InputError
+from raybeam.search.decoding import Scoring
+
+
+class Prediction(NamedTuple):
+    """A word counts as correct if its label is, and its head where there are heads."""
+
+    labels: Tensor  # [batch, n, words]
+    heads: Tensor | None = None  # [batch, n, words]; counting from 1, and 0 for the root
+
+
+class TaskBase:
+    """A search `Task`, built as `Task(batch, labels, **options)`. Override what does not fit."""
+
+    steps_per_word: ClassVar[int] = 1  # for estimates of memory
+    can_stream: ClassVar[bool] = False  # whether every label is legal, whatever words follow
+
+    @staticmethod
+    def move_names(labels: Sequence[str]) -> list[str]:
+        return list(labels)
+
+    def prediction(self, moves: Tensor) -> Prediction:
+        """Turn the moves of complete outputs, [batch, n, steps], into each word's label."""
+        return Prediction(moves)
+
+    @staticmethod
+    def metrics(
+        labels: Ints, heads: Ints | None, gold: EncodedSplit, label_names: Sequence[str]
+    ) -> tuple[Ints, dict[str, float]]:
+        """Score a split's predictions, [tokens]. Also return each sentence's correct tokens.
+
+        With heads, accuracy is LAS. A gold label that training never saw counts as an error.
+        """
+        right, starts, metrics = labels == gold.ids[2], gold.lengths.cumsum() - gold.lengths, {}
+        if heads is not None:
+            if gold.heads is None:
+                raise InputError("The task predicts heads, so read the corpus with --label tree.")
+            right &= heads == gold.heads
+            metrics["uas"] = float((heads == gold.heads).mean())
+        if gold.spans is not None:
+            names = np.array(label_names, object)[labels]
+            metrics["f1"] = span_f1(gold.spans, spans_of(np.split(names, starts[1:])))
+        metrics["accuracy"] = float(right.mean())
+        return np.add.reduceat(right.astype(np.int64), starts), metrics
+
+    @staticmethod
+    def extra_decodings(config: Config) -> list[tuple[int, Scoring]]:
+        """List the beam sizes and scorings with which the last epoch also decodes the dev split.
+
+        The paper's Table 1 adds a beam at decoding to runs trained without one. The last weights
+        are not kept, so every such run does this, in case a later sweep asks for it.
+        """
+        return [(k, "log_softmax") for k in (1, 2, 4, 8) if config.beam_size == 1]
+
+    @staticmethod
+    def written(labels: list[str], heads: list[int] | None, as_tree: bool) -> list[str]:
+        """Return what `raybeam predict` writes for each word. A tree has HEAD and DEPREL."""
+        arcs = zip(heads or "_" * len(labels), labels, strict=True)
+        return [f"{head}\t{label}" for head, label in arcs] if as_tree else labels
+
+
+def task_class(config: Config) -> type[TaskBase]:
+    """Return the class that describes a run's task. Other plug-ins get this module's defaults."""
+    task = config.component("task").load()
+    return task if isinstance(task, type) and issubclass(task, TaskBase) else TaskBase
+
+
+def move_names(config: Config, labels: Sequence[str]) -> list[str]:
+    """A plug-in may define `move_names` without deriving from TaskBase."""
+    return list(getattr(config.component("task").load(), "move_names", list)(labels))
