@@ -16,11 +16,12 @@ from unittest.mock import patch
 import psutil
 
 from benchmarks.simulated_cluster import simulated_cluster
-from raybeam.cli.sweep import Placement, plan_sweep, run_sweep
-from raybeam.cli.terminal import console
+from raybeam.cli.sweep import parse
 from raybeam.config import Run
 from raybeam.data.reading import DataRequest
+from raybeam.sweeps.options import ComputeOptions, Placement
 from raybeam.sweeps.progress import Progress
+from raybeam.sweeps.runner import run_sweep
 
 NEAR_EMPTY = ["word_dim=2", "pos_dim=2", "label_dim=2", "hidden_dim=2"]
 RAYBEAM = [sys.executable, "-m", "raybeam"]
@@ -70,23 +71,21 @@ def overhead(scratch: Path) -> None:
 
 def placement(scratch: Path) -> None:
     """Four nodes of four GPUs. Prints how many trials each GPU held at once, at most."""
-    start, most = Progress.start, Counter[str]()
+    start, most = Progress.on_start, Counter[str]()
 
     def count_and_start(progress: Progress, run: Run, place: str, epochs_done: int) -> None:
         start(progress, run, place, epochs_done)
         most.update(Counter(running.place for running in progress.running.values()) - most)
 
-    with simulated_cluster() as cluster, patch.object(Progress, "start", count_and_start):
+    with simulated_cluster() as cluster, patch.object(Progress, "on_start", count_and_start):
         for _ in range(4):
             cluster.add_node(cores=8, gpus=4)
         for share in 1, 0.5:
             most.clear()
             out = str(scratch / f"share-{share}")
-            plan = plan_sweep(
-                "quickstart", ["epochs=2", "hidden_dim=8"], DataRequest("toy"), out, seeds=20
-            )
-            with console.capture():
-                assert run_sweep(plan, Placement(cluster.address, share, None, False))
+            plan = parse("quickstart", ["epochs=2", "hidden_dim=8"], 20, DataRequest("toy"), out)
+            run_sweep(plan, Placement(cluster.address, share), ComputeOptions(), Progress())
+            assert not plan.missing()
             held = f"{min(most.values())} to {max(most.values())}"
             print(f"Share {share}: {len(most)} of 16 GPUs used, each by {held} trials at once")
 

@@ -7,20 +7,19 @@ from itertools import count
 from typing import Any
 from unittest.mock import patch
 
-from raybeam.sweeps.cluster import ENVIRONMENT, PRIVATE
+from raybeam.sweeps.connection import PRIVATE_ENVIRONMENT
+from raybeam.sweeps.ray_internals import loopback_without_api_server
 
 
 class SimulatedCluster:
     """A head that runs no trials. GPUs are numbered through all nodes."""
 
     def __init__(self) -> None:
-        from ray._private import node, ray_constants
         from ray.cluster_utils import Cluster
 
-        assert not ray_constants.ENABLE_RAY_CLUSTER, "Ray was imported too early"
         self._cluster, self._gpu_ids = Cluster(), count(100)  # so that none is a real one
         quick_to_miss_a_node = {"health_check_period_ms": 500, "health_check_failure_threshold": 4}
-        with patch.object(node.Node, "start_api_server"):  # it would ask the cloud's metadata
+        with loopback_without_api_server():
             self._cluster.add_node(
                 num_cpus=0, num_gpus=0, include_dashboard=False, _system_config=quick_to_miss_a_node
             )
@@ -41,7 +40,7 @@ class SimulatedCluster:
 @contextmanager
 def simulated_cluster() -> Iterator[SimulatedCluster]:
     """Commands that are started meanwhile inherit what they need to join it."""
-    with patch.dict(os.environ, ENVIRONMENT | PRIVATE):
+    with patch.dict(os.environ, PRIVATE_ENVIRONMENT):
         cluster = SimulatedCluster()
         try:
             yield cluster

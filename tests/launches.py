@@ -12,22 +12,25 @@ from pandas.testing import assert_frame_equal
 from typer.testing import CliRunner
 
 from raybeam.cli import app
-from raybeam.cli.sweep import plan_sweep
+from raybeam.cli.sweep import parse
 from raybeam.data.reading import DataRequest
 from raybeam.store.schema import TABLES
+from raybeam.sweeps.options import ComputeOptions
+from raybeam.sweeps.progress import Progress
+from raybeam.sweeps.runner import run_locally
 
 RAYBEAM = [sys.executable, "-m", "raybeam"]
 TIMES_AND_HOSTS = ["seconds", "ended_at", "host", "train_seconds", "tokens_per_second"]
 
 
 def in_process(arguments, **options):
-    """For the commands that start no Ray."""
+    """Run a command that starts no Ray."""
     return CliRunner().invoke(app, arguments.split(), catch_exceptions=False, **options)
 
 
 @contextmanager
 def launch(arguments, cwd, gpus=False):
-    """In the background. Whatever is left of it at the end is killed."""
+    """Start a command in the background. Any of its processes left at the end are killed."""
     environment = os.environ | {"COLUMNS": "200"} | ({} if gpus else {"CUDA_VISIBLE_DEVICES": ""})
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with psutil.Popen([*RAYBEAM, *arguments.split()], cwd=cwd, env=environment, **pipes) as process:
@@ -96,14 +99,24 @@ def epochs_seen(folder):
     return set(zip(epochs.run_id, epochs.epoch, epochs.train_seconds, strict=True))
 
 
-def train_undisturbed(arguments, folder):
-    """The runs of `raybeam sweep ARGUMENTS` on the toy corpus, one by one and without Ray."""
+def plan_of(arguments, folder, data="toy"):
+    """The plan of `raybeam sweep ARGUMENTS`."""
     space, *keys = arguments.split()
-    for run in plan_sweep(space, keys, DataRequest("toy"), str(folder), seeds=None).runs:
-        values = run.config.model_dump(exclude={"own_keys"}, exclude_none=True) | run.config.options
-        keys = " ".join(f"{key}={value}" for key, value in values.items())
-        assert in_process(f"train {keys} --out {folder}").exit_code == 0
+    return parse(space, keys, None, DataRequest(data), str(folder))
+
+
+def train_undisturbed(arguments, folder):
+    """Train the runs of `raybeam sweep ARGUMENTS` one by one, without Ray."""
+    results = run_locally(plan_of(arguments, folder), ComputeOptions(), Progress())
+    assert {row["status"] for row in results} == {"finished"}
     return folder
+
+
+def raiser(error):
+    def raise_it(*_):
+        raise error
+
+    return raise_it
 
 
 def assert_same_results(folder, undisturbed):

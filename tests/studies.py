@@ -3,7 +3,6 @@
 import numpy as np
 
 from raybeam.data.encoding import Dataset
-from raybeam.store.folder import ResultsFolder
 from raybeam.sweeps.plan import Plan
 from raybeam.sweeps.syntax import load_space, parse_assignments
 
@@ -18,8 +17,9 @@ def simulate(path, space, keys="", percent=plausible, data="simulated"):
     """Sweep without training. `percent(config, decoding k)` gives a run's accuracy, or else its
     status. Test accuracy is 10 points lower."""
     space = load_space(str(space)).override(parse_assignments(keys.split()))
-    plan = Plan.of(space, Dataset(data, f"hash of {data}", None, {}), ResultsFolder.open(str(path)))
-    plan.record(f"raybeam sweep {space.name} {keys} --data {data}")
+    command = f"raybeam sweep {space.name} {keys} --data {data}"
+    plan = Plan.of(space, Dataset(data, f"hash of {data}", None, {}), str(path), command)
+    plan.record()
     ended = set(plan.folder.read("runs").run_id)
     tables = {"runs": [], "epochs": [], "evals": []}
     for run in plan.missing():

@@ -1,6 +1,6 @@
 """The `raybeam` command and its arguments.
 
-Each command imports what it needs when it runs, so that `--help` waits for neither torch nor Ray.
+Each command imports what it needs when it runs, so that `--help` does not load torch or Ray.
 """
 
 import signal
@@ -12,6 +12,7 @@ from raybeam.cli import options as o
 from raybeam.cli.exits import exit_statuses
 from raybeam.data.reading import DataRequest, Reading
 from raybeam.errors import InputError
+from raybeam.sweeps.options import ComputeOptions, Placement
 
 app = typer.Typer(
     help="Beam-aware training in PyTorch, and the Ray Tune runner that studies it.",
@@ -62,11 +63,11 @@ def _train(
 ) -> None:
     """Train one run, without Ray."""
     with exit_statuses(trains=True):
-        from raybeam.cli.train import run_train
+        from raybeam.cli.train import train as train_one
 
         reading = Reading.asked(file_format, columns, label, hold_out)
         request = DataRequest(data, reading, train, dev, test)
-        if not run_train(keys or [], request, out, cuda_graphs):
+        if not train_one(keys or [], request, out, ComputeOptions(cuda_graphs)):
             raise typer.Exit(1)
 
 
@@ -126,17 +127,16 @@ def _sweep(
 ) -> None:
     """Train the runs of a grid that the results folder lacks."""
     with exit_statuses(trains=True):
-        from raybeam.cli.sweep import Placement, plan_sweep, preview_sweep, run_sweep
+        from raybeam.cli import sweep
 
-        if gpus_per_trial is not None and not 0 <= gpus_per_trial <= 1:
-            raise InputError(f"--gpus-per-trial must be from 0 to 1, not {gpus_per_trial:g}.")
+        placement = Placement(address, gpus_per_trial, max_concurrent)
+        compute = ComputeOptions(cuda_graphs)
         reading = Reading.asked(file_format, columns, label, hold_out)
         request = DataRequest(data, reading, train, dev, test)
-        plan = plan_sweep(space, keys or [], request, out, seeds)
-        placement = Placement(address, gpus_per_trial, max_concurrent, cuda_graphs)
+        plan = sweep.parse(space, keys or [], seeds, request, out)
         if dry_run:
-            preview_sweep(plan, placement)
-        elif not run_sweep(plan, placement):
+            sweep.dry_run(plan, placement, compute)
+        elif not sweep.sweep(plan, placement, compute):
             raise typer.Exit(1)
 
 
@@ -242,6 +242,6 @@ def _explain(
 
 
 def main() -> None:
-    for interrupt in signal.SIGINT, signal.SIGTERM:  # a script's `&` leaves the first ignored
+    for interrupt in signal.SIGINT, signal.SIGTERM:  # a shell's `&` leaves SIGINT ignored
         signal.signal(interrupt, signal.default_int_handler)
     app(prog_name="raybeam")

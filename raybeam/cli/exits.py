@@ -1,4 +1,4 @@
-"""From errors to messages and exit statuses."""
+"""Turning exceptions into short messages and exit statuses."""
 
 import sys
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ import typer
 
 from raybeam.errors import InputError, StorageError, warn
 
-GO_ON = " Run the same command again to go on from the last finished epochs."
+HOW_TO_RESUME = " Run the same command again to resume from the last finished epochs."
 
 
 @contextmanager
@@ -18,12 +18,12 @@ def exit_statuses(trains: bool = False) -> Iterator[None]:
     except InputError as error:
         warn(str(error))
         raise typer.Exit(2) from None
-    except BrokenPipeError:  # as under `| head`, which typer knows how to end quietly
+    except BrokenPipeError:  # as with `| head`; typer exits quietly
         raise
-    except (StorageError, OSError) as error:  # the second: Ray's own files, on a full disk
-        advice = f"\nWhat is stored is whole.{GO_ON}" if trains else ""
+    except (StorageError, OSError) as error:  # Ray raises OSError on a full disk
+        advice = f"\nThe stored results are intact.{HOW_TO_RESUME}" if trains else ""
         warn(f"{error}{advice}")
         raise typer.Exit(1) from None
     except KeyboardInterrupt:
-        print(f"Interrupted.{GO_ON if trains else ''}", file=sys.stderr)
+        print(f"Interrupted.{HOW_TO_RESUME if trains else ''}", file=sys.stderr)
         raise typer.Exit(130) from None

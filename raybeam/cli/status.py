@@ -10,7 +10,7 @@ MAX_MISSING_SHOWN = 10
 
 def show_status(location: str) -> None:
     status = Status.of(ResultsFolder.open_existing(location))
-    sweeps = [runs for _, runs in status.asked.groupby("sweep_id", sort=False)]
+    sweeps = [runs for _, runs in status.planned.groupby("sweep_id", sort=False)]
     print_table(
         ["sweep", "id", "data", "runs", *STATES],
         [
@@ -25,17 +25,17 @@ def show_status(location: str) -> None:
     _list_runs(status)
 
     say()
-    claimed = {run_id for launch in status.launches for run_id in launch.run_ids}
-    for launch in status.launches:
-        time_left = duration(launch.activity.seconds_left)
-        say(f"Process {launch.pid} on {launch.host} is training. Time left: {time_left}.")
-    idle = [runs for runs in sweeps if set(runs.run_id[~runs.status.isin(SETTLED)]) - claimed]
-    if idle and not status.launches:
+    leased = {run_id for lease in status.leases for run_id in lease.run_ids}
+    for lease in status.leases:
+        time_left = duration(lease.activity.seconds_left)
+        say(f"Process {lease.pid} on {lease.host} is training. Time left: {time_left}.")
+    idle = [runs for runs in sweeps if set(runs.run_id[~runs.status.isin(SETTLED)]) - leased]
+    if idle and not status.leases:
         time_left = duration(status.trial_seconds_left())
         say(f"Nothing is training. Time left, with one trial at a time: {time_left}.")
     for runs in idle:
-        say(f"To go on: {runs.command.iloc[0]}")
-    if not (idle or status.launches):
+        say(f"To resume: {runs.command.iloc[0]}")
+    if not (idle or status.leases):
         say("Nothing is left to train.")
 
 

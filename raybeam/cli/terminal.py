@@ -1,4 +1,4 @@
-"""Printing. Users' text stays text: nothing is read as markup, and nothing is cut off."""
+"""Printing to the terminal. Users' text is never interpreted as markup, and never truncated."""
 
 import shlex
 import sys
@@ -27,14 +27,15 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
 
 
 def outcome(row: Row) -> str:
-    """How a run ended, in a line."""
+    """Describe in one line how a run ended."""
     if row["status"] == "finished":
-        return f"dev accuracy {row['dev_accuracy']:.2%}{beside(row)} at epoch {row['best_epoch']}"
-    return f"{row['status']}: {row['error'].splitlines()[0]}"
+        scores = f"{row['dev_accuracy']:.2%}{other_metrics(row)}"
+        return f"dev accuracy {scores} at epoch {row['best_epoch']}"
+    return ": ".join([row["status"], *row.get("error", "").splitlines()[:1]])
 
 
-def beside(row: Row, split: str = "dev") -> str:
-    """The figures that some runs have besides accuracy."""
+def other_metrics(row: Row, split: str = "dev") -> str:
+    """Format the metrics that some runs have in addition to accuracy."""
     figures = {name.upper(): row.get(f"{split}_{name}") for name in METRICS[1:]}
     return "".join(f" ({name} {value:.2%})" for name, value in figures.items() if value is not None)
 

@@ -2,45 +2,65 @@
 
 from collections.abc import Sequence
 
-from raybeam.cli.terminal import beside, command_line, outcome, say
+from rich import progress as bars
+
+from raybeam.cli.terminal import command_line, console, other_metrics, outcome, say
+from raybeam.config import Run
 from raybeam.data.reading import DataRequest
 from raybeam.errors import InputError
-from raybeam.store.folder import ResultsFolder
-from raybeam.store.leases import hold_lease
+from raybeam.store.schema import Row
+from raybeam.sweeps.options import ComputeOptions
 from raybeam.sweeps.plan import Plan
 from raybeam.sweeps.progress import Progress
+from raybeam.sweeps.runner import run_locally
 from raybeam.sweeps.space import Grid, Space
 from raybeam.sweeps.syntax import parse_assignments
 
 
-def run_train(keys: Sequence[str], data: DataRequest, out: str, cuda_graphs: bool) -> bool:
-    """Return whether there is a model."""
+def train(keys: Sequence[str], data: DataRequest, out: str, compute: ComputeOptions) -> bool:
+    """Return whether the run finished, and so has a model."""
     values = parse_assignments(keys)
     if axes := [key for key in values if len(values[key]) > 1]:
         raise InputError(f"train takes one value for {axes[0]}; use sweep for several.")
-    space = Space("train", [Grid(values)])
-    plan = Plan.of(space, data, ResultsFolder.open(out))
-    (run,) = plan.runs
-    missing = plan.missing()
+    plan = Plan.of(Space("train", [Grid(values)]), data, out, command_line())
+    (result,) = run_locally(plan, compute, RunDisplay())
 
-    if warning := plan.changed_data():
-        say(warning)
-    plan.record(command_line())
-    say(f"{run.name} on {run.dataset}{'' if missing else ' is already in the folder'}")
-    if missing:
-        from raybeam.cli.bar import train_with_bar
-
-        progress = Progress(on_end=lambda run, row: None, tell=say)
-        progress.expect([run])
-        with hold_lease(plan.folder, [run.id], progress.activity) as folder:
-            if plan.missing():  # unless another launch has just trained it
-                train_with_bar(run, plan.dataset, folder, cuda_graphs, progress)
-    plan.tidy()
-
-    (result,) = plan.results()
-    say(f"Run {run.id}: {outcome(result)}")
-    if result["status"] == "finished":
+    say(f"Run {result['run_id']}: {outcome(result)}")
+    if finished := result["status"] == "finished":
         if result["test_accuracy"] is not None:
-            say(f"Test accuracy: {result['test_accuracy']:.2%}{beside(result, 'test')}")
-        say(f"Model: {plan.folder.model_location(run.id)}")
-    return result["status"] == "finished"
+            say(f"Test accuracy: {result['test_accuracy']:.2%}{other_metrics(result, 'test')}")
+        say(f"Model: {plan.folder.model_location(result['run_id'])}")
+    return finished
+
+
+class RunDisplay(Progress):
+    """Shows a progress bar, and prints a line for each epoch."""
+
+    on_notice = staticmethod(say)
+
+    def display(self) -> bars.Progress:
+        self.bar = bars.Progress(console=console, refresh_per_second=2)
+        return self.bar
+
+    def on_plan(self, plan: Plan, missing: Sequence[Run]) -> None:
+        super().on_plan(plan, missing)
+        (run,) = plan.runs
+        say(f"{run.name} on {run.dataset}{'' if missing else ' is already in the folder'}")
+
+    def on_start(self, run: Run, place: str, epochs_done: int) -> None:
+        super().on_start(run, place, epochs_done)
+        self.task = self.bar.add_task(f"training on {place}", total=run.config.epochs)
+        if epochs_done:
+            say(f"Resuming from the checkpoint of epoch {epochs_done}.")
+
+    def on_batch(self, run: Run, share_of_epoch: float) -> None:
+        self.bar.update(self.task, completed=self.running[run.id].epochs_done + share_of_epoch)
+
+    def on_epoch(self, run: Run, row: Row) -> None:
+        super().on_epoch(run, row)
+        epochs = run.config.epochs
+        say(
+            f"epoch {row['epoch']:>{len(str(epochs))}}/{epochs}  loss {row['train_loss']:.4f}  "
+            f"train {row['train_accuracy']:.2%}  dev {row['dev_accuracy']:.2%}"
+            f"{other_metrics(row)}  {row['tokens_per_second']:,.0f} tokens/s"
+        )

@@ -15,7 +15,7 @@ from matplotlib.lines import Line2D
 from raybeam.report.study import describe
 
 COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"]  # Okabe–Ito
-LINE_STYLES = [{"color": c, "marker": m} for c, m in zip(COLOURS, "os^DvPX", strict=True)]
+LINE_STYLES = [dict[str, Any](color=c, marker=m) for c, m in zip(COLOURS, "os^DvPX", strict=True)]
 DASHES = ["-", "--", ":"]
 WIDTH_INCHES, PANEL_INCHES = 7, 2.4
 DEV_ACCURACY = "dev accuracy (%)"

@@ -1,1 +1,4 @@
-"""Grids of runs: expanding them, planning them, and training them with Ray Tune."""
+"""Planning runs and training them, in this process or on Ray Tune. Nothing here prints or exits.
+
+`plan` turns a search space into runs, and `runner` trains those that the results folder lacks.
+"""

@@ -1,92 +1,158 @@
-"""Getting a Ray to run on: the user's cluster, or a private one on this machine."""
+"""The machines that a sweep can use, and the share of a GPU that each trial gets."""
 
-import logging
+import math
 import os
-import secrets
-import signal
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from unittest.mock import patch
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Self, TypeVar
 
-import psutil
+import torch
 
+from raybeam.config import Run
+from raybeam.data.encoding import Dataset
 from raybeam.errors import InputError
+from raybeam.runtime.memory import default_gpu_share, gpu_bytes
+from raybeam.sweeps.options import Placement
+from raybeam.sweeps.ray_internals import autoscaling_config
 
-ENVIRONMENT = {
-    "RAY_USAGE_STATS_ENABLED": "0",
-    "RAY_AIR_NEW_OUTPUT": "0",  # the new output has no silent setting
-    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",  # the results folder holds the logs
-    "TUNE_DISABLE_SIGINT_HANDLER": "1",  # or Tune would return from an interrupt as if done
-}
-PRIVATE = {
-    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # loopback only; on any system, despite its name
-    "RAY_AUTH_TOKEN": secrets.token_hex(32),  # or Ray would leave one in the home folder
-    "RAY_worker_niceness": "0",  # or trials would stall beside any other busy program
-}
+MIN_GPU_SHARE = 1e-4  # the smallest fraction of a resource that Ray supports
+JOIN_SECONDS = 120
+
+Result = TypeVar("Result")
 
 
-def is_private(address: str | None) -> bool:
-    return address in (None, "", "local")
+class Machine(NamedTuple):
+    cores: float
+    gpus: float
+    ray_id: str | None = None  # Ray's node id, or None for this process without Ray
+    host: str = ""
 
-
-@contextmanager
-def connect(address: str | None) -> Iterator[None]:
-    """Join the cluster at `address`. With none, start a Ray that listens on loopback only.
-
-    Ray reads some of its environment on import, so it must not have been imported before.
-    """
-    private = is_private(address)
-    with patch.dict(os.environ, ENVIRONMENT | (PRIVATE if private else {})):
+    def call(self, function: Callable[[], Result], gpu_share: float) -> Result:
+        """Run a function on this machine, and wait for its result."""
+        if self.ray_id is None:
+            return function()
         import ray
-        from ray._private import utils
 
-        earlier = _descendants()
-        try:
-            with patch.object(utils, "set_sigterm_handler"):  # Ray's would take the place of ours
-                if private:
-                    _start_private()
-                else:
-                    _join(str(address))
-            # Ray's native code has added another, which prints a stack trace.
-            signal.signal(signal.SIGTERM, signal.getsignal(signal.SIGTERM))
-            yield
-        finally:
-            started = _descendants() - earlier
-            ray.shutdown()
-            for process in started:  # a Ray that was still starting leaves its agents behind
-                with suppress(psutil.NoSuchProcess):
-                    process.kill()
+        return ray.get(self.submit(function, gpu_share))
+
+    def submit(self, function: Callable[[], Any], gpu_share: float) -> Any:
+        import ray
+        from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+        there = NodeAffinitySchedulingStrategy(str(self.ray_id), soft=False)
+        task = ray.remote(num_cpus=0, num_gpus=gpu_share)(lambda: function())
+        return task.options(scheduling_strategy=there).remote()
+
+    def capacity(self, gpu_share: float) -> int:
+        return int(min(self.cores, self.gpus * int(1 / gpu_share)) if gpu_share else self.cores)
 
 
-def _descendants() -> set[psutil.Process]:
-    return set(psutil.Process().children(recursive=True))
+class Allocation(NamedTuple):
+    gpu_share: float  # of each trial, which also gets one core
+    capacity: int  # the trials that fit in the cluster at its largest
+    concurrency: int  # the trials that may be running or waiting at once
+
+    def __str__(self) -> str:
+        gpu = f" and {self.gpu_share:g} GPU" if self.gpu_share else ""
+        return f"Each trial gets one core{gpu}."
 
 
-def _start_private() -> None:
-    import ray
-    from ray._private import node, ray_constants
+@dataclass(frozen=True)
+class Cluster:
+    machines: list[Machine]
+    addable: list[Machine] = field(default_factory=list)  # the autoscaler's workers, running or not
+    joining: int = 0  # the number of expected machines whose resources are not known yet
 
-    from raybeam.sweeps.machines import usable_gpus
+    @classmethod
+    def local(cls) -> Self:
+        return cls([Machine(os.cpu_count() or 1, usable_gpus())])
 
-    if ray_constants.ENABLE_RAY_CLUSTER:
-        raise RuntimeError("Ray was imported too early to keep it on the loopback interface.")
-    # Ray's API server asks the cloud metadata addresses which provider it is on, even with usage
-    # statistics and the dashboard off. Tune does not need it, so it is never started. If a later
-    # Ray renames the method, this fails before anything is contacted.
-    with patch.object(node.Node, "start_api_server"):
-        ray.init(
-            address="local",
-            num_gpus=usable_gpus(),  # Ray would also count those that torch cannot use
-            include_dashboard=False,
-            log_to_driver=False,
-            logging_level=logging.CRITICAL,
-        )
+    @classmethod
+    def from_ray(cls) -> Self:
+        import ray
+
+        alive = [n for n in ray.nodes() if n["Alive"]]
+        machines = [_machine(n["Resources"], n["NodeID"], n["NodeManagerHostname"]) for n in alive]
+        return cls.with_autoscaler(machines, ray.get_runtime_context().gcs_address)
+
+    @classmethod
+    def with_autoscaler(cls, machines: list[Machine], gcs_address: str) -> Self:
+        config, addable, expected = autoscaling_config(gcs_address), [], 1  # the head is expected
+        for kind in config.get("available_node_types", {}).values():
+            limit = min(kind.get("max_workers", 0), config.get("max_workers", 0))
+            addable += limit * [_machine(kind.get("resources", {}))]
+            if limit and not kind.get("resources"):  # the user's own machines declare nothing
+                expected += kind.get("min_workers", 0)
+        return cls(machines, addable, joining=max(expected - len(machines), 0))
+
+    @classmethod
+    def wait_for_machines(cls, notify: Callable[[str], None]) -> Self:
+        """Wait for the user's own machines, since `ray up` returns before they have joined."""
+        deadline = time.monotonic() + JOIN_SECONDS
+        if (cluster := cls.from_ray()).joining:
+            notify(f"Waiting up to {JOIN_SECONDS} s for the cluster's workers to join.")
+        while cluster.joining and time.monotonic() < deadline:
+            time.sleep(1)
+            cluster = cls.from_ray()
+        return cluster
+
+    def capacity(self, gpu_share: float) -> int:
+        """Return the most trials that can ever run at once."""
+        groups = self.machines, self.addable
+        return max(sum(machine.capacity(gpu_share) for machine in group) for group in groups)
+
+    def min_gpu_share(self, asked: float | None) -> float:
+        """Return the least that a trial needs. Raise if no machine has it: Tune would hang."""
+        share = MIN_GPU_SHARE if asked is None and self.capacity(1) else asked or 0.0
+        if not self.capacity(0):
+            raise InputError(
+                "No machine in the cluster has a core for trials, and none can be added."
+            )
+        if not self.capacity(share):
+            raise InputError(f"--gpus-per-trial is {share:g}, but no usable GPU was found.")
+        return share and max(share, MIN_GPU_SHARE)
+
+    def workers(self, gpu_share: float) -> list[Machine]:
+        """Return the machines that are running and can take a trial."""
+        return [machine for machine in self.machines if machine.capacity(gpu_share)]
+
+    def wait_for_worker(self, gpu_share: float, notify: Callable[[str], None]) -> Self:
+        """If no machine can take a trial, have the autoscaler add one, and wait for it."""
+        if self.workers(gpu_share):
+            return self
+        import ray
+
+        notify("Waiting for the autoscaler to start a worker. `ray status` shows its progress.")
+        ray.get(ray.remote(num_cpus=1, num_gpus=gpu_share)(lambda: None).remote())
+        return self.from_ray().wait_for_worker(gpu_share, notify)
+
+    def allocate(self, placement: Placement, runs: Sequence[Run], dataset: Dataset) -> Allocation:
+        """Give each trial the GPU share that was asked for, or choose one.
+
+        The default has memory for the largest run and leaves a core for each trial. It is no
+        smaller than the number of trials requires, as Ray fills one GPU before it uses the next.
+        """
+        concurrency = min(len(runs), placement.max_concurrent or len(runs))
+        share = self.min_gpu_share(placement.gpus_per_trial)
+        if share and placement.gpus_per_trial is None:
+            workers = self.workers(share)
+            gpus = max(sum(machine.gpus for machine in group) for group in (workers, self.addable))
+            share = default_gpu_share(
+                max(gpu_bytes(run.config, dataset) for run in runs),
+                min(worker.call(_free_gpu_bytes, share) for worker in workers),
+                min(math.ceil(concurrency / gpus), *(w.cores / w.gpus for w in workers)),
+            )
+        return Allocation(share, self.capacity(share), concurrency)
 
 
-def _join(address: str) -> None:
-    import ray
+def _machine(resources: dict[str, float], *identity: str) -> Machine:
+    return Machine(resources.get("CPU", 0), resources.get("GPU", 0), *identity)
 
-    try:
-        ray.init(address=address, log_to_driver=False, logging_level=logging.CRITICAL)
-    except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
-        raise InputError(f"Cannot join a Ray cluster at {address}: {error}") from None
+
+def usable_gpus() -> int:
+    return torch.cuda.device_count() if torch.cuda.is_available() else 0
+
+
+def _free_gpu_bytes() -> int:
+    return torch.cuda.mem_get_info()[0] if torch.cuda.is_available() else 0

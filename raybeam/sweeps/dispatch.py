@@ -1,7 +1,7 @@
-"""Which run is trained next, and what becomes of one whose trial is lost.
+"""Assigning runs to trials, and retrying a run whose trial was lost.
 
-Tune's own retries would also repeat a run that raised, would put a lost run last in the queue,
-and would give up on one whose process died while starting.
+Tune's own retries do not fit: they also repeat a run that raised an exception, put a lost run last
+in the queue, and give up on a trial whose process died while starting.
 """
 
 from collections import Counter, deque
@@ -14,56 +14,56 @@ from raybeam.store.schema import SETTLED, Row
 from raybeam.sweeps.progress import Progress
 from raybeam.training.records import record_end
 
-MAX_RESUMPTIONS = 3
+MAX_RETRIES = 3
 
 
 class Dispatcher:
     def __init__(
-        self, runs: Sequence[Run], folder: ResultsFolder, progress: Progress, at_once: int
+        self, runs: Sequence[Run], folder: ResultsFolder, progress: Progress, concurrency: int
     ) -> None:
-        self._folder, self._progress, self._at_once = folder, progress, at_once
+        self._folder, self._progress, self._concurrency = folder, progress, concurrency
         self._waiting = deque(runs)
-        self._out: dict[str, Run] = {}  # by trial
-        self._losses: Counter[str] = Counter()  # by run
+        self._assigned: dict[str, Run] = {}  # by trial id
+        self._losses: Counter[str] = Counter()  # by run id
         progress.expect(runs)
 
-    def hand_out(self, trial: str) -> Run | None:
-        if self._waiting and len(self._out) < self._at_once:
-            self._out[trial] = self._waiting.popleft()
-        return self._out.get(trial)
+    def assign(self, trial: str) -> Run | None:
+        if self._waiting and len(self._assigned) < self._concurrency:
+            self._assigned[trial] = self._waiting.popleft()
+        return self._assigned.get(trial)
 
     def is_done(self) -> bool:
-        return not (self._waiting or self._out)
+        return not (self._waiting or self._assigned)
 
-    def hear(self, trial: str, report: Row) -> None:
-        run = self._out[trial]
+    def on_report(self, trial: str, report: Row) -> None:
+        run = self._assigned[trial]
         match report:
             case {"event": "notice", "text": text}:
-                self._progress.tell(text)
+                self._progress.on_notice(text)
             case {"event": "start", "place": place, "epochs_done": epochs_done}:
-                self._progress.start(run, place, epochs_done)
-            case {"event": "epoch", "epoch": epoch, "accuracy": accuracy}:
-                self._progress.advance(run, epoch, accuracy)
+                self._progress.on_start(run, place, epochs_done)
+            case {"event": "epoch"}:
+                self._progress.on_epoch(run, report)
             case {"event": "end", "outcome": outcome}:
-                self._progress.end(self._out.pop(trial), outcome)
-            case {"event": "storage_error", "text": text}:  # every other run would meet it too
+                self._progress.on_end(self._assigned.pop(trial), outcome)
+            case {"event": "storage_error", "text": text}:  # other runs would fail too
                 raise StorageError(text)
 
-    def lose(self, trial: str, details: str) -> None:
-        """The trial's process is gone. If it had reported its end, nothing is lost."""
-        if not (run := self._out.pop(trial, None)):
+    def on_trial_error(self, trial: str, details: str) -> None:
+        """Retry the trial's run, unless it had already ended or has been lost too often."""
+        if not (run := self._assigned.pop(trial, None)):
             return
         self._losses[run.id] += 1
         row = self._folder.read_runs([run.id]).get(run.id)
         if row and row["status"] in SETTLED:
-            self._progress.end(run, row)
-        elif self._losses[run.id] <= MAX_RESUMPTIONS:
+            self._progress.on_end(run, row)
+        elif self._losses[run.id] <= MAX_RETRIES:
             self._waiting.appendleft(run)
-            self._progress.lose(run)
+            self._progress.on_lost(run)
         else:
             cause = "It may have been killed, or run out of memory"
             if "OutOfMemoryError" in details or "low on memory" in details:
-                cause = "Its node ran out of memory; try --max-concurrent"
+                cause = "Its machine ran out of memory; try --max-concurrent"
             error = f"The trial's process died {self._losses[run.id]} times. {cause}."
             row = record_end(self._folder, run, "failed", error=error, traceback=details)
-            self._progress.end(run, row)
+            self._progress.on_end(run, row)

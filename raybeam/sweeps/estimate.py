@@ -1,73 +1,85 @@
-"""How long a sweep would take, from timing a little of it."""
+"""Estimating how long a sweep would take, by timing a few of its minibatches."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from functools import partial
 from statistics import mean
 from typing import NamedTuple
 
 import numpy as np
-import torch
 
-from raybeam import plugin_files
 from raybeam.config import Run
 from raybeam.data.batching import minibatches, spread_over_lengths
 from raybeam.data.encoding import Dataset
-from raybeam.runtime.backend import Backend
-from raybeam.sweeps.machines import Machines
-from raybeam.sweeps.plan import work
+from raybeam.plugin_files import PluginFile, register
+from raybeam.sweeps.cluster import Allocation, Cluster
+from raybeam.sweeps.connection import connect
+from raybeam.sweeps.options import ComputeOptions, Placement
+from raybeam.sweeps.plan import Plan, work
 from raybeam.training.trainer import Trainer
 
 TIMED_RUNS = 6
-TIMED_SENTENCES = 32  # at least, of each
-DECODING_COST = 0.4  # of a token, as a share of training on it
+TIMED_SENTENCES = 32  # the minimum for each timed run
+DECODING_COST = 0.4  # the time to decode a token, relative to training on it
 
 
 class Estimate(NamedTuple):
     hours: float
-    trials_at_once: int
+    concurrency: int
+    allocation: Allocation
+
+
+def estimate_sweep(
+    plan: Plan, placement: Placement, compute: ComputeOptions, notify: Callable[[str], None]
+) -> Estimate | None:
+    """Estimate the time for the missing runs, or say why not. No Ray or machine is started."""
+    with nullcontext() if placement.is_private else connect(placement):
+        cluster = Cluster.local() if placement.is_private else Cluster.wait_for_machines(notify)
+        if not cluster.workers(cluster.min_gpu_share(placement.gpus_per_trial)):
+            notify("The time cannot be estimated, because no worker is running.")
+            return None
+        allocation = cluster.allocate(placement, runs := plan.missing(), plan.dataset)
+        try:
+            return estimate(runs, plan.dataset, cluster, allocation, compute)
+        except RuntimeError as error:  # such as a model that is too large for memory
+            notify(f"The time cannot be estimated, because a short test failed: {error}")
+            return None
 
 
 def estimate(
     runs: Sequence[Run],
     dataset: Dataset,
-    machines: Machines,
-    gpu_share: float,
-    cuda_graphs: bool,
-    most_at_once: int,
+    cluster: Cluster,
+    allocation: Allocation,
+    compute: ComputeOptions,
 ) -> Estimate:
-    """Supposes that all nodes are as quick as the largest, and that no trial slows another."""
-    node = max(machines.nodes, key=lambda node: node.trials_at_once(gpu_share))
-    at_once = min(machines.capacity(gpu_share), most_at_once)
+    """Assume that all machines are as fast as the largest, and that no trial slows another."""
+    share, concurrency = allocation.gpu_share, min(allocation.capacity, allocation.concurrency)
+    call = max(cluster.machines, key=lambda machine: machine.capacity(share)).call
 
-    # Timing runs at even steps of the summed work weighs each kind by its part in the whole.
+    # Sample runs in proportion to their work, so that the long ones count for more.
     works = np.array([work(run.config) for run in runs])
     marks = (np.arange(TIMED_RUNS) + 0.5) / TIMED_RUNS * works.sum()
     timed = [runs[i] for i in works.cumsum().searchsorted(marks)]
     seconds = {
-        run: node.call(
-            partial(run_seconds, run, run.plugin_files(), dataset, gpu_share > 0, cuda_graphs),
-            gpu_share,
-        )
+        run: call(partial(run_seconds, run, run.plugin_files(), dataset, share > 0, compute), share)
         for run in dict.fromkeys(timed)
     }
     pace = mean(seconds[run] / work(run.config) for run in timed)
-    return Estimate(pace * max(works.sum() / at_once, works.max()) / 3600, at_once)
+    hours = pace * max(works.sum() / concurrency, works.max()) / 3600
+    return Estimate(hours, concurrency, allocation)
 
 
 def run_seconds(
-    run: Run,
-    sources: set[plugin_files.PluginFile],
-    dataset: Dataset,
-    on_gpu: bool,
-    cuda_graphs: bool,
+    run: Run, files: set[PluginFile], dataset: Dataset, on_gpu: bool, compute: ComputeOptions
 ) -> float:
     """Time a few minibatches, from short to long, and scale up to the whole run."""
-    plugin_files.register(sources)
+    register(files)
     config, lengths = run.config, dataset.splits["train"].lengths
     batches = minibatches(lengths, config.batch_size, np.random.default_rng(0))
     batches = spread_over_lengths(batches, lengths, max(4, TIMED_SENTENCES // config.batch_size))
-    backend = Backend.choose(config, torch.device("cuda" if on_gpu else "cpu"), cuda_graphs)
+    backend = compute.backend(config, on_gpu)
     with backend.arithmetic():
         trainer = Trainer(config, dataset, backend)
         for _ in "warm-up", "timed":

@@ -1,7 +1,9 @@
-"""What a launch asks for, and how much of it the results folder still lacks."""
+"""The runs that a command asks for, and which of them the results folder still lacks."""
 
 import hashlib
 import json
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Self
@@ -12,7 +14,7 @@ from raybeam.data.reading import DataRequest
 from raybeam.data.sources import load_requested
 from raybeam.errors import InputError
 from raybeam.store.folder import ResultsFolder
-from raybeam.store.leases import delete_abandoned_leases
+from raybeam.store.leases import Activity, delete_abandoned_leases, hold_lease
 from raybeam.store.schema import SETTLED, Row
 from raybeam.sweeps.space import Space
 
@@ -22,35 +24,37 @@ class Plan:
     space: Space
     dataset: Dataset
     folder: ResultsFolder
-    runs: list[Run]  # one for each point of the space; two presets may come to the same run
-    epochs_factors: list[int]  # of each of those
+    runs: list[Run]  # one for each point of the space; two presets can give the same run
+    epochs_factors: list[int]  # one for each run
+    command: str  # stored with the results, so that `raybeam status` can say how to resume
 
     @classmethod
-    def of(cls, space: Space, data: Dataset | DataRequest, folder: ResultsFolder) -> Self:
-        points = space.points()
+    def of(cls, space: Space, data: Dataset | DataRequest, out: str, command: str = "") -> Self:
+        """Check the results folder, the space and the data. Nothing is started or written."""
+        folder, points = ResultsFolder.open(out), space.points()
         outputs = {p.config.task: p.config.component("task").traits.output for p in points}
         dataset = data if isinstance(data, Dataset) else _load(data, outputs)
         runs = [Run(point.config, dataset.name, dataset.fingerprint) for point in points]
-        return cls(space, dataset, folder, runs, [point.epochs_factor for point in points])
+        return cls(space, dataset, folder, runs, [p.epochs_factor for p in points], command)
 
     def results(self) -> list[Row]:
-        """Each run as it was asked for, with its stored outcome if it has one."""
+        """Return each run's keys, merged with its row in `runs/` if it has ended."""
         stored = self.folder.read_runs([run.id for run in self.runs])
         return [stored.get(run.id, {}) | run.columns() for run in self.runs]
 
     def missing(self, results: list[Row] | None = None) -> list[Run]:
-        """The runs to train, each once. The longest come first, so that few cores idle last."""
+        """Return the distinct runs to train, longest first, so that few cores idle at the end."""
         missing: dict[str, Run] = {}
         for run, result in zip(self.runs, results or self.results(), strict=True):
             if result.get("status") not in SETTLED:
                 missing.setdefault(run.id, run)
         return sorted(missing.values(), key=lambda run: work(run.config), reverse=True)
 
-    def changed_data(self) -> str | None:
-        """A warning, if the folder knows a corpus of this name with other content."""
+    def changed_data_warning(self) -> str | None:
+        """Warn if the folder has runs on a corpus with the same name but other content."""
         name, now = self.dataset.name, self.dataset.fingerprint
-        launches = self.folder.read("sweeps")
-        earlier = launches[launches.dataset == name].data_fingerprint.unique()
+        sweeps = self.folder.read("sweeps")
+        earlier = sweeps[sweeps.dataset == name].data_fingerprint.unique()
         if not len(earlier) or now in earlier:
             return None
         return (
@@ -58,28 +62,39 @@ class Plan:
             f"now {now}. Runs on the earlier data are kept, but neither reused nor mixed in."
         )
 
-    def record(self, command: str) -> None:
-        """Make the folder and note the launch in `sweeps/`, unless the same one is there."""
+    @contextmanager
+    def lease(
+        self, runs: Sequence[Run], activity: Callable[[], Activity]
+    ) -> Iterator[tuple[ResultsFolder, list[Run]]]:
+        """Lease the runs. Yield the folder to write to, and the runs that are still missing."""
+        self.folder.create()
+        with hold_lease(self.folder, [run.id for run in runs], activity) as folder:
+            self.record()
+            yield folder, self.missing()  # another process may just have trained some
+
+    def record(self) -> None:
+        """Create the folder, and add this plan to `sweeps/` unless it is already there."""
         self.folder.create()
         points = [(run.id, run.config.preset) for run in self.runs]
         asked = json.dumps([self.space.name, points, self.epochs_factors])
         sweep_id = hashlib.sha256(asked.encode()).hexdigest()[:16]
         if not self.folder.table("sweeps").has(sweep_id):
-            launch = {
+            sweep = {
                 "sweep_id": sweep_id,
                 "sweep": self.space.name,
                 "launched_at": datetime.now(UTC),
-                "command": command,
+                "command": self.command,
                 "given_keys": self.space.keys,
             }
             rows = [
-                launch | run.columns() | {"epochs_factor": factor}
+                sweep | run.columns() | {"epochs_factor": factor}
                 for run, factor in zip(self.runs, self.epochs_factors, strict=True)
             ]
             self.folder.table("sweeps").write(sweep_id, rows)
 
-    def tidy(self) -> None:
-        """Remove what a launch leaves if it is killed just as a run ends."""
+    def finish(self) -> None:
+        """Record the plan, and delete the checkpoints and leases that killed processes left."""
+        self.record()
         for run_id, row in self.folder.read_runs(self.folder.runs_with_checkpoints()).items():
             if row["status"] in SETTLED:
                 self.folder.delete_checkpoints(run_id)
@@ -104,7 +119,7 @@ def _load(request: DataRequest, outputs: dict[str, str]) -> Dataset:
 
 
 def work(config: Config) -> float:
-    """A rough guess at a run's duration, in no unit: only ratios are used."""
+    """Roughly estimate a run's duration in arbitrary units. Only ratios are meaningful."""
     model = config.component("model").traits
     per_token = model.time_per_token + config.beam_size * model.time_per_hypothesis
     return config.epochs * per_token * (1 + 8 / config.batch_size)

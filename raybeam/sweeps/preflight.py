@@ -1,4 +1,4 @@
-"""Checking from each node, before any training, that its trials' results would count."""
+"""Checking before a sweep that every machine has the right versions and shares the storage."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -11,55 +11,55 @@ import ray
 from raybeam import __version__
 from raybeam.errors import InputError, StorageError
 from raybeam.store.storage import STAGING, Storage
-from raybeam.sweeps.machines import SMALLEST_SHARE, Node, usable_gpus
+from raybeam.sweeps.cluster import MIN_GPU_SHARE, Machine, usable_gpus
 
-SHARED_FOLDER_SECONDS = 5  # that a network file system may take to show another machine's file
-ADVICE = "--out must be an s3:// URI, or a folder that all nodes share under the same path."
+SHARED_FOLDER_SECONDS = 5  # how long a network file system may take to show a new file
+ADVICE = "--out must be an s3:// URI, or a folder that all machines share under the same path."
 
 
-class Findings(NamedTuple):
+class Inspection(NamedTuple):
     versions: str
     lacks_cuda: bool
     storage_error: str | None
 
 
-def check_nodes(
-    nodes: Sequence[Node], storage: Storage, on_gpus: bool, tell: Callable[[str], None]
+def check_machines(
+    machines: Sequence[Machine], storage: Storage, on_gpus: bool, notify: Callable[[str], None]
 ) -> None:
-    """`storage` is guarded by the launch's lease, which a node with another folder cannot see."""
-    hasty = replace(storage, retry_seconds=SHARED_FOLDER_SECONDS)
-    names = {node: f"{STAGING}/{storage.writer}-{node.ray_id}" for node in nodes}
-    calls = {
-        node: node.submit(partial(_inspect, hasty, name, on_gpus), SMALLEST_SHARE * on_gpus)
-        for node, name in names.items()
-    }
-    for node, call in calls.items():
+    """`storage` requires the sweep's lease file, so it fails on a machine with another folder."""
+    probe = replace(storage, retry_seconds=SHARED_FOLDER_SECONDS)
+    names = {machine: f"{STAGING}/{storage.writer}-{machine.ray_id}" for machine in machines}
+    share = MIN_GPU_SHARE * on_gpus
+    calls = {m: m.submit(partial(_inspect, probe, names[m], on_gpus), share) for m in machines}
+    for machine, call in calls.items():
         try:
-            found: Findings = ray.get(call)
+            found: Inspection = ray.get(call)
         except ray.exceptions.RayTaskError as error:
             cause = str(error).strip().splitlines()[-1]
-            raise InputError(f"{node.host} cannot run raybeam: {cause}") from None
-        except ray.exceptions.RayError:  # the node has gone, as spot instances do
+            raise InputError(f"{machine.host} cannot run raybeam: {cause}") from None
+        except ray.exceptions.RayError:  # the machine is gone, as happens with spot instances
             continue
         if found.versions != _versions():
-            raise InputError(f"{node.host} has {found.versions}, but this node has {_versions()}.")
+            raise InputError(
+                f"{machine.host} has {found.versions}, but this one has {_versions()}."
+            )
         if found.storage_error:
             raise InputError(f"{found.storage_error} {ADVICE}")
         try:
-            replace(hasty, required_file=names[node]).delete(names[node])
+            replace(probe, required_file=names[machine]).delete(names[machine])
         except StorageError:
-            raise InputError(f"What {node.host} writes does not show here. {ADVICE}") from None
+            raise InputError(f"Files from {machine.host} are not visible here. {ADVICE}") from None
         if found.lacks_cuda:
-            tell(f"torch cannot use the GPUs of {node.host}, so trials there train on its cores.")
+            notify(f"torch cannot use the GPUs of {machine.host}, so its trials train on the CPU.")
 
 
-def _inspect(storage: Storage, name: str, on_gpus: bool) -> Findings:
+def _inspect(storage: Storage, name: str, on_gpus: bool) -> Inspection:
     problem = None
     try:
         storage.write(name, b"written by a worker")
     except StorageError as error:
         problem = str(error)
-    return Findings(_versions(), on_gpus and not usable_gpus(), problem)
+    return Inspection(_versions(), on_gpus and not usable_gpus(), problem)
 
 
 def _versions() -> str:

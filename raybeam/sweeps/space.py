@@ -1,4 +1,4 @@
-"""A search space: grids of values for the keys, less what is excluded from them."""
+"""Search spaces: unions of grids over the keys, with optional exclusions."""
 
 import itertools
 import math
@@ -12,24 +12,24 @@ from raybeam.errors import InputError, suggest
 MAX_RUNS = 100_000
 
 Values = dict[str, list[Any]]
-"""The values that some keys take."""
+"""The list of values for each of some keys."""
 
 
 class Point(NamedTuple):
     config: Config
-    epochs_factor: int  # what the `epochs` that were asked for have been multiplied by
+    epochs_factor: int  # the factor by which `config.epochs` exceeds the value that was given
 
 
 @dataclass(frozen=True)
 class Grid:
-    """Every combination of the values, but for those that match an exclusion in all its keys."""
+    """Every combination of the values, except those that match all keys of an exclusion."""
 
     values: Values
     exclusions: tuple[Values, ...] = ()
     epochs_factor: int = 1
 
     def override(self, values: Values) -> Self:
-        """Replace some keys' values. A preset or recipe replaces those of the keys that it sets."""
+        """Replace some keys' values. A preset or recipe also replaces the keys that it sets."""
         filled = {
             key
             for shorthand, meanings in SHORTHANDS.items()
@@ -58,14 +58,19 @@ class Space:
 
     @property
     def keys(self) -> list[str]:
-        """Those that some grid gives, in the order in which they were written."""
+        """The keys that any grid sets, in the order in which they were written."""
         return list(dict.fromkeys(key for grid in self.grids for key in grid.values))
 
-    def override(self, values: Values) -> Self:
+    def override(self, values: Values, seeds: int | None = None) -> Self:
+        """Replace some keys' values in every grid. `seeds` is short for seeds 0 to `seeds` - 1."""
+        if seeds is not None:
+            if "seed" in values:
+                raise InputError("Give either --seeds or seed=, not both.")
+            values = values | {"seed": list(range(seeds))}
         return replace(self, grids=[grid.override(values) for grid in self.grids])
 
     def points(self) -> list[Point]:
-        """Each once, however many grids hold it."""
+        """Expand the grids. A point that is in several grids is returned once."""
         size = sum(math.prod(map(len, grid.values.values())) for grid in self.grids)
         if size > MAX_RUNS:
             raise InputError(f"The grid has {size:,} runs, and the limit is {MAX_RUNS:,}.")

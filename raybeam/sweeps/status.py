@@ -1,4 +1,4 @@
-"""Where a folder's runs stand, from its files alone."""
+"""The status of a results folder's runs, worked out from its files without Ray."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -16,34 +16,34 @@ STATES = "finished", "diverged", "running", "failed", "missing"
 
 @dataclass(frozen=True)
 class Status:
-    asked: pd.DataFrame  # a row for each launch and run, whose `status` is one of STATES
-    launches: list[Lease]  # those that are alive
+    planned: pd.DataFrame  # a row for each run of each sweep; its `status` is one of STATES
+    leases: list[Lease]  # one for each process that is training
 
     @classmethod
     def of(cls, folder: ResultsFolder) -> Self:
-        launches = [lease for lease in read_leases(folder.storage) if not lease.has_expired()]
-        places = {run: at for lease in launches for run, at in lease.activity.places.items()}
+        leases = [lease for lease in read_leases(folder.storage) if not lease.has_expired()]
+        places = {run: at for lease in leases for run, at in lease.activity.places.items()}
         ended = folder.read("runs").set_index("run_id")[["status", "error", "seconds"]]
         begun = {*places, *folder.runs_with_checkpoints()}
         epochs = folder.table("epochs").read(begun).to_pandas()
         latest = epochs.groupby("run_id")[["epoch", "dev_accuracy"]].last()
 
-        asked = folder.read("sweeps").sort_values("launched_at", kind="stable")
-        asked = asked.drop_duplicates(["sweep_id", "run_id"])
-        asked = asked.join(ended, on="run_id").join(latest, on="run_id")
-        asked["place"] = asked.run_id.map(places)
-        running = asked.place.notna() & ~asked.status.isin(SETTLED)
-        asked["status"] = asked.status.fillna("missing").mask(running, "running")
-        return cls(asked.fillna({"epoch": 0}).astype({"epoch": int}), launches)
+        planned = folder.read("sweeps").sort_values("launched_at", kind="stable")
+        planned = planned.drop_duplicates(["sweep_id", "run_id"])
+        planned = planned.join(ended, on="run_id").join(latest, on="run_id")
+        planned["place"] = planned.run_id.map(places)
+        running = planned.place.notna() & ~planned.status.isin(SETTLED)
+        planned["status"] = planned.status.fillna("missing").mask(running, "running")
+        return cls(planned.fillna({"epoch": 0}).astype({"epoch": int}), leases)
 
     def runs(self, *states: str) -> list[tuple[Run, Row]]:
-        """Each once, however many launches asked for it."""
-        runs = self.asked[self.asked.status.isin(states)].drop_duplicates("run_id")
+        """Return the distinct runs in any of these states, each with its row."""
+        runs = self.planned[self.planned.status.isin(states)].drop_duplicates("run_id")
         rows = runs.astype(object).where(runs.notna(), None).to_dict("records")
         return [(_run(row), row) for row in rows]  # type: ignore[arg-type,misc]
 
     def trial_seconds_left(self) -> float | None:
-        """What the unsettled runs would take one after another, at the finished runs' pace."""
+        """Estimate the time to train the remaining runs one by one, from the finished ones."""
         paces: dict[str, list[float]] = {}
         for run, row in self.runs("finished"):
             paces.setdefault(run.data_fingerprint, []).append(row["seconds"] / work(run.config))

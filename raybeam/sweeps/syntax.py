@@ -1,7 +1,7 @@
-"""How search spaces are written: YAML files, and KEY=VALUE on the command line.
+"""Parsing search spaces from YAML files and from KEY=VALUE arguments.
 
-YAML is read as nodes, not values: nodes know their line, and keep a key that is given twice.
-Their text is left to each key's own type, so `1e-3` is a number and `no` is false.
+YAML is composed, not loaded, which keeps line numbers and duplicate keys for error messages. Each
+value's text is then parsed by its key's type, so `1e-3` is a number and `no` is false.
 """
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -40,7 +40,7 @@ def load_space(source: str) -> Space:
 
 
 def built_in_spaces() -> dict[str, Path]:
-    """The files of searchspaces/, which a wheel carries inside the package."""
+    """Return the files of searchspaces/ by name. In a wheel, that folder is inside the package."""
     package = Path(__file__).parents[1]
     folder = package / "searchspaces"
     if not folder.is_dir():  # a checkout
@@ -48,9 +48,9 @@ def built_in_spaces() -> dict[str, Path]:
     return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
 
 
-def _find(source: str, beside: Path) -> Path:
+def _find(source: str, directory: Path) -> Path:
     built_in = built_in_spaces()
-    path = built_in.get(source, beside / user_path(source))
+    path = built_in.get(source, directory / user_path(source))
     if not path.exists():
         hint = suggest(source, [*built_in, *map(str, path.parent.glob("*.y*ml"))])
         raise InputError(f"{source}: no such file or built-in search space. {hint}")
@@ -60,7 +60,7 @@ def _find(source: str, beside: Path) -> Path:
 @dataclass(frozen=True)
 class _Reader:
     path: Path
-    within: tuple[Path | yaml.Node, ...] = ()  # the files and unions that led here
+    within: tuple[Path | yaml.Node, ...] = ()  # the enclosing files and unions, to detect cycles
 
     def file(self) -> list[Grid]:
         text = read_text(self.path)
@@ -79,7 +79,7 @@ class _Reader:
         return replace(self, within=(*self.within, self.path.resolve())).grids(root)
 
     def grids(self, node: yaml.Node) -> list[Grid]:
-        """What stands beside a `union` applies to each of its members."""
+        """Read a mapping. Keys and exclusions next to a `union` apply to each of its members."""
         entries = self.entries(node, DIRECTIVES)
         members, exclusions, factors = (entries.pop(name, []) for name in DIRECTIVES)
         grids = [] if members else [Grid({})]
@@ -96,7 +96,7 @@ class _Reader:
         ]
 
     def member(self, node: yaml.Node) -> list[Grid]:
-        """A grid written in place, or the name of another space."""
+        """Read a member of a union: an inline grid, or the name of another space."""
         with self.at(node):
             named = isinstance(node, yaml.ScalarNode)
             path = _find(_text(node), self.path.parent) if named else None
@@ -106,7 +106,7 @@ class _Reader:
         return reader.file() if path else reader.grids(node)
 
     def entries(self, node: yaml.Node, also: Collection[str] = ()) -> dict[str, list[yaml.Node]]:
-        """A mapping, in which a single value counts as a list of one."""
+        """Split a mapping into lists by key. A single value counts as a list of one."""
         with self.at(node):
             if not isinstance(node, yaml.MappingNode):
                 raise InputError("expected lines such as `beam_size: [1, 2, 4]`.")
@@ -137,7 +137,7 @@ class _Reader:
 
     @contextmanager
     def at(self, node: yaml.Node) -> Iterator[None]:
-        """Put the node's file and line before an error."""
+        """Prefix any InputError with the node's file and line."""
         try:
             yield
         except InputError as error:

@@ -1,4 +1,4 @@
-"""One run as a Tune trial, on whichever node it lands. Each report is one event."""
+"""The Tune trainable: it trains one run on a worker, and reports each event to `Dispatcher`."""
 
 import platform
 from collections.abc import Collection
@@ -12,26 +12,25 @@ from raybeam import plugin_files
 from raybeam.config import Config, Run
 from raybeam.data.encoding import Dataset
 from raybeam.errors import StorageError
-from raybeam.runtime.backend import Backend
 from raybeam.store.folder import ResultsFolder
 from raybeam.store.schema import METRICS, Row
+from raybeam.sweeps.options import ComputeOptions
 from raybeam.training.run import Listener, train_and_record
 
 
 def run_trial(
-    point: dict[str, Any],
+    parameters: dict[str, Any],
     dataset: Dataset,
     folder: ResultsFolder,
-    sources: Collection[plugin_files.PluginFile],
-    cuda_graphs: bool,
+    files: Collection[plugin_files.PluginFile],
+    compute: ComputeOptions,
 ) -> None:
-    plugin_files.register(sources)
-    # A trial with no share of a GPU can still see all of them, so ask what it was given. With a
-    # share, Ray hides all but that one.
-    device = torch.device("cuda" if ray.get_gpu_ids() and torch.cuda.is_available() else "cpu")
-    run = Run(Config(**point["config"]), dataset.name, dataset.fingerprint)
-    backend = Backend.choose(run.config, device, cuda_graphs)
-    torch.cuda.empty_cache()  # what this actor's last run held
+    plugin_files.register(files)
+    # Ray hides the other GPUs from a trial that has one, but hides none from a trial without.
+    on_gpu = bool(ray.get_gpu_ids()) and torch.cuda.is_available()
+    run = Run(Config(**parameters["config"]), dataset.name, dataset.fingerprint)
+    backend = compute.backend(run.config, on_gpu)
+    torch.cuda.empty_cache()  # frees the memory of this actor's previous run
     try:
         row = train_and_record(run, dataset, folder, backend, _Reporter())
     except StorageError as error:
@@ -40,7 +39,7 @@ def run_trial(
     shown = "status", "error", "best_epoch", *(f"dev_{name}" for name in METRICS)
     outcome = {key: row.get(key) for key in shown}
     tune.report({"event": "end", "outcome": outcome})
-    if row["status"] == "failed":  # so that Tune drops the actor: a CUDA fault outlives its run
+    if row["status"] == "failed":  # makes Tune replace the actor, as CUDA errors are sticky
         raise RuntimeError(row["error"])
 
 
@@ -53,4 +52,4 @@ class _Reporter(Listener):
         tune.report({"event": "start", "place": place, "epochs_done": epochs_done})
 
     def on_epoch(self, row: Row) -> None:
-        tune.report({"event": "epoch", "epoch": row["epoch"], "accuracy": row["dev_accuracy"]})
+        tune.report({"event": "epoch", "epoch": row["epoch"], "dev_accuracy": row["dev_accuracy"]})

@@ -1,4 +1,4 @@
-"""Training runs with Ray Tune, one trial for each attempt at a run."""
+"""Training runs with Ray Tune. Each attempt at a run is one trial."""
 
 import os
 import tempfile
@@ -16,45 +16,41 @@ from raybeam.config import Run
 from raybeam.data.encoding import Dataset
 from raybeam.store.folder import ResultsFolder
 from raybeam.store.schema import Row
+from raybeam.sweeps.cluster import Allocation
 from raybeam.sweeps.dispatch import Dispatcher
+from raybeam.sweeps.options import ComputeOptions
 from raybeam.sweeps.progress import Progress
 from raybeam.sweeps.trial import run_trial
 
 MIN_PENDING, MAX_PENDING = 8, 200
-"""Trials that wait for resources. They are what makes an autoscaler add nodes."""
+"""Bounds on the trials that wait for resources, which make the autoscaler add machines."""
 
 
-def train_runs(
+def train_with_tune(
     runs: Sequence[Run],
     dataset: Dataset,
     folder: ResultsFolder,
+    allocation: Allocation,
+    compute: ComputeOptions,
     progress: Progress,
-    *,
-    gpu_share: float,
-    capacity: int,
-    at_once: int,
-    cuda_graphs: bool,
 ) -> None:
-    """Give the runs to a fresh Tuner, on a cluster that can grow to `capacity` trials at once.
-
-    Tune's own state is thrown away: restoring it would ignore a grid that has grown.
-    """
-    dispatcher = Dispatcher(runs, folder, progress, at_once)
-    sources = {source for run in runs for source in run.plugin_files()}
+    """Give the runs to a fresh Tuner. A restored one would ignore a grid that has grown."""
+    dispatcher = Dispatcher(runs, folder, progress, allocation.concurrency)
+    files = {file for run in runs for file in run.plugin_files()}
     trial = tune.with_parameters(
-        run_trial, dataset=dataset, folder=folder, sources=sources, cuda_graphs=cuda_graphs
+        run_trial, dataset=dataset, folder=folder, files=files, compute=compute
     )
-    pending = str(min(max(capacity, MIN_PENDING), MAX_PENDING))
+    pending = str(min(max(allocation.capacity, MIN_PENDING), MAX_PENDING))
     with (
         tempfile.TemporaryDirectory(prefix="raybeam-", ignore_cleanup_errors=True) as scratch,
         patch.dict(os.environ, TUNE_MAX_PENDING_TRIALS_PG=pending),
     ):
         tune.Tuner(
-            tune.with_resources(trial, {"cpu": 1, "gpu": gpu_share}),
+            tune.with_resources(trial, {"cpu": 1, "gpu": allocation.gpu_share}),
             tune_config=tune.TuneConfig(
                 search_alg=_Suggester(dispatcher),
                 num_samples=-1,
-                reuse_actors=True,  # a new one spends seconds importing torch
+                reuse_actors=True,  # a new actor spends seconds importing torch
                 trial_dirname_creator=lambda trial: trial.trial_id,
             ),
             run_config=tune.RunConfig(
@@ -69,23 +65,23 @@ class _Suggester(Searcher):
         self.dispatcher = dispatcher
 
     def suggest(self, trial_id: str) -> Any:
-        if run := self.dispatcher.hand_out(trial_id):
+        if run := self.dispatcher.assign(trial_id):
             return {"config": run.config.model_dump()}
         return Searcher.FINISHED if self.dispatcher.is_done() else None
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
-        """`_Relay` hears of this too, and with the error's text."""
+        """Do nothing. `_Relay` receives the same event, along with the error's text."""
 
     def save(self, checkpoint_path: str) -> None:
         Path(checkpoint_path).touch()
 
     def __getstate__(self) -> dict[str, Any]:
-        """Tune pickles this for a restore that never comes, and a terminal cannot be pickled."""
+        """Leave out the dispatcher. Tune pickles its searcher, but we never restore it."""
         return {}
 
 
 class _Relay(tune.Callback):
-    """Passes Tune's events on between its steps, where Tune lets an exception through as it is."""
+    """Queues events until the end of Tune's step, where our exceptions propagate unwrapped."""
 
     def __init__(self, dispatcher: Dispatcher) -> None:
         self.dispatcher = dispatcher
@@ -94,11 +90,11 @@ class _Relay(tune.Callback):
     def on_trial_result(
         self, iteration: int, trials: list[Trial], trial: Trial, result: Row, **_: Any
     ) -> None:
-        self.calls.append(partial(self.dispatcher.hear, trial.trial_id, result))
+        self.calls.append(partial(self.dispatcher.on_report, trial.trial_id, result))
 
     def on_trial_error(self, iteration: int, trials: list[Trial], trial: Trial, **_: Any) -> None:
         details = Path(trial.error_file).read_text(errors="replace") if trial.error_file else ""
-        self.calls.append(partial(self.dispatcher.lose, trial.trial_id, details))
+        self.calls.append(partial(self.dispatcher.on_trial_error, trial.trial_id, details))
 
     def on_step_end(self, iteration: int, trials: list[Trial], **_: Any) -> None:
         while self.calls:

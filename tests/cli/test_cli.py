@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from launches import in_process as raybeam
 
-from raybeam.sweeps import cluster
+from raybeam.sweeps import connection
 from raybeam.training.trainer import Trainer
 
 QUICK = "model=simplified epochs=1 hidden_dim=8 beam_size=1"
@@ -18,7 +18,7 @@ QUICK = "model=simplified epochs=1 hidden_dim=8 beam_size=1"
 @pytest.fixture(autouse=True)
 def in_an_empty_folder_without_ray(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.delattr(cluster, "connect")
+    monkeypatch.delattr(connection, "_start_private")
 
 
 @pytest.mark.parametrize(
@@ -118,7 +118,7 @@ def test_train_exits_with_1_if_there_is_no_model():
     [
         ("raybeam.cli", {"torch", "ray", "pyarrow"}),
         ("raybeam.cli.sweep, raybeam.report.page, raybeam.cli.status", {"torch", "ray"}),
-        ("raybeam.cli.train, raybeam.training.run, raybeam.sweeps.estimate", {"ray"}),
+        ("raybeam.cli.train, raybeam.sweeps.local, raybeam.sweeps.estimate", {"ray"}),
     ],
 )
 def test_what_is_not_imported(modules, absent):

@@ -137,7 +137,7 @@ def rehearse(scratch, data):
     user("ray get-auth-token --generate > /dev/null")
     user(f"ray up {CLUSTER} --yes")
     sweep = f"raybeam sweep inputs/mine.yaml --data {data} --address auto --gpus-per-trial 1"
-    assert "all nodes share" in user(f"ray exec {CLUSTER} '{sweep} --out /tmp/not-shared'")
+    assert "all machines share" in user(f"ray exec {CLUSTER} '{sweep} --out /tmp/not-shared'")
     sweep_and_lose_a_worker(sweep, scratch / "shared", doomed)
     look_through_the_head(scratch / "shared")
 

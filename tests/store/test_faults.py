@@ -2,29 +2,25 @@
 
 import errno
 import itertools
-import json
 import os
 import threading
-import time
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 
 import pandas as pd
 import pytest
 from corpora import write_toy
-from launches import assert_same_results, assert_tidy, epochs_seen, in_process, stamps, wait_for
+from launches import (
+    assert_same_results,
+    assert_tidy,
+    epochs_seen,
+    in_process,
+    raiser,
+    stamps,
+)
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from raybeam.cli.sweep import plan_sweep
-from raybeam.data.reading import DataRequest
-from raybeam.errors import InputError, StorageError
 from raybeam.store import leases
-from raybeam.store.folder import ResultsFolder
-from raybeam.store.leases import Activity, hold_lease
+from raybeam.store.leases import hold_lease
 from raybeam.store.storage import Storage
-from raybeam.sweeps.dispatch import Dispatcher
-from raybeam.sweeps.progress import Progress
-from raybeam.training.trainer import Trainer
 
 # At this rate the best epoch is not the last, so it has to come out of a checkpoint.
 KEYS = "model=simplified hidden_dim=8 beam_size=2 batch_size=4 epochs=3 lr=0.05 final_lr=9"
@@ -51,33 +47,6 @@ def undisturbed(tmp_path):
 @pytest.fixture
 def results(tmp_path):
     return tmp_path / "results"
-
-
-@pytest.fixture
-def folder(results):
-    folder = ResultsFolder.open(str(results))
-    folder.create()
-    return folder
-
-
-@pytest.fixture
-def before_epoch(monkeypatch):
-    """Do something once, as that epoch is about to be trained."""
-    actions, train_epoch = {}, Trainer.train_epoch
-
-    def act_and_train(self, epoch, *rest):
-        actions.pop(epoch, lambda: None)()
-        return train_epoch(self, epoch, *rest)
-
-    monkeypatch.setattr(Trainer, "train_epoch", act_and_train)
-    return actions
-
-
-def raiser(error):
-    def raise_it(*_):
-        raise error
-
-    return raise_it
 
 
 def test_a_kill_at_any_write_loses_nothing(undisturbed, tmp_path, monkeypatch):
@@ -135,7 +104,7 @@ def test_a_damaged_checkpoint_is_named(damage, files, goes_on, undisturbed, resu
 
     output = in_process(TRAIN).stdout
     assert all(f"{path} is damaged" in output for path in damaged)
-    assert ("Going on from the checkpoint of epoch 1" in output) == goes_on
+    assert ("Resuming from the checkpoint of epoch 1" in output) == goes_on
     assert_same_results(results, undisturbed)
 
 
@@ -179,45 +148,12 @@ def test_storage_that_stays_gone(results, before_epoch, tmp_path, monkeypatch):
     assert not results.exists()
 
 
-def test_a_second_process_is_refused_only_the_same_runs(undisturbed, results, folder):
-    with hold_lease(folder, pd.read_parquet(undisturbed / "runs").run_id):
+def test_a_second_process_is_refused_only_the_same_runs(undisturbed, results, results_folder):
+    with hold_lease(results_folder, pd.read_parquet(undisturbed / "runs").run_id):
         refused = in_process(TRAIN)
         assert (refused.exit_code, f"process ({os.getpid()} on" in refused.stderr) == (2, True)
         assert in_process(f"{TRAIN} seed=1").exit_code == 0
     assert pd.read_parquet(results / "runs").seed.tolist() == [1]
-
-
-def test_of_processes_that_start_together_exactly_one_goes_on(folder, results):
-    start, refused = threading.Barrier(4), []
-
-    def try_to_lease(_):
-        own = ResultsFolder.open(str(results))
-        start.wait()
-        try:
-            with hold_lease(own, ["a"]):
-                return wait_for(lambda: len(refused) == 3, seconds=10)
-        except InputError:
-            refused.append(own)
-
-    for _ in range(5):
-        refused.clear()
-        with ThreadPoolExecutor(4) as threads:
-            assert sum(map(bool, threads.map(try_to_lease, range(4)))) == 1
-
-
-@pytest.mark.parametrize("clock_ahead", [-100, 3600])
-def test_a_process_that_slept_is_replaced_and_writes_no_more(clock_ahead, folder, monkeypatch):
-    monkeypatch.setattr(leases, "EXPIRY_SECONDS", 0.3)
-    process = {"launch": "asleep", "host": "laptop", "pid": 1, "pid_namespace": ""}
-    lease = process | {"run_ids": ["a"], "renewed_at": time.time() + clock_ahead, "granted": True}
-    folder.storage.write(".claims/asleep.json", json.dumps(lease).encode())
-    its_storage = replace(folder.storage, required_file=".claims/asleep.json")
-    its_storage.write("checkpoints/a/x", b"")
-    with (
-        hold_lease(folder, ["a"]),
-        pytest.raises(StorageError, match="another process has taken over"),
-    ):
-        its_storage.write("checkpoints/a/x", b"")
 
 
 def test_changed_data_is_kept_apart(results, tmp_path):
@@ -228,56 +164,3 @@ def test_changed_data_is_kept_apart(results, tmp_path):
     assert before.items() <= stamps(results).items()
     assert pd.read_parquet(results / "runs").data_fingerprint.nunique() == 2
     assert "has changed" not in in_process(TRAIN).stdout
-
-
-def test_a_lost_run_is_resumed_a_few_times_and_one_that_raised_is_not(folder, results):
-    lost, raises = plan_sweep("quickstart", [], DataRequest("toy"), str(results), seeds=None).runs[
-        :2
-    ]
-    ended, told = [], []
-    progress = Progress(lambda run, row: ended.append(row["error"]), told.append)
-    dispatcher = Dispatcher([lost, raises], folder, progress, at_once=1)
-    for trial in "abcd":
-        assert (dispatcher.hand_out(trial), dispatcher.hand_out("past the cap")) == (lost, None)
-        dispatcher.lose(trial, "ray.exceptions.OutOfMemoryError")
-    assert dispatcher.hand_out("e") == raises
-    dispatcher.hear("e", {"event": "end", "outcome": {"status": "failed", "error": "bad input"}})
-    dispatcher.lose("e", "")
-    assert (dispatcher.is_done(), len(told), progress.failed) == (True, 3, 2)
-    assert ended == [pd.read_parquet(results / "runs").error.item(), "bad input"]
-    assert "died 4 times. Its node ran out of memory" in ended[0]
-
-
-def test_status(folder, results, before_epoch):
-    plan = plan_sweep(
-        "quickstart", [*KEYS.split(), "strategy=continue"], DataRequest("corpus"), str(results), 4
-    )
-    plan.record("raybeam sweep mine")
-    in_process(TRAIN)
-    for seed, error in (1, KeyError("[/b]")), (2, KeyboardInterrupt):
-        before_epoch[3] = raiser(error)
-        in_process(f"{TRAIN} seed={seed}")
-
-    def status():
-        result = in_process("status results")
-        assert result.exit_code == 0
-        return [" ".join(line.split()) for line in result.stdout.splitlines()]
-
-    lines = status()
-    assert lines[0].endswith("runs finished diverged running failed missing")
-    assert lines[2].endswith("corpus 4 1 0 0 1 2")
-    assert lines[lines.index("Failed:") + 1].endswith("seed1 2/3 epochs done KeyError: '[/b]'")
-    assert lines[lines.index("Missing:") + 1].endswith("seed2 2/3 epochs done")
-    assert any(
-        line.startswith("Nothing is training. Time left") and "0:00:" in line for line in lines
-    )
-    assert "To go on: raybeam sweep mine" in lines
-
-    ids = [run.id for run in plan.runs]
-    with hold_lease(
-        folder, ids, lambda: Activity(places={ids[1]: "gpu-box GPU 3"}, seconds_left=3723)
-    ):
-        lines = wait_for(lambda: "Running:" in (lines := status()) and lines)
-    assert lines[2].endswith("corpus 4 1 0 1 0 2")
-    assert lines[lines.index("Running:") + 1].endswith("on gpu-box GPU 3")
-    assert lines[-1].endswith("is training. Time left: 1:02:03.")

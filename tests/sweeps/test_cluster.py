@@ -1,137 +1,108 @@
-"""The cluster files, and a sweep on several nodes. `make rehearsal` runs the real `ray up`."""
+"""Shares of GPUs, the autoscaler's limits and the time left, on imaginary cluster."""
 
-import json
-import shutil
-import tomllib
-from importlib.resources import files
-from pathlib import Path
+import subprocess
+import sys
 
-import botocore.session
 import pytest
 import yaml
-from botocore.validate import validate_parameters
-from launches import (
-    assert_same_results,
-    assert_tidy,
-    epochs_seen,
-    finish,
-    in_process,
-    kill,
-    launch,
-    named,
-    train_undisturbed,
-    wait_for,
-)
-from psutil import Process
-from pyarrow.fs import LocalFileSystem
 
-from benchmarks.simulated_cluster import simulated_cluster
+from raybeam.config import Config, Run
 from raybeam.errors import InputError
-from raybeam.store.leases import read_leases
-from raybeam.store.storage import Storage
-from raybeam.sweeps import cluster
-from raybeam.sweeps.machines import Machines
+from raybeam.runtime.memory import default_gpu_share
+from raybeam.sweeps import cluster, estimate, progress
+from raybeam.sweeps.cluster import Cluster, Machine
+from raybeam.sweeps.options import ComputeOptions, Placement
 
-CHECKOUT = Path(__file__).parents[2]
-
-
-@pytest.fixture(scope="module")
-def head():
-    """Also the first to import Ray, which must happen in its environment."""
-    with simulated_cluster() as head:
-        yield head
+HEAD, CPU_BOX, GPU_BOX = (
+    Machine(cores=0, gpus=0),
+    Machine(cores=4, gpus=0),
+    Machine(cores=8, gpus=2),
+)
 
 
-def prepared(name):
-    from ray.autoscaler._private.util import prepare_config, validate_config
-
-    config = prepare_config(yaml.safe_load((CHECKOUT / name).read_bytes()))
-    validate_config(config)
-    return config
-
-
-@pytest.mark.parametrize("name", ["cluster.yaml", "clusters/own-machines.yaml"])
-def test_a_cluster_file_installs_this_checkout_and_opens_nothing(name, head):
-    config = prepared(name)
-    assert config["auth_mode"] == "token"
-    assert "security_group" not in config["provider"]
-    mounted = set(config["file_mounts"].values())
-    assert all((CHECKOUT / source).exists() for source in mounted)
-
-    project = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())
-    wheel = project["tool"]["hatch"]["build"]["targets"]["wheel"]
-    assert {*wheel["only-include"], project["project"]["readme"], "inputs"} <= mounted
-    assert "ray[tune]==2.61.0" in project["project"]["dependencies"]
-    commands = " ".join(c for key in config if key.endswith("_commands") for c in config[key])
-    assert "make -C ~/raybeam install" in commands
-    assert not any(word in commands for word in ("ray-wheels", "pip install", "0.0.0.0"))
+@pytest.mark.parametrize(
+    ("machines", "addable", "asked", "expected"),
+    [
+        ([CPU_BOX], [], None, 0),
+        ([HEAD], [GPU_BOX], 0.5, 0.5),
+        ([CPU_BOX], [GPU_BOX], None, cluster.MIN_GPU_SHARE),
+        ([GPU_BOX], [], 0, 0),
+        ([CPU_BOX], [CPU_BOX], 0.5, "no usable GPU"),
+        ([CPU_BOX, Machine(cores=0, gpus=1)], [], 1, "no usable GPU"),
+        ([HEAD], [], None, "No machine in the cluster has a core"),
+    ],
+)
+def test_what_no_machine_can_ever_meet_is_refused(machines, addable, asked, expected):
+    if isinstance(expected, str):
+        with pytest.raises(InputError, match=expected):
+            Cluster(machines, addable).min_gpu_share(asked)
+    else:
+        assert Cluster(machines, addable).min_gpu_share(asked) == expected
 
 
-def test_the_aws_file_against_ec2s_own_description(head):
-    """Ray's schema lets misspelt keys and instance types pass."""
-    config, schema = prepared("cluster.yaml"), files("ray.autoscaler") / "ray-schema.json"
-    provider = json.loads(schema.read_bytes())["properties"]["provider"]
-    assert config["provider"].keys() <= provider["properties"].keys()
-    assert config["provider"]["cache_stopped_nodes"] is False
-
-    access = yaml.safe_load((CHECKOUT / "clusters/aws-access.yaml").read_bytes())["Resources"]
-    profiles = {resource["Properties"].get("InstanceProfileName") for resource in access.values()}
-    ec2 = botocore.session.get_session().get_service_model("ec2")
-    request = ec2.operation_model("RunInstances").input_shape
-    types = config["available_node_types"]
-    for node in types.values():
-        asked = node["node_config"]
-        validate_parameters(asked | {"MinCount": 1, "MaxCount": 1}, request)
-        assert asked["InstanceType"] in request.members["InstanceType"].enum
-        assert asked["IamInstanceProfile"]["Name"] in profiles
-    assert types["head"]["resources"] == {"CPU": 0}
-    assert "InstanceMarketOptions" not in types["head"]["node_config"]
-    assert types["gpu"]["node_config"]["InstanceMarketOptions"] == {"MarketType": "spot"}
-    assert (types["gpu"]["min_workers"], types["gpu"]["max_workers"]) == (0, config["max_workers"])
+@pytest.mark.parametrize(("trials", "share"), [(4, 1), (5, 0.5), (100, 0.25)])
+def test_few_trials_get_whole_gpus(trials, share, monkeypatch):
+    monkeypatch.setattr(cluster, "gpu_bytes", lambda *_: 1)
+    monkeypatch.setattr(cluster, "_free_gpu_bytes", lambda: 100)
+    run = Run(Config.resolve({}), "toy", "f")
+    two_gpu_boxes = Cluster([HEAD, GPU_BOX], [GPU_BOX] * 2)
+    assert two_gpu_boxes.allocate(Placement(), trials * [run], None).gpu_share == share
 
 
-@pytest.mark.slow
-def test_a_sweep_outlives_a_trial_and_a_node_and_uses_one_that_joins(head, tmp_path):
-    """Its loss is a user's, whose file the node that joins cannot find."""
-    own = Path(shutil.copy(CHECKOUT / "tests/fixtures/format1/own.py", tmp_path))
-    keys = f"strategy=continue loss={own}:scaled beam_size=2 epochs=8 hidden_dim=8 seed=0,1"
-    arguments = f"quickstart {keys}"
-    undisturbed = train_undisturbed(arguments, tmp_path / "undisturbed")
-    sweep, results = f"sweep {arguments} --address {head.address}", tmp_path / "results"
-
-    def places():
-        leases = read_leases(Storage.at(str(results)))
-        return [place.split()[-1] for lease in leases for place in lease.activity.places.values()]
-
-    first = head.add_node(cores=4, gpus=1)
-    with launch(f"{sweep} --gpus-per-trial 0.5", tmp_path) as driver:
-        wait_for(lambda: places() == ["100", "100"] and epochs_seen(results))
-        assert "Running:" in in_process(f"status {results}").stdout
-        raylet = Process(first.all_processes["raylet"][0].process.pid)
-        kill(named("ray::ImplicitFunc", raylet.children(recursive=True))[:1])
-        head.kill(first)
-        seen = epochs_seen(results)
-        own.unlink()
-        head.add_node(cores=2, gpus=1)
-        result = finish(driver)
-
-    assert (result.returncode, result.stderr) == (0, "")
-    assert result.stdout.count("GPU 100 after") == 2
-    assert "torch cannot use the GPUs" in result.stdout
-    assert seen < epochs_seen(results)
-    assert_same_results(results, undisturbed)
-    assert_tidy(results)
+def test_the_autoscalers_workers_are_found_through_its_monitor(tmp_path):
+    types = {"head": {"max_workers": 0}, "gpu": {"resources": {"GPU": 1}, "max_workers": 9}}
+    types["own"] = {"min_workers": 2, "max_workers": 2}
+    (tmp_path / "c").write_text(yaml.dump({"max_workers": 3, "available_node_types": types}))
+    flags = ["--gcs-address=127.0.0.1:7", f"--autoscaling-config={tmp_path}/c"]
+    with subprocess.Popen(
+        [sys.executable, "-c", "input()", *flags], stdin=subprocess.PIPE
+    ) as monitor:
+        found = [Cluster.with_autoscaler([HEAD], f"localhost:{port}") for port in (7, 77)]
+        monitor.kill()
+    assert found == [Cluster([HEAD], 3 * [Machine(0, 1)] + 2 * [HEAD], joining=2), Cluster([HEAD])]
 
 
-def test_a_folder_that_the_workers_do_not_share_is_refused(head, tmp_path, monkeypatch):
-    from raybeam.sweeps import preflight
+@pytest.mark.parametrize(
+    ("gigabytes", "cores", "share"), [(80, 8, 0.125), (80, 64, 0.0625), (7, 8, 0.3333), (1, 8, 1)]
+)
+def test_the_default_share_follows_memory_and_cores(gigabytes, cores, share):
+    assert default_gpu_share(2 * 10**9, gigabytes * 10**9, cores) == share
 
-    head.add_node(cores=1, gpus=0)
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(preflight, "SHARED_FOLDER_SECONDS", 0)
-    private = Storage(
-        LocalFileSystem(), "/proc/self/cwd/out", required_file=".staging"
-    )  # to each process
-    (tmp_path / "out/.staging").mkdir(parents=True)
-    with cluster.connect(head.address), pytest.raises(InputError, match="all nodes share"):
-        preflight.check_nodes(Machines.of_ray().hosts(0)[-1:], private, False, print)
+
+@pytest.mark.parametrize(
+    ("machines", "share", "expected"),
+    [
+        ([Machine(cores=2, gpus=0)], 0, (6, 2)),
+        (
+            [Machine(cores=8, gpus=0), Machine(cores=8, gpus=1), Machine(cores=1, gpus=2)],
+            0.3333,
+            (3, 4),
+        ),
+        ([Machine(cores=64, gpus=0)], 0, (3, 10)),  # no sooner than the longest run
+    ],
+)
+def test_the_estimate_spreads_the_runs_over_the_machines(machines, share, expected, monkeypatch):
+    monkeypatch.setattr(estimate, "run_seconds", lambda run, *_: 3600 * run.config.epochs)
+    runs = [
+        Run(Config.resolve({"epochs": epochs, "seed": seed}), "toy", "f")
+        for seed, epochs in enumerate([3] + [1] * 9)
+    ]
+    allocation = Cluster(machines).allocate(Placement(gpus_per_trial=share), runs, None)
+    result = estimate.estimate(runs, None, Cluster(machines), allocation, ComputeOptions())
+    assert (result.hours, result.concurrency) == pytest.approx(expected)
+
+
+def test_time_left_follows_the_pace(monkeypatch):
+    runs = [Run(Config.resolve({"epochs": 2, "seed": seed}), "toy", "f") for seed in range(3)]
+    now = 100.0
+    monkeypatch.setattr(progress, "monotonic", lambda: now)
+    tracked = progress.Progress()
+    tracked.expect(runs)
+    tracked.on_start(runs[0], "here", epochs_done=0)
+    assert tracked.seconds_left() is None
+    now += 10
+    tracked.on_epoch(runs[0], {"epoch": 1, "dev_accuracy": 0.5})
+    assert tracked.seconds_left() == pytest.approx(50)
+    tracked.on_end(runs[0], {"status": "failed"})
+    now += 1
+    assert (tracked.failed, tracked.seconds_left()) == (1, pytest.approx(39))

@@ -8,6 +8,7 @@ from contextlib import suppress
 import pandas as pd
 import psutil
 import pytest
+from corpora import write_toy
 from launches import (
     alive,
     assert_same_results,
@@ -31,11 +32,13 @@ AGENTS = ("ray::DashboardAgent", "ray::RuntimeEnvAgent")  # may idle for a minut
 
 def test_a_sweep_trains_what_the_folder_lacks_and_a_failing_run_stops_no_other(tmp_path):
     results, keys = tmp_path / "results", "model=simplified epochs=2 beam_size=4"
-    in_process(f"train {keys} hidden_dim=64 --out {results}")
+    write_toy(tmp_path / "corpus", sentences=12)
+    data = f"--data {tmp_path / 'corpus'}"
+    in_process(f"train {keys} hidden_dim=64 {data} --out {results}")
     before = stamps(results)
 
     sweep = f"sweep quickstart strategy=continue {keys}"
-    result = raybeam(f"{sweep} hidden_dim=64,2000000000 seed=0,1", tmp_path)
+    result = raybeam(f"{sweep} hidden_dim=64,2000000000 seed=0,1 {data}", tmp_path)
     assert (result.returncode, result.stderr) == (1, "")
     assert "4 runs, 1 already done, 3 to train" in result.stdout
     assert len(result.stdout.splitlines()) < 20, "Ray's own output should not show"
@@ -50,7 +53,7 @@ def test_a_sweep_trains_what_the_folder_lacks_and_a_failing_run_stops_no_other(t
     assert "(2 failed)" in result.stdout
     assert set(pd.read_parquet(results / "sweeps").run_id) == set(runs.run_id)
 
-    again = f"{sweep} hidden_dim=64 seed=0,1 --out {results}"
+    again = f"{sweep} hidden_dim=64 seed=0,1 {data} --out {results}"
     assert in_process(again).exit_code == 0
     before = stamps(results)
     assert "0 to train" in in_process(again).stdout
@@ -81,7 +84,7 @@ def test_a_sweep_stays_on_loopback_outlives_a_trial_and_ends_whole_when_interrup
         result = finish(driver, seconds=30)
         assert result.returncode == 130
         assert result.stderr.startswith("Interrupted. Run the same command again")
-        assert "will go on from its checkpoint" in result.stdout
+        assert "will resume from its checkpoint" in result.stdout
         wait_for(lambda: not alive(processes), seconds=10)
     assert pd.read_parquet(results / "epochs").run_id.nunique() == 1, "the lost run is next in line"
 

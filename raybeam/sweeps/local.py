@@ -1,0 +1,49 @@
+"""Training runs in this process, without Ray."""
+
+import platform
+from collections.abc import Sequence
+
+import torch
+
+from raybeam.config import Run
+from raybeam.data.encoding import Dataset
+from raybeam.store.folder import ResultsFolder
+from raybeam.store.schema import Row
+from raybeam.sweeps.options import ComputeOptions
+from raybeam.sweeps.progress import Progress
+from raybeam.training.run import Listener, train_and_record
+
+
+def train_locally(
+    runs: Sequence[Run],
+    dataset: Dataset,
+    folder: ResultsFolder,
+    compute: ComputeOptions,
+    progress: Progress,
+) -> None:
+    on_gpu = torch.cuda.is_available()
+    if compute.cuda_graphs and not on_gpu:
+        progress.on_notice("No GPU is used, so --cuda-graphs does nothing.")
+    progress.expect(runs)
+    with progress.display():
+        for run in runs:
+            backend = compute.backend(run.config, on_gpu)
+            listener = _Forwarder(run, f"{platform.node()} {'GPU' if on_gpu else 'CPU'}", progress)
+            progress.on_end(run, train_and_record(run, dataset, folder, backend, listener))
+
+
+class _Forwarder(Listener):
+    def __init__(self, run: Run, place: str, progress: Progress) -> None:
+        self.run, self.place, self.progress = run, place, progress
+
+    def on_notice(self, text: str) -> None:
+        self.progress.on_notice(text)
+
+    def on_start(self, epochs_done: int) -> None:
+        self.progress.on_start(self.run, self.place, epochs_done)
+
+    def on_progress(self, share: float) -> None:
+        self.progress.on_batch(self.run, share)
+
+    def on_epoch(self, row: Row) -> None:
+        self.progress.on_epoch(self.run, row)

@@ -1,0 +1,41 @@
+"""How and where runs are computed. None of these options is part of a run id."""
+
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING
+
+from raybeam.errors import InputError
+
+if TYPE_CHECKING:
+    from raybeam.config import Config
+    from raybeam.runtime.backend import Backend
+
+
+@dataclass(frozen=True)
+class ComputeOptions:
+    """Each field is passed to `Backend.choose` as a keyword argument."""
+
+    cuda_graphs: bool = False
+
+    def backend(self, config: "Config", on_gpu: bool) -> "Backend":
+        import torch
+
+        from raybeam.runtime.backend import Backend
+
+        return Backend.choose(config, torch.device("cuda" if on_gpu else "cpu"), **asdict(self))
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where a sweep's trials run."""
+
+    address: str | None = None  # of a Ray cluster; by default, a private Ray is started
+    gpus_per_trial: float | None = None  # by default, chosen from the GPUs' memory
+    max_concurrent: int | None = None
+
+    def __post_init__(self) -> None:
+        if not 0 <= (self.gpus_per_trial or 0) <= 1:
+            raise InputError(f"--gpus-per-trial must be from 0 to 1, not {self.gpus_per_trial:g}.")
+
+    @property
+    def is_private(self) -> bool:
+        return self.address in (None, "", "local")

@@ -1,0 +1,66 @@
+"""Training the runs of a plan that its results folder lacks.
+
+torch and Ray are imported only when there is something to train, and Ray only after `connect`.
+"""
+
+import shlex
+
+from raybeam.config import Run
+from raybeam.store.schema import Row
+from raybeam.sweeps.options import ComputeOptions, Placement
+from raybeam.sweeps.plan import Plan
+from raybeam.sweeps.progress import Progress
+
+
+def run_locally(plan: Plan, compute: ComputeOptions, progress: Progress) -> list[Row]:
+    """Train the missing runs one by one in this process, and return `plan.results()`."""
+    progress.on_plan(plan, missing := plan.missing())
+    if missing:
+        from raybeam.sweeps.local import train_locally
+
+        with plan.lease(missing, progress.activity) as (folder, runs):
+            train_locally(runs, plan.dataset, folder, compute, progress)
+    plan.finish()
+    return plan.results()
+
+
+def run_sweep(
+    plan: Plan, placement: Placement, compute: ComputeOptions, progress: Progress
+) -> list[Row]:
+    """Train the missing runs as Ray Tune trials, and return `plan.results()`."""
+    results = plan.results()
+    progress.on_plan(plan, missing := plan.missing(results))
+    if missing:
+        from raybeam.sweeps.connection import connect
+
+        with connect(placement):
+            _train_on_ray(plan, missing, placement, compute, progress)
+        plan.folder.cache_tables()
+        results = plan.results()
+    plan.finish()
+    return results
+
+
+def _train_on_ray(
+    plan: Plan, runs: list[Run], placement: Placement, compute: ComputeOptions, progress: Progress
+) -> None:
+    from raybeam.sweeps.cluster import Cluster
+    from raybeam.sweeps.preflight import check_machines
+    from raybeam.sweeps.tuner import train_with_tune
+
+    notify = progress.on_notice
+    cluster = Cluster.wait_for_machines(notify)
+    min_share = cluster.min_gpu_share(placement.gpus_per_trial)
+    with plan.lease(runs, progress.activity) as (folder, runs):
+        if not runs:
+            return
+        cluster = cluster.wait_for_worker(min_share, notify)
+        if not placement.is_private:
+            check_machines(cluster.workers(min_share), folder.storage, min_share > 0, notify)
+        allocation = cluster.allocate(placement, runs, plan.dataset)
+        if compute.cuda_graphs and not allocation.gpu_share:
+            notify("No GPU is used, so --cuda-graphs does nothing.")
+        watch = shlex.join(["tensorboard", "--logdir", folder.storage.location("tensorboard")])
+        notify(f"{allocation} To watch:\n{watch}")
+        with progress.display():
+            train_with_tune(runs, plan.dataset, folder, allocation, compute, progress)

@@ -1,0 +1,35 @@
+"""Assigning runs to trials, without Ray."""
+
+from raybeam.config import Config, Run
+from raybeam.sweeps.dispatch import Dispatcher
+from raybeam.sweeps.progress import Progress
+
+
+class Recorder(Progress):
+    def __init__(self):
+        super().__init__()
+        self.notices, self.errors = [], []
+
+    def on_notice(self, text):
+        self.notices.append(text)
+
+    def on_end(self, run, row):
+        super().on_end(run, row)
+        self.errors.append(row["error"])
+
+
+def test_a_lost_run_is_resumed_a_few_times_and_one_that_raised_is_not(results_folder):
+    lost, raises = (Run(Config.resolve({"seed": seed}), "toy", "f") for seed in (0, 1))
+    progress = Recorder()
+    dispatcher = Dispatcher([lost, raises], results_folder, progress, concurrency=1)
+    for trial in "abcd":
+        assert (dispatcher.assign(trial), dispatcher.assign("past the cap")) == (lost, None)
+        dispatcher.on_trial_error(trial, "ray.exceptions.OutOfMemoryError")
+    assert dispatcher.assign("e") == raises
+    dispatcher.on_report(
+        "e", {"event": "end", "outcome": {"status": "failed", "error": "bad input"}}
+    )
+    dispatcher.on_trial_error("e", "")
+    assert (dispatcher.is_done(), len(progress.notices), progress.failed) == (True, 3, 2)
+    assert progress.errors == [results_folder.read("runs").error.item(), "bad input"]
+    assert "died 4 times. Its machine ran out of memory" in progress.errors[0]
