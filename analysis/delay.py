@@ -1,4 +1,4 @@
-"""How long a streaming model keeps its labels back.
+"""Measure how many words a streaming model reads before a label is final.
 
 python analysis/delay.py MODEL DATA [-k K ...]
 """
@@ -22,7 +22,7 @@ for k in options.k:
     beams = model.beams([s.words for s in dev], [s.postags for s in dev], beam_size=k)
     for sentence, beam in zip(dev, beams, strict=True):
         answers = [*map(stream.push, sentence.words, sentence.postags), stream.finish()]
-        # The sentence's end counts as one more word.
+        # The end of the sentence counts as one more word.
         settled = sorted(
             (at, label, now) for now, new in enumerate(answers) for at, label in new.items()
         )

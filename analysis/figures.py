@@ -1,4 +1,4 @@
-"""From Parquet to the report's figures, changed to taste, and to a figure of your own.
+"""Draw the report's figures at another size, and one custom figure. Copy this to make your own.
 
 python analysis/figures.py results figures
 """
@@ -14,7 +14,7 @@ from raybeam.report.figures import accuracy_by_k, figure4, figure5
 parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
 parser.add_argument("folder")
 parser.add_argument("out", type=Path)
-parser.add_argument("--sweep", help="where the folder holds several")
+parser.add_argument("--sweep", help="a sweep's name or id, if there are several")
 options = parser.parse_args()
 options.out.mkdir(parents=True, exist_ok=True)
 

@@ -1,9 +1,9 @@
-"""The theorems of "Learning Beam Search Policies via Imitation Learning" (2018), at work.
+"""Illustrate the theorems of "Learning Beam Search Policies via Imitation Learning" (2018).
 
 python analysis/regret.py regret.png
 
 A linear scorer learns to tag generated sequences by projected online gradient descent, one example
-a round. On given beams both losses are convex in its parameters θ, so that learner has no regret.
+per round. For fixed beams, both losses are convex in its parameters θ, so it has no regret.
 """
 
 import argparse
@@ -81,7 +81,7 @@ def losses(theta: Tensor, examples: Examples, strategy: Strategy, loss: str) -> 
 
 
 class Recording:
-    """A strategy that notes the beams which another one chooses."""
+    """Wraps a strategy and records the beams that it chooses."""
 
     def __init__(self, strategy: Strategy) -> None:
         self.strategy = strategy
@@ -113,13 +113,13 @@ def learn_online(
     for _ in range(rounds):
         examples = generate(teacher, 1 + FRESH)  # only the first is learnt from
         recording = Recording(STRATEGIES[strategy])
-        charged = losses(theta, examples, recording, loss)
-        (gradient,) = torch.autograd.grad(charged[0], theta)
+        incurred = losses(theta, examples, recording, loss)
+        (gradient,) = torch.autograd.grad(incurred[0], theta)
         squares += gradient.square().sum().item()  # steps of this size keep regret within O(√m)
         theta = project(theta - RADIUS / math.sqrt(squares) * gradient)
 
         interrupted = torch.stack(recording.increases).any(0).float().mean()
-        rows.append([charged[0].item(), charged[1:].mean().item(), interrupted.item()])
+        rows.append([incurred[0].item(), incurred[1:].mean().item(), interrupted.item()])
         seen.append([examples.inputs[0], examples.gold[0], torch.stack(recording.beams)[:, 0]])
     inputs, gold, beams = map(torch.stack, zip(*seen, strict=True))
     measures = pd.DataFrame(rows, range(1, rounds + 1), ["observed", "expected", "interrupted"])
@@ -127,10 +127,10 @@ def learn_online(
 
 
 def best_in_hindsight(examples: Examples, beams: Tensor, loss: str) -> tuple[float, float]:
-    """The least mean loss that one θ has on these beams lies between the two numbers returned.
+    """Return a lower and an upper bound on the least mean loss of any fixed θ on these beams.
 
     The loss is convex, so it lies above each of its tangent planes and above their weighted mean,
-    whose least value on the ball is known. That gives the lower number.
+    whose minimum on the ball is known. That gives the lower bound.
     """
     theta, squares, lowest = project(torch.zeros(FEATURES, LABELS)), 1e-12, math.inf
     slope, height, floor = torch.zeros_like(theta), 0.0, 0.0
@@ -147,7 +147,7 @@ def best_in_hindsight(examples: Examples, beams: Tensor, loss: str) -> tuple[flo
 
 
 def measure(loss: str, rounds: int) -> pd.DataFrame:
-    """Means over the first m rounds, for some m."""
+    """Return the means over the first m rounds, for several values of m."""
     torch.manual_seed(0)
     teacher = 4 * torch.randn(FEATURES, LABELS)
     measures, (inputs, gold), beams = learn_online(teacher, "continue", loss, rounds)

@@ -1,4 +1,4 @@
-"""From Parquet to the paper's tables and findings, and to a table of your own.
+"""Print the paper's tables and findings, and one custom table. Copy this to make your own.
 
 python analysis/tables.py results
 """
@@ -9,7 +9,7 @@ from raybeam.report import findings, load_study, paper_cells, paper_table, to_ma
 
 parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
 parser.add_argument("folder")
-parser.add_argument("--sweep", help="where the folder holds several")
+parser.add_argument("--sweep", help="a sweep's name or id, if there are several")
 options = parser.parse_args()
 
 study = load_study(options.folder, options.sweep)

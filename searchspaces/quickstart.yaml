@@ -1,4 +1,4 @@
-# What a beam gains on the toy corpus, for a tagger that cannot see ahead.
+# Shows the gain from a beam on the toy corpus, for a tagger that cannot see later words.
 model: simplified
 strategy: [continue, reset]
 beam_size: [1, 2, 4]

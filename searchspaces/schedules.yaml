@@ -4,5 +4,5 @@ beam_size: 4
 union:
   - {strategy: [continue, mixed], epochs: 8}
   - {beam_warmup: 0.75, epochs: 8}
-  - {strategy: continue, epochs: 6}  # the plain way to take less time
+  - {strategy: continue, epochs: 6}  # the baseline: simply train for fewer epochs
 seed: [0, 1, 2]

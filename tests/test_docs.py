@@ -11,7 +11,9 @@ from typer.main import get_command
 
 import raybeam
 from raybeam.cli import app
-from raybeam.sweeps.syntax import load_space, parse_assignments
+from raybeam.config import RECIPES, Config, choices, parse_value
+from raybeam.store.schema import TABLES
+from raybeam.sweeps.syntax import built_in_spaces, load_space, parse_assignments
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -31,6 +33,50 @@ def commands(page):
 def anchors(page):
     headings = re.findall(r"^#+ (.*)", page.read_text(), re.M)
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def table(page, heading):
+    """The rows of the first table under a heading, with the header first."""
+    section = (ROOT / "docs" / page).read_text().split(f"\n## {heading}\n")[1]
+    lines = re.search(r"(^\|.*\n)+", section, re.M)[0].splitlines()
+    return [
+        [cell.strip() for cell in line.split("|")[1:-1]]
+        for line in lines
+        if not line.startswith("|-")
+    ]
+
+
+def names(cell):
+    return re.findall(r"`(.*?)`", cell)
+
+
+def test_the_tables_of_keys_and_recipes_follow_config():
+    def value(key, cell):
+        return None if cell in ("none", "unused") else parse_value(key, cell.strip("`"))
+
+    defaults = Config.resolve({}).model_dump(exclude={"own_keys"})
+    (_, *keys), (header, *recipe_keys) = table("sweeps.md", "Keys"), table("sweeps.md", "Recipes")
+    rows = {names(row[0])[0]: row for row in keys + recipe_keys}
+    assert rows.keys() == defaults.keys()
+    assert names(" ".join(header)) == list(RECIPES)
+    for key, row in rows.items():
+        assert value(key, row[1]) == defaults[key], key
+        assert set(choices(key)) <= set(names(" ".join(row))), key
+    for column, recipe in enumerate(RECIPES.values(), start=1):
+        listed = {key: value(key, row[column]) for key, row in rows.items() if row in recipe_keys}
+        assert {key: v for key, v in listed.items() if v is not None} == recipe
+
+
+def test_the_table_of_search_spaces():
+    listed = {names(row[0])[0]: int(row[2]) for row in table("sweeps.md", "Search spaces")[1:]}
+    assert listed == {name: len(load_space(name).points()) for name in built_in_spaces()}
+
+
+def test_the_tables_of_columns():
+    for name, schema in TABLES.items():
+        listed = {column for row in table("results.md", f"`{name}/`") for column in names(row[0])}
+        keys = set(Config.model_fields) if name in ("runs", "sweeps") else set()
+        assert listed | keys == set(schema.names), name
 
 
 def test_every_link_leads_somewhere():
@@ -79,19 +125,19 @@ def test_the_readme_from_a_corpus_to_tags(tmp_path, monkeypatch):
 def test_the_snippets_for_using_a_model(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     in_process("train model=simplified hidden_dim=32 epochs=2")
-    names = {}
+    variables = {}
     for code in blocks(ROOT / "docs/models.md", "python"):
-        exec(code, names)
+        exec(code, variables)
     tagged, *streamed = map(eval, capsys.readouterr().out.splitlines())
     assert tagged == ["DET/subject", "NOUN/subject", "PART/subject", "VERB"]
     assert {at: label for new in streamed for at, label in new.items()} == dict(enumerate(tagged))
 
 
 def test_the_snippets_for_extending():
-    names = {}
+    variables = {}
     for code in blocks(ROOT / "docs/extending.md", "python"):
-        exec(code, names)
-    has_gradient = names["model"].weight.grad.abs().sum(1) > 0
+        exec(code, variables)
+    has_gradient = variables["model"].weight.grad.abs().sum(1) > 0
     assert has_gradient.nonzero().flatten().tolist() == [1, 2, 3, 4, 5, 7, 8, 9]
 
 

@@ -4,7 +4,6 @@ Each command imports what it needs when it runs, so that `--help` does not load 
 """
 
 import signal
-from typing import Annotated
 
 import typer
 
@@ -26,8 +25,8 @@ app = typer.Typer(
 
 @app.command("data")
 def _data(
-    source: Annotated[str | None, typer.Argument(metavar="DATA", help=o.DATA_HELP)] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the counts as JSON.")] = False,
+    source: o.Corpus = None,
+    as_json: o.Json = False,
     train: o.Train = None,
     dev: o.Dev = None,
     test: o.Test = None,
@@ -44,12 +43,9 @@ def _data(
         show_data(DataRequest(source, reading, train, dev, test), as_json)
 
 
-@app.command("train")
+@app.command("train", epilog=o.keys_help())
 def _train(
-    keys: Annotated[
-        list[str] | None,
-        typer.Argument(metavar="KEY=VALUE", help="As in model=simplified beam_size=8."),
-    ] = None,
+    keys: o.Keys = None,
     data: o.Data = None,
     out: o.Out = "results",
     cuda_graphs: o.CudaGraphs = False,
@@ -71,51 +67,17 @@ def _train(
             raise typer.Exit(1)
 
 
-@app.command("sweep")
+@app.command("sweep", epilog=o.keys_help())
 def _sweep(
-    space: Annotated[
-        str,
-        typer.Argument(
-            metavar="SPACE",
-            help="quickstart, table1 to table6, paper, algorithms, parsing, attention, schedules, "
-            "or your own YAML file.",
-        ),
-    ],
-    keys: Annotated[
-        list[str] | None,
-        typer.Argument(
-            metavar="KEY=VALUES",
-            help="Replace a key's values, as in model=simplified beam_size=1,4.",
-        ),
-    ] = None,
+    space: o.Space,
+    keys: o.Axes = None,
     data: o.Data = None,
     out: o.Out = "results",
-    seeds: Annotated[
-        int | None, o.option("--seeds", "N", "Use seeds 0 to N-1.", min=1, max=100_000)
-    ] = None,
-    dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="List the runs to train, and estimate the time.")
-    ] = False,
-    address: Annotated[
-        str | None,
-        o.option(
-            "--address",
-            "ADDRESS",
-            "A Ray cluster to join; auto on its head. By default, a private Ray is started.",
-            envvar="RAY_ADDRESS",
-        ),
-    ] = None,
-    gpus_per_trial: Annotated[
-        float | None,
-        o.option(
-            "--gpus-per-trial",
-            "SHARE",
-            "0.25 puts four trials on a GPU, 0 uses the CPUs. By default, as many as fit.",
-        ),
-    ] = None,
-    max_concurrent: Annotated[
-        int | None, o.option("--max-concurrent", "N", "Run at most N trials at once.", min=1)
-    ] = None,
+    seeds: o.Seeds = None,
+    dry_run: o.DryRun = False,
+    address: o.Address = None,
+    gpus_per_trial: o.GpusPerTrial = None,
+    max_concurrent: o.MaxConcurrent = None,
     cuda_graphs: o.CudaGraphs = False,
     train: o.Train = None,
     dev: o.Dev = None,
@@ -161,20 +123,11 @@ def _report(folder: o.Folder, sweep: o.Sweep = None) -> None:
 @app.command("predict")
 def _predict(
     model: o.Model,
-    file: Annotated[
-        str, typer.Argument(metavar="FILE", help="In any format; - for standard input.")
-    ] = "-",
+    file: o.Input = "-",
     beam_size: o.BeamSize = None,
-    n_best: Annotated[
-        int | None,
-        o.option("--n-best", "N", "Print JSON Lines with the N best outputs.", min=1, max=1024),
-    ] = None,
-    weights: Annotated[
-        bool, typer.Option("--weights", help="Print each word's labels in the final beam.")
-    ] = False,
-    stream: Annotated[
-        bool, typer.Option("--stream", help="Read a word a line, and answer as soon as possible.")
-    ] = False,
+    n_best: o.NBest = None,
+    weights: o.Weights = False,
+    stream: o.Stream = False,
     decoder: o.Decoder = None,
     sweep: o.Sweep = None,
     code: o.Code = None,
@@ -185,15 +138,15 @@ def _predict(
     with exit_statuses():
         if bool(n_best) + weights + stream > 1:
             raise InputError("Give only one of --n-best, --weights and --stream.")
+        from raybeam.cli.loaded_model import LoadedModel
         from raybeam.cli.predict import predict, predict_stream
-        from raybeam.cli.using import Use
 
         reading = Reading.asked(file_format, columns)
-        use = Use.of(model, sweep, code, beam_size, decoder, reading, n_best)
+        loaded = LoadedModel.of(model, sweep, code, beam_size, decoder, reading, n_best)
         if stream:
-            predict_stream(use, file)
+            predict_stream(loaded, file)
         else:
-            predict(use, file, n_best, weights)
+            predict(loaded, file, n_best, weights)
 
 
 @app.command("evaluate")
@@ -202,28 +155,29 @@ def _evaluate(
     file: o.Labelled,
     beam_size: o.BeamSize = None,
     split: o.Split = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
+    as_json: o.Json = False,
     decoder: o.Decoder = None,
     sweep: o.Sweep = None,
     code: o.Code = None,
     file_format: o.Format = None,
     columns: o.Columns = None,
 ) -> None:
-    """Show a model's accuracy on labelled data, and its commonest confusions."""
+    """Show a model's accuracy on labelled data, and its most common confusions."""
     with exit_statuses():
         from raybeam.cli.evaluate import evaluate
-        from raybeam.cli.using import Use
+        from raybeam.cli.loaded_model import LoadedModel
 
-        use = Use.of(model, sweep, code, beam_size, decoder, Reading.asked(file_format, columns))
-        evaluate(use.predictor, use.labelled(file, split), as_json)
+        reading = Reading.asked(file_format, columns)
+        loaded = LoadedModel.of(model, sweep, code, beam_size, decoder, reading)
+        evaluate(loaded.predictor, loaded.labelled(file, split), as_json)
 
 
 @app.command("explain")
 def _explain(
     model: o.Model,
     file: o.Labelled,
-    sentence: Annotated[int, o.option("--sentence", "N", "Counting from 1.", min=1)] = 1,
-    out: Annotated[str, o.option("--out", "FILE", "An .html or .svg file.")] = "beam.html",
+    sentence: o.Sentence = 1,
+    out: o.Picture = "beam.html",
     beam_size: o.BeamSize = None,
     split: o.Split = None,
     decoder: o.Decoder = None,
@@ -235,10 +189,11 @@ def _explain(
     """Draw one sentence's search."""
     with exit_statuses():
         from raybeam.cli.explain import explain
-        from raybeam.cli.using import Use
+        from raybeam.cli.loaded_model import LoadedModel
 
-        use = Use.of(model, sweep, code, beam_size, decoder, Reading.asked(file_format, columns))
-        explain(use.predictor, use.labelled(file, split), sentence, out)
+        reading = Reading.asked(file_format, columns)
+        loaded = LoadedModel.of(model, sweep, code, beam_size, decoder, reading)
+        explain(loaded.predictor, loaded.labelled(file, split), sentence, out)
 
 
 def main() -> None:

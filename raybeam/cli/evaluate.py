@@ -21,11 +21,7 @@ def evaluate(predictor: Predictor, sentences: Sequence[Sentence], as_json: bool)
     correct, tokens = int(result.correct.sum()), int(result.tokens.sum())
 
     if as_json:
-        figures = {
-            **result.metrics,
-            "correct": correct,
-            "tokens": tokens,
-        }
+        figures = {**result.metrics, "correct": correct, "tokens": tokens}
         search = {"beam_size": result.beam_size, "decoder": result.scoring}
         listed = [dict(zip(header, row, strict=True)) for row in rows]
         print(json.dumps(figures | search | {"confusions": listed}))
@@ -39,5 +35,5 @@ def evaluate(predictor: Predictor, sentences: Sequence[Sentence], as_json: bool)
     if uas is not None:
         say(f"UAS: {uas:.2%}")
     if rows:
-        say("\nThe commonest confusions:")
+        say("\nThe most common confusions:")
         print_table(header, rows)

@@ -17,9 +17,8 @@ def explain(predictor: Predictor, sentences: Sequence[Sentence], number: int, ou
     if (suffix := path.suffix.lower()) not in (".html", ".svg"):
         raise InputError(f"--out must end in .html or .svg, not {out!r}.")
     if number > len(sentences):
-        raise InputError(
-            f"There is no sentence {number}, only {count(len(sentences), 'sentence')}."
-        )
+        available = count(len(sentences), "sentence")
+        raise InputError(f"There is no sentence {number}, only {available}.")
     sentence, pipeline, config = sentences[number - 1], predictor.pipeline, predictor.card.config
 
     batch, k, scoring = predictor.batch_of(sentence), predictor.beam_size, predictor.scoring

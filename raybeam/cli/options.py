@@ -1,15 +1,21 @@
-"""The arguments that several commands share."""
+"""The commands' arguments and options, with their help texts."""
 
+import textwrap
 from enum import StrEnum
 from typing import Annotated, Any
 
 import typer
 
+from raybeam.config import Config, choices, spell
 from raybeam.data.reading import CONLLU_LABELS, FORMATS
 
-DATA_HELP = "A folder with train, dev and perhaps test files; or toy, ud-ewt or ud-ewt-small."
-DIR_HELP = "The results folder: a path or an s3:// URI."
-MODEL_HELP = "A model's folder; or a results folder, for its best run by dev accuracy."
+DATA = "A folder with train, dev and optionally test files; or toy, ud-ewt or ud-ewt-small."
+DIR = "The results folder: a path or an s3:// URI."
+MODEL = "A model's folder, or a results folder to use its best run by dev accuracy."
+SPACES = "quickstart, table1 to table6, paper, algorithms, parsing, attention, schedules"
+ADDRESS = "A Ray cluster to join, or auto on its head. By default, a private Ray is started."
+GPU_SHARE = "0.25 puts four trials on a GPU, and 0 uses the CPU. By default, as many as fit."
+CODE = "Your Python file that defines the model's scorer or task. The file is executed."
 
 
 class Decoders(StrEnum):
@@ -18,50 +24,64 @@ class Decoders(StrEnum):
     log_softmax = "log_softmax"
 
 
-def option(name: str, metavar: str, description: str, **more: Any) -> Any:
-    return typer.Option(name, metavar=metavar, help=description, **more)
+def keys_help() -> str:
+    """List each key with its default and its built-in values. Click does not rewrap after \\b."""
+    lines = ["\b", "Keys, with their defaults and built-in values:"]
+    for key, default in Config.resolve({}).model_dump(exclude={"own_keys"}).items():
+        line = f"  {key}={'' if default is None else spell(default)} ".ljust(26)
+        lines += textwrap.wrap(line + ", ".join(choices(key)), 76, subsequent_indent=26 * " ")
+    return "\n".join(lines)
 
 
-Out = Annotated[str, option("--out", "DIR", DIR_HELP)]
-Folder = Annotated[str, typer.Argument(metavar="DIR", help=DIR_HELP)]
-Sweep = Annotated[
-    str | None, option("--sweep", "NAME", "Where the folder holds several, a sweep's name or id.")
-]
-CudaGraphs = Annotated[
-    bool, typer.Option("--cuda-graphs", help="On a GPU, replay training steps as CUDA graphs.")
-]
+def argument(metavar: str, description: str) -> Any:
+    return typer.Argument(metavar=metavar, help=description)
 
-Data = Annotated[str | None, option("--data", "DATA", f"{DATA_HELP} By default, toy.")]
-Train = Annotated[str | None, option("--train", "FILE", "The training split, named outright.")]
-Dev = Annotated[str | None, option("--dev", "FILE", "The dev split, named outright.")]
-Test = Annotated[str | None, option("--test", "FILE", "The test split, named outright.")]
-HoldOut = Annotated[
-    float | None, option("--hold-out", "SHARE", "Make a dev split of so much of the training data.")
-]
-Format = Annotated[
-    str | None, option("--format", "NAME", f"{', '.join(FORMATS)}. By default, it is recognised.")
-]
-Columns = Annotated[
-    str | None, option("--columns", "SPEC", "Of column files, as in word=1,pos=2,label=4.")
-]
-Label = Annotated[str | None, option("--label", "KIND", f"Of CoNLL-U: {', '.join(CONLLU_LABELS)}.")]
 
-Model = Annotated[str, typer.Argument(metavar="MODEL", help=MODEL_HELP)]
-Labelled = Annotated[
-    str, typer.Argument(metavar="FILE", help="A labelled file; or DATA, to take a split of it.")
+def option(names: str, metavar: str | None, description: str, **more: Any) -> Any:
+    return typer.Option(*names.split(), metavar=metavar, help=description, **more)
+
+
+Text, Number = str | None, int | None
+
+Out = Annotated[str, option("--out", "DIR", DIR)]
+Folder = Annotated[str, argument("DIR", DIR)]
+Sweep = Annotated[Text, option("--sweep", "NAME", "A sweep's name or id, if there are several.")]
+Json = Annotated[bool, option("--json", None, "Print JSON.")]
+
+# Training
+Keys = Annotated[list[str] | None, argument("KEY=VALUE", "For example, beam_size=8 epochs=4.")]
+Axes = Annotated[list[str] | None, argument("KEY=VALUES", "Overrides, such as beam_size=1,4.")]
+Space = Annotated[str, argument("SPACE", f"{SPACES}, or your own YAML file.")]
+Seeds = Annotated[Number, option("--seeds", "N", "Use seeds 0 to N-1.", min=1, max=100_000)]
+DryRun = Annotated[bool, option("--dry-run", None, "List the runs to train and estimate the time.")]
+Address = Annotated[Text, option("--address", "ADDRESS", ADDRESS, envvar="RAY_ADDRESS")]
+GpusPerTrial = Annotated[float | None, option("--gpus-per-trial", "SHARE", GPU_SHARE)]
+MaxConcurrent = Annotated[
+    Number, option("--max-concurrent", "N", "Trials at once, at most.", min=1)
 ]
-Split = Annotated[
-    str | None, option("--split", "NAME", "Of DATA: train, dev (the default) or test.")
-]
-Code = Annotated[
-    list[str] | None,
-    option("--code", "FILE", "Your Python file that has the model's scorer or task. It is run."),
-]
-BeamSize = Annotated[
-    int | None,
-    typer.Option("--beam-size", "-k", metavar="K", min=1, max=1024, help="By default, as trained."),
-]
-Decoder = Annotated[
-    Decoders | None,
-    typer.Option(help="How hypotheses are scored. By default, as in training."),
-]
+CudaGraphs = Annotated[bool, option("--cuda-graphs", None, "On a GPU, train with CUDA graphs.")]
+
+# Reading a corpus
+Corpus = Annotated[Text, argument("DATA", DATA)]
+Data = Annotated[Text, option("--data", "DATA", f"{DATA} By default, toy.")]
+Train = Annotated[Text, option("--train", "FILE", "The file of the training split.")]
+Dev = Annotated[Text, option("--dev", "FILE", "The file of the dev split.")]
+Test = Annotated[Text, option("--test", "FILE", "The file of the test split.")]
+HoldOut = Annotated[float | None, option("--hold-out", "SHARE", "Use this share of train as dev.")]
+Format = Annotated[Text, option("--format", "NAME", f"{', '.join(FORMATS)}. By default, detected.")]
+Columns = Annotated[Text, option("--columns", "SPEC", "The columns to read, as in word=1,label=4.")]
+Label = Annotated[Text, option("--label", "KIND", f"For CoNLL-U: {', '.join(CONLLU_LABELS)}.")]
+
+# Using a model
+Model = Annotated[str, argument("MODEL", MODEL)]
+Input = Annotated[str, argument("FILE", "A file in any supported format, or - for standard input.")]
+Labelled = Annotated[str, argument("FILE", "A labelled file, or a corpus to take a split from.")]
+Split = Annotated[Text, option("--split", "NAME", "For a corpus: train, dev (default) or test.")]
+Code = Annotated[list[str] | None, option("--code", "FILE", CODE)]
+BeamSize = Annotated[Number, option("--beam-size -k", "K", "Default: as trained.", min=1, max=1024)]
+Decoder = Annotated[Decoders | None, option("--decoder", None, "The scoring. Default: as trained.")]
+NBest = Annotated[Number, option("--n-best", "N", "Print the N best as JSON.", min=1, max=1024)]
+Weights = Annotated[bool, option("--weights", None, "Print each word's labels in the final beam.")]
+Stream = Annotated[bool, option("--stream", None, "Read one word per line, and answer early.")]
+Sentence = Annotated[int, option("--sentence", "N", "The sentence to draw, from 1.", min=1)]
+Picture = Annotated[str, option("--out", "FILE", "The .html or .svg file to write.")]

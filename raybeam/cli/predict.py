@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 from itertools import chain
 
-from raybeam.cli.using import Use
+from raybeam.cli.loaded_model import LoadedModel
 from raybeam.data.formats import read_passages
 from raybeam.data.formats.passages import DOCUMENT_START, Passage, split_at_spaces
 from raybeam.errors import InputError
@@ -20,31 +20,33 @@ WORDS_AT_ONCE = 20_000
 POSTAGS_CHECKED = 20  # at the start of a stream
 
 
-def predict(use: Use, file: str, n_best: int | None, weights: bool) -> None:
-    path, predictor = user_path(file), use.predictor
+def predict(loaded: LoadedModel, file: str, n_best: int | None, weights: bool) -> None:
+    path, predictor = user_path(file), loaded.predictor
     n = predictor.beam_size if weights else n_best or 1
     vocabulary = predictor.pipeline.vocabulary
     tags = {*vocabulary.postags, *vocabulary.labels}
-    for number, passages in enumerate(_batches(read_passages(path, use.reading, False, tags))):
+    for number, passages in enumerate(_batches(read_passages(path, loaded.reading, False, tags))):
         sentences = [passage.sentence for passage in passages if passage.sentence]
         if number == 0:
-            use.check_postags([tag for s in sentences for tag in s.postags], name_of(path))
+            loaded.check_postags([tag for s in sentences for tag in s.postags], name_of(path))
         beams = iter(predictor.beams(sentences, n))
         if n_best or weights:
             write = _as_json if n_best else _as_multitags
             _print(write(passage, next(beams)) for passage in passages if passage.sentence)
         else:
-            _print(p.rewrite(_written(next(beams)[0], use) if p.sentence else []) for p in passages)
+            _print(
+                p.rewrite(_written(next(beams)[0], loaded) if p.sentence else []) for p in passages
+            )
 
 
-def predict_stream(use: Use, file: str) -> None:
-    """A line holds a word and perhaps its POS tag, and a blank line ends the sentence.
+def predict_stream(loaded: LoadedModel, file: str) -> None:
+    """Tag lines as they arrive. Each has a word and perhaps a POS tag; a blank ends a sentence.
 
-    Lines are answered in order, so a label also waits for those before it.
+    Labels are printed in order, so a label that is final still waits for the earlier ones.
     """
-    if use.reading.format:
+    if loaded.reading.format:
         raise InputError("--stream reads a word a line, so leave out --format and --columns.")
-    path, stream = user_path(file), Stream(use.predictor)
+    path, stream = user_path(file), Stream(loaded.predictor)
     waiting: dict[int, str] = {}  # the lines without an answer, by position
     labels: dict[int, str] = {}
     position = 0
@@ -55,11 +57,11 @@ def predict_stream(use: Use, file: str) -> None:
             labels |= stream.finish()
         else:
             waiting[position] = text
-            by_spaces = use.predictor.needs_postags and "\t" not in text
+            by_spaces = loaded.predictor.needs_postags and "\t" not in text
             fields = split_at_spaces(text) if by_spaces else text.split("\t")
             word, *pos = (field.strip(" ") for field in fields[:2])
             if len(postags) < POSTAGS_CHECKED and len(postags := postags + pos) == POSTAGS_CHECKED:
-                use.check_postags(postags, name_of(path))
+                loaded.check_postags(postags, name_of(path))
             try:
                 labels |= stream.push(word, *pos)
             except InputError as error:
@@ -70,7 +72,7 @@ def predict_stream(use: Use, file: str) -> None:
         if is_break and line.number:
             _print([text])
     if len(postags) < POSTAGS_CHECKED:
-        use.check_postags(postags, name_of(path))
+        loaded.check_postags(postags, name_of(path))
 
 
 def _batches(passages: Iterable[Passage]) -> Iterator[list[Passage]]:
@@ -84,9 +86,9 @@ def _batches(passages: Iterable[Passage]) -> Iterator[list[Passage]]:
     yield batch
 
 
-def _written(hypothesis: Hypothesis, use: Use) -> list[str]:
-    task = task_class(use.predictor.card.config)
-    return task.written(hypothesis.labels, hypothesis.heads, as_tree=use.reading.label == "tree")
+def _written(hypothesis: Hypothesis, loaded: LoadedModel) -> list[str]:
+    task = task_class(loaded.predictor.card.config)
+    return task.written(hypothesis.labels, hypothesis.heads, as_tree=loaded.reading.label == "tree")
 
 
 def _as_json(passage: Passage, beam: Sequence[Hypothesis]) -> str:
@@ -100,7 +102,7 @@ def _as_json(passage: Passage, beam: Sequence[Hypothesis]) -> str:
 
 
 def _as_multitags(passage: Passage, beam: Sequence[Hypothesis]) -> str:
-    """As C&C's multi-tagger writes them: word, POS, count, and then each label and its weight."""
+    """Format as C&C's multi-tagger does: word, POS, count, then each label and its weight."""
     assert passage.sentence
     lines = []
     for i, (word, pos) in enumerate(zip(*passage.sentence[:2], strict=True)):
@@ -113,8 +115,7 @@ def _as_multitags(passage: Passage, beam: Sequence[Hypothesis]) -> str:
 
 
 def _print(lines: Iterable[str]) -> None:
-    """In UTF-8, whatever the locale. JSON input may hold half a character in its other keys."""
-    sys.stdout.buffer.write(
-        "".join(f"{line}\n" for line in lines).encode(errors="backslashreplace")
-    )
+    """Print UTF-8 in any locale. Lone surrogates, which JSON input can hold, are escaped."""
+    text = "".join(f"{line}\n" for line in lines)
+    sys.stdout.buffer.write(text.encode(errors="backslashreplace"))
     sys.stdout.buffer.flush()

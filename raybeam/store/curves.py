@@ -1,4 +1,4 @@
-"""A run's curves and hyperparameters, for TensorBoard."""
+"""Writing a run's curves and hyperparameters for TensorBoard."""
 
 import re
 import time
@@ -29,7 +29,7 @@ TAGS = {
 
 @dataclass
 class Curves:
-    """One TensorBoard run, whose steps are epochs. Checkpoints hold it, so no epoch shows twice."""
+    """The events of one run. They are checkpointed, so a resumed run logs no epoch twice."""
 
     name: str
     events: bytes = b""
@@ -37,7 +37,7 @@ class Curves:
     @classmethod
     def start(cls, name: str, columns: Row) -> Self:
         name, dataset = (re.sub(r"[^\w.=+-]", "_", text) for text in (name, columns["dataset"]))
-        if len(name) > 140:  # to stay within 255 bytes; a piece's own keys and the seed come last
+        if len(name) > 140:  # file names are limited to 255 bytes; options and the seed come last
             name = f"{name[:90]}..{name[-48:]}"
         curves = cls(f"{name}-{dataset[:24]}-{columns['run_id'][:8]}")
         hyperparameters = {key: "" if value is None else value for key, value in columns.items()}

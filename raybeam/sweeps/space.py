@@ -82,7 +82,7 @@ class Space:
             configs = {point.config.component(kind): point.config for point in points}
             taken = {name for one, c in configs.items() for name in one.options(c.options)}
             if key not in taken:
-                hint = suggest(key, sorted(taken), otherwise=f"The {kind} has no keys of its own.")
+                hint = suggest(key, sorted(taken), otherwise=f"The {kind} has no options.")
                 raise InputError(f"Unknown key {key!r}. {hint}")
         return points
 

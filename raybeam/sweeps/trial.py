@@ -8,10 +8,10 @@ import ray
 import torch
 from ray import tune
 
-from raybeam import plugin_files
 from raybeam.config import Config, Run
 from raybeam.data.encoding import Dataset
 from raybeam.errors import StorageError
+from raybeam.plugin_files import PluginFile, register
 from raybeam.store.folder import ResultsFolder
 from raybeam.store.schema import METRICS, Row
 from raybeam.sweeps.options import ComputeOptions
@@ -22,10 +22,10 @@ def run_trial(
     parameters: dict[str, Any],
     dataset: Dataset,
     folder: ResultsFolder,
-    files: Collection[plugin_files.PluginFile],
+    files: Collection[PluginFile],
     compute: ComputeOptions,
 ) -> None:
-    plugin_files.register(files)
+    register(files)
     # Ray hides the other GPUs from a trial that has one, but hides none from a trial without.
     on_gpu = bool(ray.get_gpu_ids()) and torch.cuda.is_available()
     run = Run(Config(**parameters["config"]), dataset.name, dataset.fingerprint)

@@ -9,7 +9,9 @@ import pandas as pd
 import pytest
 from launches import in_process as raybeam
 
+from raybeam.config import Config, choices
 from raybeam.sweeps import connection
+from raybeam.sweeps.syntax import built_in_spaces
 from raybeam.training.trainer import Trainer
 
 QUICK = "model=simplified epochs=1 hidden_dim=8 beam_size=1"
@@ -73,6 +75,20 @@ def test_a_folder_that_is_not_ours_is_left_alone(name, content, message, tmp_pat
     assert result.exit_code == 2
     assert message in result.stderr
     assert [path.name for path in tmp_path.iterdir()] == [name]
+
+
+@pytest.mark.parametrize("command", ["train", "sweep"])
+def test_the_help_lists_every_key_and_value(command):
+    words = set(re.findall(r"[\w.=-]+", raybeam(f"{command} --help").stdout))
+    keys = Config.model_fields.keys() - {"own_keys"}
+    assert keys <= {word.split("=")[0] for word in words}
+    assert {"beam_size=4", "warmup=0.05", "seed=0", "accumulate_scores=true"} <= words
+    assert {value for key in keys for value in choices(key)} <= words
+
+
+def test_the_help_lists_every_built_in_space():
+    words = set(re.findall(r"\w+", raybeam("sweep --help").stdout))
+    assert built_in_spaces().keys() - words == {"table2", "table3", "table4", "table5"}
 
 
 def test_data():

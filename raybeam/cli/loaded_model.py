@@ -1,4 +1,4 @@
-"""What `predict`, `evaluate` and `explain` share: a model, and files read as its corpus was."""
+"""The model behind `predict`, `evaluate` and `explain`, and how to read files for it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -17,9 +17,9 @@ from raybeam.text import name_of, user_path
 
 
 @dataclass(frozen=True)
-class Use:
+class LoadedModel:
     predictor: Predictor
-    reading: Reading
+    reading: Reading  # as for the model's own corpus, unless the user says otherwise
 
     @classmethod
     def of(
@@ -56,7 +56,7 @@ class Use:
         return sentences
 
     def check_postags(self, tags: Sequence[str], source: str) -> None:
-        """Another tag set, or another column, would cost accuracy in silence."""
+        """Catch a foreign tag set or a wrong column, which would silently lower the accuracy."""
         if not (self.predictor.needs_postags and tags):
             return
         known = self.predictor.pipeline.vocabulary.postags
@@ -69,7 +69,7 @@ class Use:
             warn(f"The model knows only {share:.0%} of the POS tags in {source}.")
 
     def _corpus(self, source: str) -> Corpus:
-        """One without a dev split is divided as in training."""
+        """Load a corpus. If it has no dev split, hold one out in the same way as training did."""
         card, reading = self.predictor.card, self.reading
         if source not in BUILT_IN and user_path(source).resolve().name == card.dataset:
             reading = replace(reading, format=reading.format or card.reading.format)
@@ -79,5 +79,5 @@ class Use:
             raise InputError(f"{source} has no dev split. Give one file, without --split.")
         corpus = load_corpus(source, reading)
         if corpus.name == card.dataset and corpus.fingerprint() != card.data_fingerprint:
-            warn(f"These are not the splits of {source} that the run had. Name a file to be sure.")
+            warn(f"The splits of {source} differ from the run's. Name a file to be sure.")
         return corpus
