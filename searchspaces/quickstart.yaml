@@ -2,6 +2,7 @@
 model: simplified
 strategy: [continue, reset]
 beam_size: [1, 2, 4]
+recipe: fast
 epochs: 4
 hidden_dim: 64
 seed: [0, 1]

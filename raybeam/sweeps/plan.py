@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -17,6 +18,8 @@ from raybeam.store.folder import ResultsFolder
 from raybeam.store.leases import Activity, delete_abandoned_leases, hold_lease
 from raybeam.store.schema import SETTLED, Row
 from raybeam.sweeps.space import Space
+
+FEW_UPDATES = 1000  # with fewer, the default recipe may leave a model undertrained
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,20 @@ class Plan:
         return (
             f"The data in {name} has changed: its fingerprint was {' or '.join(earlier)}, and is "
             f"now {now}. Runs on the earlier data are kept, but neither reused nor mixed in."
+        )
+
+    def few_updates_warning(self, runs: Sequence[Run]) -> str | None:
+        """Warn if a run would make few updates, unless the user chose a recipe or batch size."""
+        if not runs or {"recipe", "batch_size"} & set(self.space.keys):
+            return None
+        sentences = len(self.dataset.splits["train"].lengths)
+        updates = min(r.config.epochs * math.ceil(sentences / r.config.batch_size) for r in runs)
+        if updates >= FEW_UPDATES:
+            return None
+        return (
+            f"With the default recipe, a run would make only {updates} update{'s' * (updates > 1)} "
+            "here, which may be too few. Try recipe=paper, which updates after every sentence, or "
+            "give recipe=fast to keep the default and hide this warning."
         )
 
     @contextmanager

@@ -41,7 +41,8 @@ class Progress:
 
     def on_plan(self, plan: Plan, missing: Sequence[Run]) -> None:
         """Called first, even if no run is missing."""
-        if warning := plan.changed_data_warning():
+        warnings = plan.changed_data_warning(), plan.few_updates_warning(missing)
+        for warning in filter(None, warnings):
             self.on_notice(warning)
 
     def on_start(self, run: Run, place: str, epochs_done: int) -> None:
