@@ -78,11 +78,11 @@ def alive(processes):
     return [process for process in processes if is_alive(process)]
 
 
-def wait_for(condition, seconds=120):
+def wait_for(condition, seconds=120, every=0.05):
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline
-        time.sleep(0.05)
+        time.sleep(every)
     return value
 
 

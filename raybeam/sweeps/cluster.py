@@ -5,47 +5,17 @@ import os
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Self, TypeVar
-
-import torch
+from typing import NamedTuple, Self
 
 from raybeam.config import Run
 from raybeam.data.encoding import Dataset
 from raybeam.errors import InputError
 from raybeam.runtime.memory import default_gpu_share, gpu_bytes
+from raybeam.sweeps.machine import MIN_GPU_SHARE, Machine, free_gpu_bytes, usable_gpus
 from raybeam.sweeps.options import Placement
 from raybeam.sweeps.ray_internals import autoscaling_config
 
-MIN_GPU_SHARE = 1e-4  # the smallest fraction of a resource that Ray supports
 JOIN_SECONDS = 120
-
-Result = TypeVar("Result")
-
-
-class Machine(NamedTuple):
-    cores: float
-    gpus: float
-    ray_id: str | None = None  # Ray's node id, or None for this process without Ray
-    host: str = ""
-
-    def call(self, function: Callable[[], Result], gpu_share: float) -> Result:
-        """Run a function on this machine, and wait for its result."""
-        if self.ray_id is None:
-            return function()
-        import ray
-
-        return ray.get(self.submit(function, gpu_share))
-
-    def submit(self, function: Callable[[], Any], gpu_share: float) -> Any:
-        import ray
-        from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
-
-        there = NodeAffinitySchedulingStrategy(str(self.ray_id), soft=False)
-        task = ray.remote(num_cpus=0, num_gpus=gpu_share)(lambda: function())
-        return task.options(scheduling_strategy=there).remote()
-
-    def capacity(self, gpu_share: float) -> int:
-        return int(min(self.cores, self.gpus * int(1 / gpu_share)) if gpu_share else self.cores)
 
 
 class Allocation(NamedTuple):
@@ -106,9 +76,7 @@ class Cluster:
         """Return the least that a trial needs. Raise if no machine has it: Tune would hang."""
         share = MIN_GPU_SHARE if asked is None and self.capacity(1) else asked or 0.0
         if not self.capacity(0):
-            raise InputError(
-                "No machine in the cluster has a core for trials, and none can be added."
-            )
+            raise InputError("No machine in the cluster has a core, and none can be added.")
         if not self.capacity(share):
             raise InputError(f"--gpus-per-trial is {share:g}, but no usable GPU was found.")
         return share and max(share, MIN_GPU_SHARE)
@@ -140,7 +108,7 @@ class Cluster:
             gpus = max(sum(machine.gpus for machine in group) for group in (workers, self.addable))
             share = default_gpu_share(
                 max(gpu_bytes(run.config, dataset) for run in runs),
-                min(worker.call(_free_gpu_bytes, share) for worker in workers),
+                min(worker.call(free_gpu_bytes, share) for worker in workers),
                 min(math.ceil(concurrency / gpus), *(w.cores / w.gpus for w in workers)),
             )
         return Allocation(share, self.capacity(share), concurrency)
@@ -148,11 +116,3 @@ class Cluster:
 
 def _machine(resources: dict[str, float], *identity: str) -> Machine:
     return Machine(resources.get("CPU", 0), resources.get("GPU", 0), *identity)
-
-
-def usable_gpus() -> int:
-    return torch.cuda.device_count() if torch.cuda.is_available() else 0
-
-
-def _free_gpu_bytes() -> int:
-    return torch.cuda.mem_get_info()[0] if torch.cuda.is_available() else 0

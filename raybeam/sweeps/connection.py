@@ -13,7 +13,7 @@ import psutil
 
 from raybeam.errors import InputError
 from raybeam.sweeps import ray_internals
-from raybeam.sweeps.cluster import usable_gpus
+from raybeam.sweeps.machine import usable_gpus
 from raybeam.sweeps.options import Placement
 
 ENVIRONMENT = {

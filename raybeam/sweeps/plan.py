@@ -83,7 +83,7 @@ class Plan:
     def lease(
         self, runs: Sequence[Run], activity: Callable[[], Activity]
     ) -> Iterator[tuple[ResultsFolder, list[Run]]]:
-        """Lease the runs. Yield the folder to write to, and the runs that are still missing."""
+        """Lease the runs and record the plan. Yield the folder to write to and what is missing."""
         self.folder.create()
         with hold_lease(self.folder, [run.id for run in runs], activity) as folder:
             self.record()
@@ -109,9 +109,8 @@ class Plan:
             ]
             self.folder.table("sweeps").write(sweep_id, rows)
 
-    def finish(self) -> None:
-        """Record the plan, and delete the checkpoints and leases that killed processes left."""
-        self.record()
+    def clean_up(self) -> None:
+        """Delete the checkpoints and leases that killed processes have left behind."""
         for run_id, row in self.folder.read_runs(self.folder.runs_with_checkpoints()).items():
             if row["status"] in SETTLED:
                 self.folder.delete_checkpoints(run_id)
@@ -123,15 +122,11 @@ def _load(request: DataRequest, outputs: dict[str, str]) -> Dataset:
     tree_task = next((task for task, output in outputs.items() if output == "trees"), None)
     if tree_task:
         if request.reading.label != "tree" and (len(outputs) > 1 or request.reading.label):
-            raise InputError(
-                f"task={tree_task} reads trees, so all of a sweep's runs need --label tree."
-            )
+            raise InputError(f"task={tree_task} reads trees, so all runs need --label tree.")
         request = request._replace(reading=replace(request.reading, label="tree"))
     corpus = load_requested(request)
     if tree_task and not corpus.splits["train"][0].heads:
-        raise InputError(
-            f"{corpus.name} has no trees. Give --data a treebank, such as ud-ewt-small."
-        )
+        raise InputError(f"{corpus.name} has no trees. Use a treebank, such as ud-ewt-small.")
     return Dataset.of(corpus)
 
 

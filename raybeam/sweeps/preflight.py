@@ -11,7 +11,7 @@ import ray
 from raybeam import __version__
 from raybeam.errors import InputError, StorageError
 from raybeam.store.storage import STAGING, Storage
-from raybeam.sweeps.cluster import MIN_GPU_SHARE, Machine, usable_gpus
+from raybeam.sweeps.machine import MIN_GPU_SHARE, Machine, usable_gpus
 
 SHARED_FOLDER_SECONDS = 5  # how long a network file system may take to show a new file
 ADVICE = "--out must be an s3:// URI, or a folder that all machines share under the same path."

@@ -20,7 +20,9 @@ def run_locally(plan: Plan, compute: ComputeOptions, progress: Progress) -> list
 
         with plan.lease(missing, progress.activity) as (folder, runs):
             train_locally(runs, plan.dataset, folder, compute, progress)
-    plan.finish()
+    else:
+        plan.record()
+    plan.clean_up()
     return plan.results()
 
 
@@ -37,7 +39,9 @@ def run_sweep(
             _train_on_ray(plan, missing, placement, compute, progress)
         plan.folder.cache_tables()
         results = plan.results()
-    plan.finish()
+    else:
+        plan.record()
+    plan.clean_up()
     return results
 
 

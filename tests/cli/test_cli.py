@@ -134,6 +134,7 @@ def test_train_exits_with_1_if_there_is_no_model():
     [
         ("raybeam.cli", {"torch", "ray", "pyarrow"}),
         ("raybeam.cli.sweep, raybeam.report.page, raybeam.cli.status", {"torch", "ray"}),
+        ("raybeam.sweeps.preflight", {"torch"}),
         ("raybeam.cli.train, raybeam.sweeps.local, raybeam.sweeps.estimate", {"ray"}),
     ],
 )

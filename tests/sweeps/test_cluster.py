@@ -10,7 +10,8 @@ from raybeam.config import Config, Run
 from raybeam.errors import InputError
 from raybeam.runtime.memory import default_gpu_share
 from raybeam.sweeps import cluster, estimate, progress
-from raybeam.sweeps.cluster import Cluster, Machine
+from raybeam.sweeps.cluster import Cluster
+from raybeam.sweeps.machine import MIN_GPU_SHARE, Machine
 from raybeam.sweeps.options import ComputeOptions, Placement
 
 HEAD, CPU_BOX, GPU_BOX = (
@@ -25,7 +26,7 @@ HEAD, CPU_BOX, GPU_BOX = (
     [
         ([CPU_BOX], [], None, 0),
         ([HEAD], [GPU_BOX], 0.5, 0.5),
-        ([CPU_BOX], [GPU_BOX], None, cluster.MIN_GPU_SHARE),
+        ([CPU_BOX], [GPU_BOX], None, MIN_GPU_SHARE),
         ([GPU_BOX], [], 0, 0),
         ([CPU_BOX], [CPU_BOX], 0.5, "no usable GPU"),
         ([CPU_BOX, Machine(cores=0, gpus=1)], [], 1, "no usable GPU"),
@@ -43,7 +44,7 @@ def test_what_no_machine_can_ever_meet_is_refused(machines, addable, asked, expe
 @pytest.mark.parametrize(("trials", "share"), [(4, 1), (5, 0.5), (100, 0.25)])
 def test_few_trials_get_whole_gpus(trials, share, monkeypatch):
     monkeypatch.setattr(cluster, "gpu_bytes", lambda *_: 1)
-    monkeypatch.setattr(cluster, "_free_gpu_bytes", lambda: 100)
+    monkeypatch.setattr(cluster, "free_gpu_bytes", lambda: 100)
     run = Run(Config.resolve({}), "toy", "f")
     two_gpu_boxes = Cluster([HEAD, GPU_BOX], [GPU_BOX] * 2)
     assert two_gpu_boxes.allocate(Placement(), trials * [run], None).gpu_share == share

@@ -65,7 +65,7 @@ def test_a_sweep_stays_on_loopback_outlives_a_trial_and_ends_whole_when_interrup
     results = tmp_path / "results"
 
     with launch(f"{sweep} --max-concurrent 1", tmp_path) as driver:
-        wait_for(lambda: epochs_seen(results))
+        wait_for(lambda: epochs_seen(results), every=0.5)  # each read takes CPU time from Ray
         processes = family(driver)
         sockets = [socket for process in processes for socket in process.net_connections()]
         hosts = {end.ip for socket in sockets for end in (socket.laddr, socket.raddr) if end}
@@ -77,7 +77,7 @@ def test_a_sweep_stays_on_loopback_outlives_a_trial_and_ends_whole_when_interrup
         trial.kill()
         wait_for(lambda: not alive([trial]))
         seen = epochs_seen(results)
-        wait_for(lambda: epochs_seen(results) > seen)
+        wait_for(lambda: epochs_seen(results) > seen, every=0.5)
 
         processes = family(driver)
         driver.send_signal(signal.SIGTERM)
