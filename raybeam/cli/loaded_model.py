@@ -79,5 +79,5 @@ class LoadedModel:
             raise InputError(f"{source} has no dev split. Give one file, without --split.")
         corpus = load_corpus(source, reading)
         if corpus.name == card.dataset and corpus.fingerprint() != card.data_fingerprint:
-            warn(f"The splits of {source} differ from the run's. Name a file to be sure.")
+            warn(f"These are not the splits of {source} that the run used. Name a file instead.")
         return corpus
