@@ -20,7 +20,8 @@ from matplotlib.figure import Figure
 from torch import Tensor
 from torch.nn.functional import normalize, one_hot
 
-from raybeam.search import LOSSES, STRATEGIES, Neighbours, Strategy, Transition, rollout
+from raybeam.search import LOSSES, STRATEGIES, Neighbours, rollout
+from raybeam.search.interfaces import Strategy, Transition
 from raybeam.tasks.tagging import Tagging
 
 STEPS, LABELS, INPUTS, K = 4, 4, 6, 2

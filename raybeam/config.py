@@ -159,8 +159,11 @@ class Config(BaseModel, frozen=True, extra="forbid"):
         return "accumulated" if self.accumulate_scores else "last_step"
 
     def component(self, kind: str) -> Component:
+        """Look up a component. A built-in model's name means its variant for the task's output."""
         output = self.component("task").traits.output if kind == "model" else None
-        return plugins.find(kind, getattr(self, kind), output)
+        if not (component := plugins.find(kind, getattr(self, kind), output)):
+            raise InputError(f"model={self.model} cannot take task={self.task}.")
+        return component
 
     def option(self, key: str) -> Any:
         """Return the value of an option such as `model.layers`, which may be its default."""

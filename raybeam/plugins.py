@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from pydantic import TypeAdapter, ValidationError
 
 from raybeam import plugin_files
-from raybeam.errors import InputError, suggest
+from raybeam.errors import InputError
 
 KINDS = "model", "task", "strategy", "loss"
 OPTION_TYPES = bool, int, float, str
@@ -105,15 +105,13 @@ def built_in(kind: str, output: str | None = None) -> dict[str, Component]:
     return {c.name: c for c in BUILT_IN if c.kind == kind and output in (None, c.traits.output)}
 
 
-def find(kind: str, name: str, output: str | None = None) -> Component:
+def find(kind: str, name: str, output: str | None = None) -> Component | None:
     """Look up a component. A plug-in whose file this process lacks gets the default traits."""
     if plugin_files.is_plugin(name):
         plugin = plugin_files.load(name) if plugin_files.is_registered(name) else None
         traits = getattr(plugin, "traits", None)
         return Component(kind, name, None, traits if isinstance(traits, Traits) else Traits())
-    if name not in (known := built_in(kind, output)):
-        raise InputError(f"{kind}={name} cannot predict {output}. {suggest(name, known)}")
-    return known[name]
+    return built_in(kind, output).get(name)
 
 
 def reason(error: ValidationError) -> str:

@@ -1,9 +1,17 @@
 """Keys, presets, recipes and run ids."""
 
-import pytest
+import re
+import subprocess
+import sys
+from pathlib import Path
 
-from raybeam import config
-from raybeam.config import RECIPES, Config, Run
+import pytest
+from typer.main import get_command
+
+from raybeam import config, plugins
+from raybeam.cli import app
+from raybeam.config import RECIPES, Config, Run, choices, parse_value
+from raybeam.sweeps.space import Grid, Space
 
 
 def run_of(dataset="data", fingerprint="f", **keys):
@@ -34,10 +42,31 @@ def test_a_given_key_wins():
     assert (c.beam_size, c.strategy, c.lr, c.optimizer) == (8, "reset", 0.01, "sgd")
 
 
-def test_run_ids_never_change():
-    assert run_of(recipe="paper").id == "6e19d9a46a4ce9bc"
-    assert run_of(model="simplified", seed=2).id == "509f2d3322111b7b"
-    assert run_of(model="transformer", strategy="mixed").id == "9c9466c968fbadd4"
+@pytest.mark.parametrize(
+    ("keys", "run_id"),
+    [
+        ("", "eb10c5aaa599622f"),
+        ("recipe=paper", "6e19d9a46a4ce9bc"),
+        ("recipe=large_batch", "9a06f3a6413983d7"),
+        ("model=simplified seed=2", "509f2d3322111b7b"),
+        ("preset=bso", "f922e61c2bc6fcf1"),
+        ("preset=log_likelihood recipe=paper epochs=8", "bf692eada555e847"),
+        ("task=parsing", "647e22ce17dbfc3a"),
+        ("task=parsing model=simplified beam_size=1", "84e7ce6cf2934a80"),
+        ("model=transformer", "91e3f834e6b1b647"),
+        ("model=transformer model.layers=3", "7825527b7f9f7865"),
+        ("model=transformer strategy=mixed", "9c9466c968fbadd4"),
+        ("strategy=mixed strategy.decay=0.9", "d10742563ec8dbee"),
+        ("beam_warmup=0.5 precision=bfloat16", "682efd1aed0a540b"),
+        ("accumulate_scores=false update_rule=on_cost_increase pos_dim=0", "b4e9fa14efeac038"),
+        ("loss=mine.py:scaled", "b32720595d77b11a"),
+        ("loss=mine.py:scaled loss.by=3", "f7dd8b8f286301a3"),
+    ],
+)
+def test_released_run_ids_never_change(keys, run_id, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("mine.py").write_text("def scaled(n, *, by=2.0):\n    return by * n.scores.logsumexp(1)\n")
+    assert run_of(**dict(key.split("=") for key in keys.split())).id == run_id
 
 
 def test_an_id_ignores_how_a_run_was_asked_for():
@@ -57,6 +86,53 @@ def test_a_later_key_leaves_ids_as_they_are():
         dropout: float = 0.0
 
     assert Run(Later.resolve({}), "data", "f").id == run_of().id
+
+
+@pytest.mark.parametrize("name", ["main", "transformer"])
+def test_a_later_option_of_a_model_leaves_ids_as_they_are(name, monkeypatch):
+    def later(sizes, *, layers=2, heads=4, window=0): ...
+
+    before = run_of(model=name).id
+    line = plugins.find("model", name, "labels")._replace(location=f"config:later_{name}")
+    monkeypatch.setattr(config, f"later_{name}", later, raising=False)
+    monkeypatch.setattr(plugins, "BUILT_IN", [*plugins.BUILT_IN, line])
+
+    points = Space("windows", [Grid({"model": [name], "model.window": ["0", "3"]})]).points()
+    default, changed = (Run(point.config, "data", "f").id for point in points)
+    assert before == run_of(model=name).id == default != changed
+    assert [point.config.option("model.window") for point in points] == [0, 3]
+
+
+def test_planning_the_papers_runs_imports_no_torch():
+    code = """
+import sys
+from raybeam.sweeps.plan import work
+from raybeam.sweeps.syntax import load_space
+assert all(work(p.config) for name in ("paper", "parsing") for p in load_space(name).points())
+assert "torch" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_the_manuals_tables_have_every_key_with_its_default_and_choices():
+    manual = (Path(__file__).parents[1] / "docs/sweeps.md").read_text()
+    rows = [line.split("|")[1:] for line in manual.splitlines() if line.startswith("| `")]
+    documented = {}
+    for names, defaults, *rest in rows:
+        pairs = zip(re.findall(r"`(\w+)`", names), defaults.split(","), strict=False)
+        documented |= {key: (text.strip(" `"), defaults + "".join(rest)) for key, text in pairs}
+    for key, default in Config.resolve({}).model_dump(exclude={"own_keys"}).items():
+        text, row = documented[key]
+        assert default == (None if text == "none" else parse_value(key, text)), key
+        assert key in config.SHORTHANDS or all(f"`{name}`" in row for name in choices(key)), key
+
+
+@pytest.mark.parametrize("command", ["train", "sweep"])
+def test_the_help_shows_only_keys_and_values_that_exist(command):
+    (keys,) = (p for p in get_command(app).commands[command].params if p.name == "keys")
+    examples = re.findall(r"([a-z_]+)=([\w,]+)", keys.help)
+    assert examples
+    assert all(parse_value(key, value) for key, values in examples for value in values.split(","))
 
 
 def test_a_name_shows_what_is_unusual():

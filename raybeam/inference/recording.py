@@ -1,14 +1,16 @@
 """Recording one sentence's search step by step, for the picture of the beam."""
 
-from dataclasses import dataclass
+from dataclasses import replace
 from math import inf
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from raybeam.search import STRATEGIES, Neighbours, Nodes, Scorer, Task, rollout
+from raybeam.search import Neighbours, Nodes, Scorer, Task, rollout
+from raybeam.search.beam import neighbour_scores
 from raybeam.search.decoding import Scoring, log_probabilities
+from raybeam.search.interfaces import Transition
 
 
 class BeamEntry(NamedTuple):
@@ -26,27 +28,32 @@ class Snapshot(NamedTuple):
 
 @torch.no_grad()
 def record_search(
-    scorer: Scorer[Any, Any], inputs: Any, task: Task[Any], beam_size: int, scoring: Scoring
+    scorer: Scorer[Any, Any], inputs: Any, task: Task[Any], k: int, scoring: Scoring
 ) -> list[Snapshot]:
     """Decoding moves as `continue` does, so this is a rollout whose loss only records."""
     steps = []
 
+    def rescored(n: Neighbours) -> Neighbours:
+        """Apply `scoring` to the raw outputs, which the rollout is asked not to accumulate."""
+        outputs = n.scores.view(1, -1, n.moves)
+        legal = outputs > -inf
+        if scoring == "log_softmax":
+            outputs = log_probabilities(outputs, legal)
+        scores = neighbour_scores(n.beam.score, outputs, legal, accumulate=scoring != "last_step")
+        return replace(n, scores=scores.flatten(1))
+
     def record(n: Neighbours) -> Tensor:
+        n = rescored(n)
         (target,) = _listed(n.target, n.moves)
         lost = target.cost < n.top_k.cost.min()
         rank = 1 + int((n.scores > n.target.score).sum())
         steps.append(Snapshot(_listed(n.top_k, n.moves), target if lost else None, rank))
         return torch.zeros(1)
 
-    rollout(
-        _Normalized(scorer, task) if scoring == "log_softmax" else scorer,
-        inputs,
-        task,
-        beam_size=beam_size,
-        strategy=STRATEGIES["continue"],
-        loss=record,
-        accumulate_scores=scoring != "last_step",
-    )
+    def move(n: Neighbours) -> Transition:
+        return Transition(rescored(n).top_k)
+
+    rollout(scorer, inputs, task, beam_size=k, strategy=move, loss=record, accumulate_scores=False)
     return steps
 
 
@@ -57,21 +64,3 @@ def _listed(nodes: Nodes, moves: int) -> list[BeamEntry]:
         for index, score, cost in slots
         if score > -inf
     ]
-
-
-@dataclass(frozen=True)
-class _Normalized:
-    """A scorer whose outputs are log-probabilities. It follows the task to know what is legal."""
-
-    scorer: Scorer[Any, Any]
-    task: Task[Any]
-
-    def start(self, inputs: Any) -> tuple[Any, Any]:
-        return self.scorer.start(inputs), self.task.start()
-
-    def score(self, state: tuple[Any, Any], step: int) -> Tensor:
-        return log_probabilities(self.scorer.score(state[0], step), self.task.legal(state[1], step))
-
-    def advance(self, state: tuple[Any, Any], parent: Tensor, move: Tensor) -> tuple[Any, Any]:
-        scorer_state = self.scorer.advance(state[0], parent, move)
-        return scorer_state, self.task.advance(state[1], parent, move)

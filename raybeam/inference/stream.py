@@ -38,9 +38,7 @@ class Stream:
         """Take the sentence's next word. Return the labels that it has settled."""
         predictor = self._predictor
         batch = predictor.batch_of(Sentence((word,), (pos or NO_POS,), ()))
-        state = (
-            self._model.next_word(self._state, batch) if self._words else self._model.start(batch)
-        )
+        state = self._model.next_word(self._state, batch)
         outputs = self._model.score(state, 0)
         kept = keep_best(self._score, outputs, None, predictor.beam_size, predictor.scoring)
         self._score, self._state = kept.score, self._model.advance(state, kept.parent, kept.move)

@@ -42,9 +42,7 @@ class ModelBase(nn.Module):
     def weight_count(cls, config: Config, sizes: Sizes) -> int:
         """Estimate the number of weights. The default is generous for an LSTM tagger."""
         hidden, inputs = sizes.hidden_dim, sizes.word_dim + sizes.pos_dim + sizes.label_dim
-        return (sizes.words + sizes.moves + 8 * hidden) * inputs + (
-            sizes.moves + 16 * hidden
-        ) * hidden
+        return sizes.words * inputs + (sizes.moves + 16 * hidden) * (inputs + hidden)
 
     @classmethod
     def activation_count(cls, config: Config, sizes: Sizes, longest: int) -> int:
@@ -63,7 +61,7 @@ class ModelBase(nn.Module):
         raise NotImplementedError
 
     def next_word(self, state: Any, word: Batch) -> Any:
-        """Return the state in which step 0 scores `word`, for the hypotheses of `state`."""
+        """Return `state` (None at a sentence's start) changed so that step 0 scores `word`."""
         raise NotImplementedError
 
 

@@ -26,7 +26,7 @@ class BiLSTM(nn.Module):
 
 
 @torch.no_grad()
-def initialize_as_dynet(model: nn.Module, generator: torch.Generator) -> None:
+def initialize_as_dynet(model: nn.Module, /, generator: torch.Generator) -> None:
     """Glorot-uniform matrices and embeddings, zero biases, and +1 on the LSTMs' forget gates."""
     for module in model.modules():
         for name, parameter in module.named_parameters(recurse=False):

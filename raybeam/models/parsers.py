@@ -26,6 +26,8 @@ class ParserState(NamedTuple):
 class SimplifiedParser(ModelBase):
     """A hidden layer over the stack's top three words and the buffer's first. It sees no others."""
 
+    initialize = initialize_as_dynet
+
     def __init__(self, sizes: Sizes, word_features: int | None = None) -> None:
         super().__init__()
         features = max(sizes.hidden_dim // 2, 1)
@@ -36,9 +38,6 @@ class SimplifiedParser(ModelBase):
         self.none_and_root = nn.Embedding(2, features)
         self.hidden = nn.Linear(FEATURES * features, sizes.hidden_dim)
         self.output = nn.Linear(sizes.hidden_dim, sizes.moves)
-
-    def initialize(self, generator: torch.Generator) -> None:
-        initialize_as_dynet(self, generator)
 
     def read(self, batch: Batch) -> Tensor:
         """[words, batch, word_features]"""

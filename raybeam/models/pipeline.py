@@ -31,14 +31,13 @@ class Pipeline:
         sizes = sizes_of(config, vocabulary)
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(config.seed)
-            model = config.bind("model")(sizes)
+            model: Any = config.bind("model")(sizes)
         methods = (getattr(model, name, None) for name in ("start", "score", "advance"))
-        if not (isinstance(model, nn.Module) and all(map(callable, methods))):
+        if not (issubclass(type(model), nn.Module) and all(map(callable, methods))):
             name = component_name(model)
             raise InputError(f"The model {name} must be an nn.Module that is a scorer.")
-        pipeline = cls(config, vocabulary, sizes, model, config.bind("task"))
-        model_class(config).initialize(pipeline.model, torch.Generator().manual_seed(config.seed))
-        return pipeline
+        model_class(config).initialize(model, torch.Generator().manual_seed(config.seed))
+        return cls(config, vocabulary, sizes, model, config.bind("task"))
 
     def task(self, batch: Batch) -> Task[Any]:
         task, words = self.make_task(batch, self.vocabulary.labels), batch.words.shape[1]

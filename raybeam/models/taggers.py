@@ -32,6 +32,7 @@ class Tagger(ModelBase, ABC):
     """A scorer that embeds words and POS tags, and runs an LSTM over each hypothesis's labels."""
 
     one_step_per_word = True
+    initialize = initialize_as_dynet
 
     def __init__(self, sizes: Sizes) -> None:
         super().__init__()
@@ -41,9 +42,6 @@ class Tagger(ModelBase, ABC):
         self.label = nn.Embedding(sizes.moves, sizes.label_dim)
         self.history = nn.LSTMCell(sizes.label_dim, sizes.hidden_dim)
 
-    def initialize(self, generator: torch.Generator) -> None:
-        initialize_as_dynet(self, generator)
-
     def fast_path(self, dtype: torch.dtype) -> Scorer[Batch, Any]:
         from raybeam.models.taped import TapedScorer  # which imports this module
 
@@ -52,10 +50,6 @@ class Tagger(ModelBase, ABC):
     @abstractmethod
     def read(self, batch: Batch) -> Tensor:
         """What all of a sentence's hypotheses share: [steps, batch, features]."""
-
-    @abstractmethod
-    def score(self, state: TaggerState, step: int) -> Tensor:
-        """[batch, width, labels]"""
 
     @abstractmethod
     def factors(self, batch: Batch) -> Factors:
@@ -124,5 +118,6 @@ class Simplified(Tagger, fast_path=True):
         from_history, from_x = self.W.weight.split([self.sizes.hidden_dim, x.shape[2]], dim=1)
         return Factors(nn.functional.linear(x, from_x, self.W.bias), from_history, None)
 
-    def next_word(self, state: TaggerState, word: Batch) -> TaggerState:
-        return replace(state, context=self.start(word).context)
+    def next_word(self, state: TaggerState | None, word: Batch) -> TaggerState:
+        first = self.start(word)
+        return replace(state or first, context=first.context)

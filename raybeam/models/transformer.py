@@ -25,6 +25,7 @@ class Transformer(ModelBase):
 
     precisions = "float32", "tf32"  # autocast covers only `score`, and the work is in `advance`
     one_step_per_word = True
+    initialize = initialize_as_dynet
 
     def __init__(
         self,
@@ -53,9 +54,6 @@ class Transformer(ModelBase):
         """Each step also keeps a copy of the keys and values so far."""
         caches = config.option("model.layers") * sizes.hidden_dim * (longest + 8)
         return super().activation_count(config, sizes, longest) + caches
-
-    def initialize(self, generator: torch.Generator) -> None:
-        initialize_as_dynet(self, generator)
 
     def start(self, batch: Batch) -> TransformerState:
         x = self.from_word(torch.cat([self.word(batch.words), self.pos(batch.postags)], dim=2))

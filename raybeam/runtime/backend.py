@@ -12,11 +12,10 @@ import torch
 
 from raybeam.config import Config, Precision
 from raybeam.data.batching import Batch
-from raybeam.models.autocast import AutocastScorer
 from raybeam.models.base import ModelBase
 from raybeam.models.pipeline import Pipeline
 from raybeam.runtime import memory
-from raybeam.runtime.precision import choose_precision
+from raybeam.runtime.precision import AutocastScorer, choose_precision
 from raybeam.search import Scorer
 
 

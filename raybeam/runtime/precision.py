@@ -1,13 +1,19 @@
 """Which number format the matrix products use. Weights and accumulated scores stay float32."""
 
 import time
+from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
+import numpy as np
 import torch
+from torch import Tensor
 
 from raybeam.config import Config, Precision
+from raybeam.data.batching import Batch
 from raybeam.models.base import model_class
 from raybeam.models.taped.matrix import Matrix
+from raybeam.search import Scorer
 
 MIN_BFLOAT16_ROWS = 32
 """With fewer hypotheses in a step, its matrix products are too small for bfloat16 to help."""
@@ -29,6 +35,30 @@ def choose_precision(config: Config, device: torch.device) -> Precision:
     return "tf32" if config.precision != "float32" and can_use_tf32 else "float32"
 
 
+@dataclass(frozen=True)
+class AutocastScorer:
+    """bfloat16 without a fast path. Only `score` uses it, since errors add up in the state."""
+
+    model: Scorer[Batch, Any]
+    device_type: str = "cpu"
+
+    @property
+    def __name__(self) -> str:
+        """Error messages name the model, and not this wrapper."""
+        return type(self.model).__name__
+
+    def start(self, batch: Batch) -> Any:
+        return self.model.start(batch)
+
+    def score(self, state: Any, step: int) -> Tensor:
+        # Cached copies of the weights would go stale inside a CUDA graph.
+        with torch.autocast(self.device_type, torch.bfloat16, cache_enabled=False):
+            return self.model.score(state, step).float()
+
+    def advance(self, state: Any, parent: Tensor, move: Tensor) -> Any:
+        return self.model.advance(state, parent, move)
+
+
 @cache
 def bfloat16_is_faster() -> bool:
     """Return whether this processor has bfloat16 instructions, and is faster with them.
@@ -38,11 +68,9 @@ def bfloat16_is_faster() -> bool:
     capabilities = torch.cpu.get_capabilities()
     if not any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16", "bf16")):
         return False
-    timings = [
-        (product_seconds(torch.float32), product_seconds(torch.bfloat16)) for _ in range(100)
-    ]
-    exact, rounded = map(min, zip(*timings, strict=True))
-    return exact > 1.25 * rounded
+    dtypes = torch.float32, torch.bfloat16
+    exact, rounded = np.min([list(map(product_seconds, dtypes)) for _ in range(100)], axis=0)
+    return bool(exact > 1.25 * rounded)
 
 
 def product_seconds(dtype: torch.dtype) -> float:

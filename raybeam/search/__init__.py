@@ -10,19 +10,7 @@ Shapes are written with these names:
 
 from raybeam.search.beam import Neighbours, Nodes
 from raybeam.search.entry import LOSSES, STRATEGIES
-from raybeam.search.interfaces import Loss, Scorer, Strategy, Task, Transition
+from raybeam.search.interfaces import Scorer, Task
 from raybeam.search.rollout import Rollout, rollout
 
-__all__ = [
-    "LOSSES",
-    "STRATEGIES",
-    "Loss",
-    "Neighbours",
-    "Nodes",
-    "Rollout",
-    "Scorer",
-    "Strategy",
-    "Task",
-    "Transition",
-    "rollout",
-]
+__all__ = ["LOSSES", "STRATEGIES", "Neighbours", "Nodes", "Rollout", "Scorer", "Task", "rollout"]

@@ -1,6 +1,7 @@
 """The public `rollout` and `decode`, which take components by name and check what they return."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, TypeVar, get_args
 
 from torch import Tensor
@@ -44,16 +45,8 @@ def rollout(
         guard = Guard(task)
         scorer, task = guard.scorer(scorer), guard.task
         strategy, loss = guard.strategy(strategy), guard.loss(loss)
-    return plain_rollout(
-        scorer,
-        inputs,
-        task,
-        beam_size=beam_size,
-        strategy=strategy,
-        loss=loss,
-        accumulate_scores=accumulate_scores,
-        update_rule=update_rule,
-    )
+    run = partial(plain_rollout, beam_size=beam_size, strategy=strategy, loss=loss)
+    return run(scorer, inputs, task, accumulate_scores=accumulate_scores, update_rule=update_rule)
 
 
 def decode(

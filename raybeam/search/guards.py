@@ -12,8 +12,8 @@ from torch import Tensor
 
 from raybeam.errors import InputError
 from raybeam.search.beam import Neighbours, Nodes
-from raybeam.search.decoding import Outputs, Scoring, n_best
-from raybeam.search.interfaces import Inputs, Loss, Scorer, Strategy, Task, Transition
+from raybeam.search.decoding import Outputs, n_best
+from raybeam.search.interfaces import Loss, Scorer, Strategy, Task, Transition
 
 StateAndWidth = tuple[Any, int]  # a component's state, and the width of its beam
 
@@ -42,7 +42,7 @@ class Guard:
     """Wraps the components of one search, which must agree on the number of moves."""
 
     def __init__(self, task: Task[Any]) -> None:
-        self.task = _Task(task, self)
+        self.task: Task[Any] = _Task(task, self)
         self.task_name = f"The task {component_name(task)}"
         expect(f"{self.task_name}'s lengths", task.lengths, "int64", batch=None)
         if not 1 <= task.lengths.min() <= task.lengths.max() <= task.steps:
@@ -90,19 +90,9 @@ class Guard:
         return guarded
 
 
-def guarded_n_best(
-    scorer: Scorer[Inputs, Any],
-    inputs: Inputs,
-    task: Task[Any],
-    *,
-    beam_size: int,
-    n: int,
-    scoring: Scoring,
-) -> Outputs:
+def guarded_n_best(scorer: Scorer[Any, Any], inputs: Any, task: Task[Any], **how: Any) -> Outputs:
     guard = Guard(task)
-    outputs = n_best(
-        guard.scorer(scorer), inputs, guard.task, beam_size=beam_size, n=n, scoring=scoring
-    )
+    outputs = n_best(guard.scorer(scorer), inputs, guard.task, **how)
     if (outputs.scores[:, 0] == -inf).any():
         raise InputError(f"{guard.task_name} left an example no legal move of finite score.")
     return outputs
@@ -126,18 +116,9 @@ class _Scorer:
         return self.inner.advance(state[0], parent, move), parent.shape[1]
 
 
-@dataclass(frozen=True)
 class _Task:
-    inner: Task[Any]
-    guard: Guard
-
-    @property
-    def lengths(self) -> Tensor:
-        return self.inner.lengths
-
-    @property
-    def steps(self) -> int:
-        return self.inner.steps
+    def __init__(self, inner: Task[Any], guard: Guard) -> None:
+        self.inner, self.guard, self.lengths, self.steps = inner, guard, inner.lengths, inner.steps
 
     def start(self) -> StateAndWidth:
         return self.inner.start(), 1

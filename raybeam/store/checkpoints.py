@@ -55,17 +55,15 @@ def latest_checkpoint(
 
 
 class _Attributes(dict[str, Any]):
-    """Reads a pickled object as a dictionary. raybeam 0.1.0 saved three classes by their paths."""
+    """Reads a pickled object as a dictionary, for checkpoints that raybeam 0.1.0 left."""
 
     __setstate__ = dict.update
-    PATHS = "training.checkpoints.Checkpoint", "training.checkpoints.Best", "results.curves.Curves"
 
 
 def _load(content: bytes) -> Checkpoint:
     if zipfile.ZipFile(BytesIO(content)).testzip():  # torch writes checksums, but reads none
         raise zipfile.BadZipFile
-    with torch.serialization.safe_globals(
-        [(_Attributes, f"raybeam.{p}") for p in _Attributes.PATHS]
-    ):
+    old = "training.checkpoints.Checkpoint", "training.checkpoints.Best", "results.curves.Curves"
+    with torch.serialization.safe_globals([(_Attributes, f"raybeam.{path}") for path in old]):
         saved = torch.load(BytesIO(content), map_location="cpu", weights_only=True)
     return Checkpoint(**saved | {"curves": Curves(**saved["curves"]), "best": dict(saved["best"])})

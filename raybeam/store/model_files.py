@@ -18,13 +18,10 @@ from raybeam.store.storage import Storage
 WEIGHTS, CONFIG, VOCABULARY = "model.safetensors", "config.json", "vocabulary.json"
 
 
-class Version(BaseModel):
-    format: int = FORMAT_VERSION
-
-
-class Card(Version):
+class Card(BaseModel):
     """What `config.json` holds."""
 
+    format: int = FORMAT_VERSION
     run_id: str
     dataset: str
     data_fingerprint: str
@@ -72,9 +69,9 @@ def read_model(storage: Storage) -> tuple[Card, Vocabulary, dict[str, Tensor]]:
 
 def _card(content: bytes, location: str) -> Card:
     try:
-        fields = json.loads(content)
-        if (version := Version.model_validate(fields).format) > FORMAT_VERSION:
-            raise InputError(f"{location} is in format {version}. Upgrade raybeam to load it.")
+        match fields := json.loads(content):
+            case {"format": int(version)} if version > FORMAT_VERSION:
+                raise InputError(f"{location} is in format {version}. Upgrade raybeam to load it.")
         return Card.model_validate(fields)
     except ValidationError as error:
         first = error.errors()[0]

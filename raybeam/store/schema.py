@@ -17,12 +17,10 @@ SETTLED: tuple[Status, ...] = ("finished", "diverged")
 METRICS = "accuracy", "f1", "uas"
 """What tasks can measure. Each is a column of `evals/`, `epochs/` and `runs/`."""
 
-TEXT, INT, FLOAT = pa.string(), pa.int64(), pa.float64()
-TIME = pa.timestamp("us", tz="UTC")
+TEXT, INT, FLOAT, TIME = pa.string(), pa.int64(), pa.float64(), pa.timestamp("us", tz="UTC")
 JSON_TYPES = {"string": TEXT, "integer": INT, "number": FLOAT, "boolean": pa.bool_()}
 
 _FIELDS = Config.model_json_schema()["properties"]  # an optional key is `anyOf` its type and null
-
 KEYS = {key: JSON_TYPES[field.get("anyOf", [field])[0]["type"]] for key, field in _FIELDS.items()}
 
 KEY_DEFAULTS = {key: f["default"] for key, f in _FIELDS.items() if f.get("default") is not None}
@@ -30,61 +28,54 @@ KEY_DEFAULTS = {key: f["default"] for key, f in _FIELDS.items() if f.get("defaul
 
 _RUN = {"run_id": TEXT, "dataset": TEXT, "data_fingerprint": TEXT, **KEYS}
 
-TABLES = {
-    "runs": pa.schema(
-        {
-            **_RUN,
-            "status": TEXT,
-            **{f"{split}_{metric}": FLOAT for metric in METRICS for split in ("dev", "test")},
-            "best_epoch": INT,
-            "error": TEXT,
-            "traceback": TEXT,
-            "seconds": FLOAT,
-            "ended_at": TIME,
-            "device": TEXT,
-            "precision_used": TEXT,
-            "host": TEXT,
-            "algorithm_version": INT,
-            "raybeam_version": TEXT,
-            "torch_version": TEXT,
-            "python_version": TEXT,
-        }
-    ),
-    "epochs": pa.schema(
-        {
-            "run_id": TEXT,
-            "epoch": INT,
-            "lr": FLOAT,
-            "train_loss": FLOAT,
-            "train_accuracy": FLOAT,
-            **{f"dev_{metric}": FLOAT for metric in METRICS},
-            "cost_increase_rate": FLOAT,
-            "train_seconds": FLOAT,
-            "tokens_per_second": FLOAT,
-        }
-    ),
-    "evals": pa.schema(
-        {
-            "run_id": TEXT,
-            "checkpoint": TEXT,
-            "epoch": INT,
-            "split": TEXT,
-            "decoder": TEXT,
-            "decode_beam_size": INT,
-            **dict.fromkeys(METRICS, FLOAT),
-            "correct": pa.list_(pa.int32()),
-            "tokens": pa.list_(pa.int32()),
-        }
-    ),
-    "sweeps": pa.schema(
-        {
-            "sweep_id": TEXT,
-            "sweep": TEXT,
-            "launched_at": TIME,
-            "command": TEXT,
-            "given_keys": pa.list_(TEXT),
-            "epochs_factor": INT,
-            **_RUN,
-        }
-    ),
+_COLUMNS = {
+    "runs": {
+        **_RUN,
+        "status": TEXT,
+        **{f"{split}_{metric}": FLOAT for metric in METRICS for split in ("dev", "test")},
+        "best_epoch": INT,
+        "error": TEXT,
+        "traceback": TEXT,
+        "seconds": FLOAT,
+        "ended_at": TIME,
+        "device": TEXT,
+        "precision_used": TEXT,
+        "host": TEXT,
+        "algorithm_version": INT,
+        "raybeam_version": TEXT,
+        "torch_version": TEXT,
+        "python_version": TEXT,
+    },
+    "epochs": {
+        "run_id": TEXT,
+        "epoch": INT,
+        "lr": FLOAT,
+        "train_loss": FLOAT,
+        "train_accuracy": FLOAT,
+        **{f"dev_{metric}": FLOAT for metric in METRICS},
+        "cost_increase_rate": FLOAT,
+        "train_seconds": FLOAT,
+        "tokens_per_second": FLOAT,
+    },
+    "evals": {
+        "run_id": TEXT,
+        "checkpoint": TEXT,
+        "epoch": INT,
+        "split": TEXT,
+        "decoder": TEXT,
+        "decode_beam_size": INT,
+        **dict.fromkeys(METRICS, FLOAT),
+        "correct": pa.list_(pa.int32()),
+        "tokens": pa.list_(pa.int32()),
+    },
+    "sweeps": {
+        "sweep_id": TEXT,
+        "sweep": TEXT,
+        "launched_at": TIME,
+        "command": TEXT,
+        "given_keys": pa.list_(TEXT),
+        "epochs_factor": INT,
+        **_RUN,
+    },
 }
+TABLES = {table: pa.schema(columns) for table, columns in _COLUMNS.items()}

@@ -12,7 +12,7 @@ from raybeam.errors import StorageError
 from raybeam.store.folder import ResultsFolder
 from raybeam.store.schema import SETTLED, Row
 from raybeam.sweeps.progress import Progress
-from raybeam.training.records import record_end
+from raybeam.training.run import record_end
 
 MAX_RETRIES = 3
 

@@ -21,7 +21,10 @@ class Prediction(NamedTuple):
 
 
 class TaskBase:
-    """A search `Task`, built as `Task(batch, labels, **options)`. Override what does not fit."""
+    """A search `Task`, built as `Task(batch, labels, **options)`. Override what does not fit.
+
+    If its moves are not each word's label, it also needs `prediction(moves)`, as `Parsing` has.
+    """
 
     steps_per_word: ClassVar[int] = 1  # for estimates of memory
     can_stream: ClassVar[bool] = False  # whether every label is legal, whatever words follow
@@ -29,10 +32,6 @@ class TaskBase:
     @staticmethod
     def move_names(labels: Sequence[str]) -> list[str]:
         return list(labels)
-
-    def prediction(self, moves: Tensor) -> Prediction:
-        """Turn the moves of complete outputs, [batch, n, steps], into each word's label."""
-        return Prediction(moves)
 
     @staticmethod
     def metrics(

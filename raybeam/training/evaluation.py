@@ -65,10 +65,10 @@ class Decoder:
                     flat[tokens] = found[:, 0].cpu().numpy()[inside]
 
         task, names = task_class(self.pipeline.config), self.pipeline.vocabulary.labels
-        has_heads = prediction.heads is not None
-        correct, metrics = task.metrics(labels, heads if has_heads else None, split.encoded, names)
-        every_metric = dict.fromkeys(METRICS) | metrics
-        return Evaluation(beam_size, scoring, labels, correct, lengths, every_metric)
+        found_heads = None if prediction.heads is None else heads
+        correct, metrics = task.metrics(labels, found_heads, split.encoded, names)
+        unmeasured = dict.fromkeys(METRICS)
+        return Evaluation(beam_size, scoring, labels, correct, lengths, unmeasured | metrics)
 
     def _check(self, prediction: Prediction, who: str, batch: Batch, n: int) -> None:
         if not isinstance(prediction, Prediction):

@@ -4,11 +4,13 @@ import platform
 import time
 import traceback
 from dataclasses import asdict, dataclass, replace
+from datetime import UTC, datetime
+from typing import Any
 
 import torch
 
-from raybeam import plugin_files
-from raybeam.config import Run
+from raybeam import __version__, plugin_files
+from raybeam.config import ALGORITHM_VERSION, Run
 from raybeam.data.encoding import Dataset
 from raybeam.errors import StorageError
 from raybeam.runtime.backend import Backend
@@ -16,10 +18,9 @@ from raybeam.store.checkpoints import Checkpoint, latest_checkpoint
 from raybeam.store.curves import Curves
 from raybeam.store.folder import ResultsFolder
 from raybeam.store.model_files import model_files
-from raybeam.store.schema import METRICS, Row
+from raybeam.store.schema import METRICS, SETTLED, Row, Status
 from raybeam.tasks.base import task_class
 from raybeam.training.evaluation import Evaluation
-from raybeam.training.records import record_end
 from raybeam.training.trainer import Trainer
 
 
@@ -77,6 +78,22 @@ def train_and_record(
     )
 
 
+def record_end(folder: ResultsFolder, run: Run, status: Status, **columns: Any) -> Row:
+    """Write the run's row in `runs/`. It is written last, after all of the run's other files."""
+    row = run.columns() | {
+        "status": status,
+        "ended_at": datetime.now(UTC),
+        "algorithm_version": ALGORITHM_VERSION,
+        "raybeam_version": __version__,
+        "python_version": platform.python_version(),
+        **columns,
+    }
+    folder.table("runs").write(run.id, [row])
+    if status in SETTLED:
+        folder.delete_checkpoints(run.id)
+    return row
+
+
 @dataclass
 class _EpochLoop:
     run: Run
@@ -126,8 +143,8 @@ class _EpochLoop:
         run, trainer, best = self.run, self.trainer, self.state.best
         assert best is not None
         extra = [
-            self._eval_row("last", run.config.epochs, "dev", trainer.evaluate_with("dev", k, how))
-            for k, how in task_class(run.config).extra_decodings(run.config)
+            self._eval_row("last", run.config.epochs, "dev", trainer.evaluate("dev", k, scoring))
+            for k, scoring in task_class(run.config).extra_decodings(run.config)
         ]
         evals = [best["dev"]]
         if "test" in self.dataset.splits:

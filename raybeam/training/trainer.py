@@ -131,10 +131,8 @@ class Trainer:
         }
 
     def _changes_by_epoch(self) -> bool:
-        bound_keys = (
-            getattr(self._arguments[kind], "keywords", {}) for kind in ("strategy", "loss")
-        )
-        return self.config.beam_warmup > 0 or any("epoch" in keys for keys in bound_keys)
+        asked = (self.config.component(kind).epoch_parameters() for kind in ("strategy", "loss"))
+        return self.config.beam_warmup > 0 or any("epoch" in names for names in asked)
 
     def _backward(self, batch: Batch) -> None:
         """Roll out a batch, and add its part to the gradients and to the epoch's totals."""
@@ -148,9 +146,7 @@ class Trainer:
         finite_weights = all(p.isfinite().all() for p in self.parameters)
         return not (math.isfinite(last.train_loss) and finite_weights)
 
-    def evaluate(self, split: str) -> Evaluation:
-        """Decode with the beam size and the scores that training uses."""
-        return self.evaluate_with(split, self.config.beam_size, self.config.scoring)
-
-    def evaluate_with(self, split: str, beam_size: int, scoring: Scoring) -> Evaluation:
-        return self.decoder.evaluate(self.splits[split], beam_size, scoring)
+    def evaluate(self, split: str, k: int = 0, scoring: Scoring | None = None) -> Evaluation:
+        """Decode a split, by default with the beam size and the scoring that training uses."""
+        k, scoring = k or self.config.beam_size, scoring or self.config.scoring
+        return self.decoder.evaluate(self.splits[split], k, scoring)

@@ -6,19 +6,15 @@ import subprocess
 import sys
 import weakref
 
-import numpy as np
 import pytest
 import torch
 from taggers import TAGGERS, losses_and_gradients, random_dataset, search_arguments, small_trainer
 from torch.testing import assert_close
 
 from raybeam import decode
-from raybeam.config import Config
-from raybeam.models.autocast import AutocastScorer
 from raybeam.models.taped import TapedScorer
 from raybeam.models.taped.matrix import Matrix
-from raybeam.runtime import memory, precision
-from raybeam.runtime.graphs import round_up
+from raybeam.runtime.precision import AutocastScorer
 from raybeam.search import LOSSES, STRATEGIES
 from raybeam.search.beam import best
 
@@ -156,68 +152,3 @@ def test_best_is_topk(width, moves, n):
     scores = torch.randn(50, width, moves)
     expected = scores.flatten(1).argsort(descending=True)[:, :n]
     assert best(scores, n).tolist() == expected.tolist()
-
-
-def gradients_of_an_update(trainer):
-    trainer.update(np.arange(5), lr=0.0)
-    return [parameter.grad.clone() for parameter in trainer.parameters]
-
-
-@models
-@strategies
-@losses
-def test_the_fixed_shapes_of_cuda_graphs_change_nothing(model, strategy, loss):
-    """Five sentences of up to 9 words become six of 12. Only the capture itself is left out."""
-
-    def record(work):
-        work()
-        return work
-
-    eager, replayed = (small_trainer(model=model, strategy=strategy, loss=loss) for _ in range(2))
-    eager.scorer, replayed.scorer = eager.model, replayed.model
-    replayed.replay_with(record)
-    gradients_of_an_update(replayed)
-    assert_close(gradients_of_an_update(replayed), gradients_of_an_update(eager))
-
-
-def test_one_word_sentences_still_move_every_weight():
-    """As they do under a recording, where no gradient can be missing."""
-    trainer = small_trainer()
-    before = trainer.model.history.weight_hh.clone()
-    trainer.update(np.array([1]), lr=0.1)
-    assert_close(trainer.model.history.weight_hh, before * (1 - 0.1 * trainer.config.weight_decay))
-
-
-def test_few_shapes_cover_all_lengths():
-    assert sorted({round_up(n) for n in range(1, 65)}) == [1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64]
-    assert all(n <= round_up(n) < 1.5 * n for n in range(1, 1000))
-
-
-@models
-def test_chunks_add_up_to_the_minibatch(model, monkeypatch):
-    whole = gradients_of_an_update(small_trainer(model=model))
-    monkeypatch.setattr(memory, "CPU_BUDGET", 1)
-    assert_close(gradients_of_an_update(small_trainer(model=model)), whole)
-
-
-@pytest.mark.parametrize(
-    ("keys", "device", "native", "speedup", "expected"),
-    [
-        ({"beam_size": 8}, "cpu", True, 3, "bfloat16"),
-        ({"beam_size": 8}, "cpu", True, 1, "float32"),
-        ({"beam_size": 8}, "cpu", False, 3, "float32"),
-        ({"beam_size": 1}, "cpu", True, 3, "bfloat16"),
-        ({"beam_size": 2, "batch_size": 4}, "cpu", True, 3, "float32"),
-        ({"beam_size": 64, "recipe": "paper"}, "cpu", True, 3, "float32"),
-        ({"beam_size": 8}, "cuda", True, 3, "float32"),
-        ({"precision": "bfloat16"}, "cpu", False, 1, "bfloat16"),
-        ({"precision": "tf32"}, "cpu", True, 3, "float32"),
-        ({"precision": "tf32"}, "cuda", True, 3, "tf32"),
-    ],
-)
-def test_choice_of_precision(keys, device, native, speedup, expected, monkeypatch):
-    seconds = {torch.float32: speedup, torch.bfloat16: 1}
-    monkeypatch.setattr(precision, "product_seconds", seconds.get)
-    monkeypatch.setattr(precision, "bfloat16_is_faster", precision.bfloat16_is_faster.__wrapped__)
-    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": native})
-    assert precision.choose_precision(Config.resolve(keys), torch.device(device)) == expected

@@ -2,6 +2,7 @@
 
 import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -40,6 +41,16 @@ def test_no_value_is_read_on_the_host(strategy, loss, keys):
     total, gradients = losses_and_gradients(trainer, trainer.scorer, rows=[1, 3])
     assert total.shape == (2,)
     assert all(gradient.is_meta for gradient in gradients.values())
+
+
+@pytest.mark.parametrize(
+    "keys", [{"task": "parsing"}, {"model": "transformer", "strategy": "mixed"}]
+)
+def test_no_value_is_read_on_the_host_by_the_other_models(keys):
+    trainer = small_trainer(**keys)
+    trainer = small_trainer(backend=replace(trainer.backend, device=torch.device("meta")), **keys)
+    trainer._backward(trainer.splits["train"].batch(np.array([1, 3])))
+    assert all(parameter.grad.is_meta for parameter in trainer.parameters)
 
 
 class Operators(TorchDispatchMode):

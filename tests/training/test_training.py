@@ -1,17 +1,15 @@
-"""The trainer, and what one run leaves in the results folder."""
+"""One run, and what it leaves in the results folder."""
 
 import json
 import threading
 from dataclasses import replace
 
-import numpy as np
 import pandas as pd
 import pytest
 import torch
-from taggers import CPU, SMALL, losses_and_gradients, random_dataset, small_trainer
+from taggers import CPU, SMALL
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from tensorboard.plugins.hparams.metadata import parse_session_start_info_plugin_data
-from torch.testing import assert_close
 
 from raybeam.config import Config, Run
 from raybeam.data.batching import DeviceSplit
@@ -23,7 +21,6 @@ from raybeam.search import LOSSES
 from raybeam.store.folder import ResultsFolder
 from raybeam.store.schema import TABLES
 from raybeam.training.evaluation import Decoder
-from raybeam.training.optimization import learning_rate
 from raybeam.training.run import train_and_record
 from raybeam.training.trainer import Trainer
 
@@ -38,35 +35,6 @@ def train(path, dataset, **keys):
     folder.create()
     run = Run(Config.resolve(SMALL | {"epochs": 3} | keys), dataset.name, dataset.fingerprint)
     return train_and_record(run, dataset, folder, CPU)
-
-
-def test_the_papers_rate_changes_once_an_epoch():
-    config = Config.resolve({"recipe": "paper"})
-    rates = [{learning_rate(config, e, share) for share in (0.01, 0.99)} for e in range(1, 17)]
-    assert [len(rate) for rate in rates] == [1] * 16
-    assert [*rates[0], *rates[5], *rates[15]] == pytest.approx([0.1, 0.0750025, 1e-5])
-    assert learning_rate(Config.resolve({"recipe": "paper", "epochs": 1}), 1, 0.5) == 0.1
-
-
-def test_the_fast_rate_warms_up_and_then_falls():
-    config = Config.resolve({"epochs": 1, "lr": 1, "final_lr": 0, "warmup": 0.1})
-    rates = [learning_rate(config, 1, share) for share in (0, 0.05, 0.5, 1)]
-    assert rates == pytest.approx([0, 0.4969, 0.5, 0], abs=1e-4)
-
-
-@pytest.mark.parametrize("model", ["main", "simplified"])
-@pytest.mark.parametrize(("row", "clipped"), [(1, False), (0, True)])
-def test_the_papers_update_is_clipped_sgd(model, row, clipped):
-    trainer = small_trainer(random_dataset(lengths=(200, 1)), recipe="paper", model=model)
-    _, gradients = losses_and_gradients(trainer, trainer.model, [row])
-    norm = torch.cat([gradient.flatten() for gradient in gradients.values()]).norm().item()
-    assert (norm > 5) == clipped
-    expected = {
-        name: weight - 0.1 * min(1, 5 / norm) * gradients.get(name, 0)
-        for name, weight in trainer.model.state_dict().items()
-    }
-    trainer.update(np.array([row]), lr=0.1)
-    assert_close(dict(trainer.model.state_dict()), expected)
 
 
 def test_the_same_seed_gives_the_same_numbers(toy, tmp_path):
