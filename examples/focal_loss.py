@@ -1,4 +1,4 @@
-"""A loss of your own, with a key of its own.
+"""A plug-in loss with an option, `loss.gamma`.
 
 raybeam sweep quickstart loss=examples/focal_loss.py:focal loss.gamma=0,2 beam_size=4
 """

@@ -1,4 +1,4 @@
-"""A task of your own: tagging in which one label may be used once a sentence at most.
+"""A plug-in task: tagging in which one label may be used at most once in a sentence.
 
 raybeam train task=examples/quota_task.py:AtMostOnce task.label=VERB model=simplified epochs=4
 """

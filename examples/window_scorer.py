@@ -1,4 +1,4 @@
-"""A scorer of your own: a hidden layer over the present word and the last few labels.
+"""A plug-in model: a hidden layer over the present word and the last few labels.
 
 raybeam train model=examples/window_scorer.py:Window model.labels=3 epochs=4
 """

@@ -1,4 +1,4 @@
-"""The errors that a user can mend, and the help that goes with them."""
+"""The errors that a user can fix, and helpers for their messages."""
 
 import difflib
 import sys
@@ -14,7 +14,7 @@ class StorageError(Exception):
 
 
 def warn(text: str) -> None:
-    """Aside from the output, which a program may be reading."""
+    """Print to standard error, since a program may be reading standard output."""
     print(f"raybeam: {text}", file=sys.stderr)
 
 
