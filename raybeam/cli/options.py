@@ -41,7 +41,8 @@ def option(names: str, metavar: str | None, description: str, **more: Any) -> An
     return typer.Option(*names.split(), metavar=metavar, help=description, **more)
 
 
-Text, Number = str | None, int | None
+Text = str | None
+Number = int | None
 
 Out = Annotated[str, option("--out", "DIR", DIR)]
 Folder = Annotated[str, argument("DIR", DIR)]
