@@ -87,8 +87,8 @@ def test_evaluate_holds_out_what_training_did_and_tells_of_other_splits(tmp_path
     assert figures["accuracy"] == pd.read_parquet(tmp_path / "held/runs").dev_accuracy.item()
 
     output(f"{train}/named --data corpus --dev test.jsonl")
-    assert "differ from the run" in in_process(f"evaluate {tmp_path}/named corpus").stderr
-    assert "differ from the run" not in in_process("evaluate best corpus").stderr
+    assert "not the splits" in in_process(f"evaluate {tmp_path}/named corpus").stderr
+    assert "not the splits" not in in_process("evaluate best corpus").stderr
 
 
 def test_a_sentence_without_pos_tags_among_others_is_tagged_as_in_training():
