@@ -6,7 +6,7 @@ DATA ?= toy
 
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 
-.PHONY: quickstart install test test-slow lint weed rehearsal
+.PHONY: quickstart install test test-slow test-core lint weed rehearsal
 
 quickstart: .venv/installed
 	$(BIN)/raybeam sweep quickstart --data toy --out results
@@ -19,9 +19,19 @@ test: .venv/installed
 test-slow: .venv/installed
 	$(BIN)/pytest -m slow
 
+# The compiled core's tests under AddressSanitizer and UndefinedBehaviorSanitizer, with its own
+# bounds checks on, and also in the vector widths of other processors. For GCC on Linux.
+test-core: .venv/installed
+	RAYBEAM_TEST_ALL_SHAPES=1 ASAN_OPTIONS=detect_leaks=0 \
+	RAYBEAM_CXXFLAGS="-O1 -g1 -UNDEBUG -D_GLIBCXX_ASSERTIONS -fsanitize=address,undefined -fno-sanitize-recover" \
+	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
+	$(BIN)/pytest --capture sys --ignore tests/kernels/test_build.py tests/kernels
+
 lint: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/clang-format --dry-run --Werror raybeam/kernels/cpp/*
+	$(BIN)/python tests/kernels/compile_all.py
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 

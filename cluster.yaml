@@ -60,7 +60,7 @@ rsync_exclude: [__pycache__]
 setup_commands:
   - >-
     for try in $(seq 30); do sudo apt-get update -qq
-    && sudo apt-get install -qq -y make python3-venv tmux && break; sleep 10; done
+    && sudo apt-get install -qq -y g++ make python3-venv tmux && break; sleep 10; done
   - make -C ~/raybeam install PYTHON=/usr/bin/python3
   - grep -q raybeam/.venv ~/.bashrc || echo 'source ~/raybeam/.venv/bin/activate' >> ~/.bashrc
 head_setup_commands: []

@@ -5,7 +5,6 @@ import time
 import torch
 
 from raybeam.config import Config
-from raybeam.models.taped.matrix import quickest_mm
 from raybeam.runtime.backend import Backend
 
 
@@ -22,13 +21,23 @@ def flops_per_token(config: Config, labels: int) -> int:
 
 
 def flops_per_second(backend: Backend) -> float:
-    """The best of 20 large square products."""
-    size, mm = (4096, torch.mm) if backend.device.type == "cuda" else (512, quickest_mm)
+    """The best of 20 large square products, by whichever of torch's libraries is quicker."""
+    size, products = 4096, [torch.mm]
+    if backend.device.type == "cpu":
+        size = 512
+        if torch.backends.mkldnn.is_available():  # MKL runs at half speed on some AMD processors
+            products.append(_onednn_mm)
     dtype = torch.bfloat16 if backend.precision == "bfloat16" else torch.float32
     matrix = torch.rand(size, size, dtype=dtype, device=backend.device)
     seconds = []
-    for _ in range(20):
+    for product in 20 * products:
         started = time.perf_counter()
-        mm(matrix, matrix)[0, 0].item()
+        product(matrix, matrix)[0, 0].item()
         seconds.append(time.perf_counter() - started)
     return 2 * size**3 / min(seconds)
+
+
+def _onednn_mm(left: torch.Tensor, right: torch.Tensor) -> torch.Tensor:
+    if left.dtype == torch.bfloat16:  # for which torch chooses oneDNN by itself
+        return left.mm(right)
+    return torch.ops.mkldnn._linear_pointwise.default(left, right.T, None, "none", [], "")

@@ -25,6 +25,7 @@ from raybeam.config import Config
 from raybeam.data.batching import minibatches, spread_over_lengths
 from raybeam.data.encoding import Dataset, Ints
 from raybeam.data.sources import load_corpus
+from raybeam.kernels import build
 from raybeam.runtime.backend import Backend
 from raybeam.training.trainer import Trainer
 
@@ -56,20 +57,24 @@ def measure_raybeam(
 
     Decoding is batched alike under every recipe, so it is measured once.
     """
-    backend = Backend.choose(config, torch.device(options.device), options.cuda_graphs)
+    backend = Backend.choose(
+        config, torch.device(options.device), options.cuda_graphs, options.plain
+    )
     on_gpu = backend.device.type == "cuda"
     lengths = dataset.splits["train"].lengths
     batches = minibatches(lengths, config.batch_size, np.random.default_rng(0))
     if config.batch_size == 1 or not on_gpu:
-        batches = spread_over_lengths(batches, lengths, 40 if config.batch_size > 1 else 150)
+        batches = spread_over_lengths(batches, lengths, 16 if config.batch_size > 1 else 150)
 
     def train(some: Sequence[Ints]) -> int:
         for sentences in some:
             trainer.update(sentences, config.lr)
         return sum(int(lengths[sentences].sum()) for sentences in some)
 
+    def decode(split: str) -> int:
+        return int(trainer.evaluate(split).tokens.sum())
+
     def timed(work: Callable[[], int], passes: int) -> Measurement:
-        work()  # kernels are compiled, and graphs recorded, once for each shape
         trainer.parameters[0].sum().item()  # waits for the device
         together.wait()
         started = time.perf_counter()
@@ -83,9 +88,13 @@ def measure_raybeam(
     with backend.arithmetic():
         trainer = Trainer(config, dataset, backend)
         matrix_speed = arithmetic.flops_per_second(backend)
+        # A GPU records a graph for each shape. A CPU only has to claim its memory.
+        train(batches if on_gpu else [max(batches, key=lambda rows: lengths[rows].sum())])
         results = {"train": timed(lambda: train(batches), passes=3)}
         if config.recipe == options.recipe[0] and config.loss == options.loss[0]:
-            results["decode"] = timed(lambda: int(trainer.evaluate("dev").tokens.sum()), passes=1)
+            if on_gpu:
+                decode("dev")
+            results["decode"] = timed(lambda: decode("dev"), passes=1)
     return results
 
 
@@ -101,6 +110,7 @@ def run_rounds(options: argparse.Namespace) -> dict[tuple, list[Measurement]]:
                 results[work, model, k, "baseline", ""].append(measurement)
             for recipe, loss in itertools.product(options.recipe, options.loss):
                 keys = {"model": model, "beam_size": k, "recipe": recipe, "loss": loss}
+                keys["strategy"] = options.strategy
                 if options.precision and recipe != "paper":
                     keys["precision"] = options.precision
                 arguments = Config.resolve(keys), dataset, options, together
@@ -137,7 +147,7 @@ def describe(device: str) -> str:
         return torch.cuda.get_device_name()
     capabilities = torch.cpu.get_capabilities()
     name = capabilities.get("cpu_name") or platform.machine()
-    return f"{name} ({torch.backends.cpu.get_cpu_capability()})"
+    return f"{name} ({build.chosen().name})"
 
 
 def main() -> None:
@@ -151,6 +161,8 @@ def main() -> None:
     parser.add_argument("--loss", nargs="+", default=["log_neighbors", "margin_last"])
     parser.add_argument("--recipe", nargs="+", default=["fast", "paper"])
     parser.add_argument("--precision", help="for all recipes but paper")
+    parser.add_argument("--strategy", default="continue")
+    parser.add_argument("--plain", action="store_true", help="without the compiled core")
     parser.add_argument("--cuda-graphs", action="store_true")
     options = parser.parse_args()
 

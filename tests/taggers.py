@@ -14,7 +14,7 @@ from raybeam.training.trainer import Trainer
 
 SMALL = {"hidden_dim": 8, "word_dim": 5, "pos_dim": 3, "label_dim": 4, "precision": "float32"}
 TAGGERS = "main", "simplified"
-CPU = Backend(torch.device("cpu"))
+CPU = Backend(torch.device("cpu"))  # the plain path
 
 
 def random_dataset(labels=7, lengths=(5, 1, 9, 3, 9, 6)):
@@ -29,8 +29,11 @@ def random_dataset(labels=7, lengths=(5, 1, 9, 3, 9, 6)):
     return Dataset.of(Corpus("random", {"train": sentences, "dev": sentences[:-1]}))
 
 
-def small_trainer(dataset=None, backend=CPU, **keys):
-    return Trainer(Config.resolve(SMALL | keys), dataset or random_dataset(), backend)
+def small_trainer(dataset=None, backend=None, **keys):
+    config = Config.resolve(SMALL | keys)
+    return Trainer(
+        config, dataset or random_dataset(), backend or Backend.choose(config, CPU.device)
+    )
 
 
 def search_arguments(trainer, rows=range(6)):

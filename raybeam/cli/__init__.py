@@ -49,6 +49,7 @@ def _train(
     data: o.Data = None,
     out: o.Out = "results",
     cuda_graphs: o.CudaGraphs = False,
+    plain: o.Plain = False,
     train: o.Train = None,
     dev: o.Dev = None,
     test: o.Test = None,
@@ -63,7 +64,7 @@ def _train(
 
         reading = Reading.asked(file_format, columns, label, hold_out)
         request = DataRequest(data, reading, train, dev, test)
-        if not train_one(keys or [], request, out, ComputeOptions(cuda_graphs)):
+        if not train_one(keys or [], request, out, ComputeOptions(cuda_graphs, plain)):
             raise typer.Exit(1)
 
 
@@ -79,6 +80,7 @@ def _sweep(
     gpus_per_trial: o.GpusPerTrial = None,
     max_concurrent: o.MaxConcurrent = None,
     cuda_graphs: o.CudaGraphs = False,
+    plain: o.Plain = False,
     train: o.Train = None,
     dev: o.Dev = None,
     test: o.Test = None,
@@ -92,7 +94,7 @@ def _sweep(
         from raybeam.cli import sweep
 
         placement = Placement(address, gpus_per_trial, max_concurrent)
-        compute = ComputeOptions(cuda_graphs)
+        compute = ComputeOptions(cuda_graphs, plain)
         reading = Reading.asked(file_format, columns, label, hold_out)
         request = DataRequest(data, reading, train, dev, test)
         plan = sweep.parse(space, keys or [], seeds, request, out)

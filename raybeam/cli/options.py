@@ -60,6 +60,7 @@ GpusPerTrial = Annotated[float | None, option("--gpus-per-trial", "SHARE", GPU_S
 MaxConcurrent = Annotated[
     Number, option("--max-concurrent", "N", "Trials at once, at most.", min=1)
 ]
+Plain = Annotated[bool, option("--plain", None, "On a CPU, do without the compiled core.")]
 CudaGraphs = Annotated[bool, option("--cuda-graphs", None, "On a GPU, train with CUDA graphs.")]
 
 # Reading a corpus

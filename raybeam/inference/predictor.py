@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 from raybeam import plugin_files
+from raybeam.config import Precision
 from raybeam.data.batching import Batch, DeviceSplit
 from raybeam.data.corpus import Sentence
 from raybeam.errors import InputError
@@ -22,7 +23,7 @@ from raybeam.store.model_files import CONFIG, Card, read_model
 from raybeam.text import user_path
 from raybeam.training.evaluation import Decoder, Evaluation
 
-CPU = Backend(torch.device("cpu"))
+CPU = torch.device("cpu")
 WITHOUT_POS = "Give them, or train a model that does without, by adding pos_dim=0 to its command."
 
 
@@ -67,7 +68,7 @@ class Predictor:
     def encode(self, sentences: Sequence[Sentence]) -> DeviceSplit:
         if self.needs_postags and sentences and not any(s.has_postags for s in sentences):
             raise InputError(f"The model needs POS tags, and got none. {WITHOUT_POS}")
-        return DeviceSplit(self.pipeline.vocabulary.encode(sentences), CPU.device)
+        return DeviceSplit(self.pipeline.vocabulary.encode(sentences), CPU)
 
     def batch_of(self, sentence: Sentence) -> Batch:
         return self.encode([sentence]).batch(np.array([0]))
@@ -78,7 +79,7 @@ class Predictor:
         filled = [i for i, sentence in enumerate(sentences) if sentence.words]
         split, names = self.encode([sentences[i] for i in filled]), self.pipeline.vocabulary.labels
         k = self.beam_size
-        for rows, found, scores in Decoder(self.pipeline, CPU).search(split, k, self.scoring, n=k):
+        for rows, found, scores in self._decoder("float32").search(split, k, self.scoring, n=k):
             weights = scores.double().softmax(1)
             for i, row in enumerate(rows):
                 kept = slice(int((scores[i] > -inf).sum())), slice(split.lengths[row])
@@ -90,10 +91,13 @@ class Predictor:
 
     def evaluate(self, sentences: Sequence[Sentence]) -> Evaluation:
         """Evaluate in the run's own precision, which reproduces the accuracy that it stored."""
-        backend = replace(CPU, precision=self.card.precision_used)
-        with backend.arithmetic():
-            decoder = Decoder(self.pipeline, backend)
+        decoder = self._decoder(self.card.precision_used)
+        with decoder.backend.arithmetic():
             return decoder.evaluate(self.encode(sentences), self.beam_size, self.scoring)
+
+    def _decoder(self, precision: Precision) -> Decoder:
+        backend = replace(Backend.choose(self.card.config, CPU), precision=precision)
+        return Decoder(self.pipeline, backend)
 
 
 def _distinct(beam: Iterable[Hypothesis]) -> list[Hypothesis]:

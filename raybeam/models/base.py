@@ -8,7 +8,6 @@ from torch import nn
 
 from raybeam.config import Config, Precision
 from raybeam.data.batching import Batch
-from raybeam.search import Scorer
 
 
 @dataclass(frozen=True)
@@ -28,7 +27,7 @@ class ModelBase(nn.Module):
     precisions: ClassVar[tuple[Precision, ...]] = "float32", "tf32", "bfloat16"
     one_step_per_word: ClassVar[bool] = False  # whether it needs a task that works so
     can_stream: ClassVar[bool] = False  # whether it implements `next_word`
-    has_fast_path: ClassVar[bool] = False  # whether it implements `fast_path`
+    has_fast_path: ClassVar[bool] = False  # whether the compiled core computes it
 
     def __init_subclass__(cls, fast_path: bool = False) -> None:
         """A fast path is never inherited, since it would ignore what a subclass overrides."""
@@ -55,10 +54,6 @@ class ModelBase(nn.Module):
     def parameter_groups(self, config: Config) -> list[dict[str, Any]]:
         """Return the optimizer's groups. A group's `lr_factor` scales its learning rate."""
         return [{"params": [p for p in self.parameters() if p.requires_grad]}]
-
-    def fast_path(self, dtype: torch.dtype) -> Scorer[Batch, Any]:
-        """Return a scorer that computes the same function, faster, on a CPU."""
-        raise NotImplementedError
 
     def next_word(self, state: Any, word: Batch) -> Any:
         """Return `state` (None at a sentence's start) changed so that step 0 scores `word`."""

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -10,7 +9,6 @@ from torch import Tensor, nn
 from raybeam.data.batching import Batch
 from raybeam.models.base import ModelBase, Sizes
 from raybeam.models.layers import BiLSTM, initialize_as_dynet
-from raybeam.search import Scorer
 
 
 @dataclass(frozen=True)
@@ -18,14 +16,6 @@ class TaggerState:
     context: tuple[Tensor, ...]  # steps × [batch, 1, features]; what the sentence contributes
     h: Tensor  # [batch, width, hidden_dim]; the label LSTM's output
     c: Tensor  # [batch, width, hidden_dim]; its cell
-
-
-class Factors(NamedTuple):
-    """The scores are y = context + from_history·h or, with an output layer, output(relu(y))."""
-
-    context: Tensor  # [steps, batch, features]
-    from_history: Tensor  # [features, hidden_dim]
-    output: nn.Linear | None
 
 
 class Tagger(ModelBase, ABC):
@@ -42,18 +32,9 @@ class Tagger(ModelBase, ABC):
         self.label = nn.Embedding(sizes.moves, sizes.label_dim)
         self.history = nn.LSTMCell(sizes.label_dim, sizes.hidden_dim)
 
-    def fast_path(self, dtype: torch.dtype) -> Scorer[Batch, Any]:
-        from raybeam.models.taped import TapedScorer  # which imports this module
-
-        return TapedScorer(self, dtype)
-
     @abstractmethod
     def read(self, batch: Batch) -> Tensor:
         """What all of a sentence's hypotheses share: [steps, batch, features]."""
-
-    @abstractmethod
-    def factors(self, batch: Batch) -> Factors:
-        """`read` and `score` in the form that the fast path takes."""
 
     def embed(self, batch: Batch) -> Tensor:
         """x: [steps, batch, word_dim + pos_dim]"""
@@ -93,9 +74,6 @@ class Main(Tagger, fast_path=True):
     def score(self, state: TaggerState, step: int) -> Tensor:
         return self.Wo((state.context[step] + self.Wh(state.h)).relu())
 
-    def factors(self, batch: Batch) -> Factors:
-        return Factors(self.read(batch), self.Wh.weight, self.Wo)
-
 
 class Simplified(Tagger, fast_path=True):
     """W·[h; x] + b: one linear layer, which sees no word but the current one."""
@@ -112,11 +90,6 @@ class Simplified(Tagger, fast_path=True):
     def score(self, state: TaggerState, step: int) -> Tensor:
         x = state.context[step].expand(-1, state.h.shape[1], -1)
         return self.W(torch.cat([state.h, x], dim=2))
-
-    def factors(self, batch: Batch) -> Factors:
-        x = self.read(batch)
-        from_history, from_x = self.W.weight.split([self.sizes.hidden_dim, x.shape[2]], dim=1)
-        return Factors(nn.functional.linear(x, from_x, self.W.bias), from_history, None)
 
     def next_word(self, state: TaggerState | None, word: Batch) -> TaggerState:
         first = self.start(word)

@@ -1,4 +1,4 @@
-"""How a run is computed on a device: the scorer, the arithmetic and the size of a search."""
+"""How a run is computed on a device: by which path, and in what arithmetic."""
 
 import ctypes
 import platform
@@ -6,17 +6,19 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, Self
+from functools import cache
+from typing import Self
 
 import torch
 
 from raybeam.config import Config, Precision
-from raybeam.data.batching import Batch
-from raybeam.models.base import ModelBase
+from raybeam.kernels.build import BuildError, InstructionSet, chosen
+from raybeam.models.base import model_class
 from raybeam.models.pipeline import Pipeline
 from raybeam.runtime import memory
+from raybeam.runtime.paths import CorePath, PlainPath
 from raybeam.runtime.precision import AutocastScorer, choose_precision
-from raybeam.search import Scorer
+from raybeam.runtime.self_check import core_agrees
 
 
 @dataclass(frozen=True)
@@ -24,25 +26,28 @@ class Backend:
     device: torch.device
     precision: Precision = "float32"
     cuda_graphs: bool = False
+    core: InstructionSet | None = None  # of the compiled core; None stands for the plain path
+    notice: str | None = None  # why the core is not used, where the user would expect it
 
     @classmethod
-    def choose(cls, config: Config, device: torch.device, cuda_graphs: bool = False) -> Self:
-        with cls(device).arithmetic():
-            precision = choose_precision(config, device)
-        return cls(device, precision, cuda_graphs and device.type == "cuda")
+    def choose(
+        cls, config: Config, device: torch.device, cuda_graphs: bool = False, plain: bool = False
+    ) -> Self:
+        """Take the compiled core where it applies. Its first use on a machine compiles it."""
+        core = notice = None
+        if device.type == "cpu" and model_class(config).has_fast_path and not plain:
+            core, notice = _load_core(chosen())
+        precision = choose_precision(config, device, core)
+        return cls(device, precision, cuda_graphs and device.type == "cuda", core, notice)
 
-    def scorer(self, model: Scorer[Batch, Any]) -> Scorer[Batch, Any]:
-        """Return the model's fast path where it applies, or else the model in this precision."""
-        low = self.precision == "bfloat16"
-        if self.device.type == "cpu" and isinstance(model, ModelBase) and model.has_fast_path:
-            return model.fast_path(torch.bfloat16 if low else torch.float32)
-        return AutocastScorer(model, self.device.type) if low else model
-
-    def max_tokens(self, pipeline: Pipeline, beam_size: int, longest: int) -> int:
-        """Return how many tokens, padding included, to search at once."""
+    def path(self, pipeline: Pipeline) -> PlainPath:
+        low, model = self.precision == "bfloat16", pipeline.model
+        if self.core:
+            return CorePath(pipeline, self.core, bfloat16=low)
         budget = memory.CPU_BUDGET if self.device.type == "cpu" else memory.GPU_BUDGET
-        per_token = memory.activations_per_token(pipeline.config, pipeline.sizes, longest)
-        return budget // (beam_size * per_token)
+        return PlainPath(
+            pipeline, AutocastScorer(model, self.device.type) if low else model, budget
+        )
 
     def decoded_at_once(self, beam_size: int) -> int:
         """Return how many sentences to decode together. On a CPU they should fit its cache."""
@@ -67,6 +72,18 @@ class Backend:
             threads, matmul.allow_tf32, cudnn.allow_tf32 = before
             torch.set_flush_denormal(False)
             torch.set_num_threads(threads)
+
+
+@cache
+def _load_core(instructions: InstructionSet) -> tuple[InstructionSet | None, str | None]:
+    """A failure is remembered too, so that a process tries to compile only once."""
+    try:
+        if core_agrees(instructions):
+            return instructions, None
+        reason = f"the core for {instructions.name} gives wrong results there; please report this"
+    except BuildError as error:
+        reason = str(error)
+    return None, f"{platform.node()} takes the slower plain path: {reason}."
 
 
 def _keep_freed_memory() -> None:

@@ -6,7 +6,7 @@ from raybeam.models.base import Sizes, model_class
 from raybeam.models.pipeline import sizes_of
 from raybeam.tasks.base import task_class
 
-CPU_BUDGET, GPU_BUDGET = 2**27, 2**28
+CORE_BUDGET, CPU_BUDGET, GPU_BUDGET = 2**26, 2**27, 2**28
 """The most numbers that one search may keep for its backward pass."""
 
 MAX_TRIALS_PER_GPU = 16

@@ -1,34 +1,32 @@
 """Which number format the matrix products use. Weights and accumulated scores stay float32."""
 
-import time
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from raybeam.config import Config, Precision
 from raybeam.data.batching import Batch
+from raybeam.kernels.build import InstructionSet
 from raybeam.models.base import model_class
-from raybeam.models.taped.matrix import Matrix
 from raybeam.search import Scorer
 
 MIN_BFLOAT16_ROWS = 32
 """With fewer hypotheses in a step, its matrix products are too small for bfloat16 to help."""
 
 
-def choose_precision(config: Config, device: torch.device) -> Precision:
+def choose_precision(
+    config: Config, device: torch.device, core: InstructionSet | None
+) -> Precision:
     """Return the precision that the run will really use on this device.
 
     Where the model or device cannot use the one that was asked for, it is the next higher one.
     """
     model = model_class(config)
     if config.precision == "auto":
-        fast = device.type == "cpu" and model.has_fast_path
         enough_rows = config.batch_size * config.beam_size >= MIN_BFLOAT16_ROWS
-        return "bfloat16" if fast and enough_rows and bfloat16_is_faster() else "float32"
+        return "bfloat16" if core and core.has_bfloat16 and enough_rows else "float32"
     if config.precision == "bfloat16" and "bfloat16" in model.precisions:
         return "bfloat16"
     can_use_tf32 = device.type == "cuda" and "tf32" in model.precisions
@@ -37,7 +35,7 @@ def choose_precision(config: Config, device: torch.device) -> Precision:
 
 @dataclass(frozen=True)
 class AutocastScorer:
-    """bfloat16 without a fast path. Only `score` uses it, since errors add up in the state."""
+    """bfloat16 on the plain path. Only `score` uses it, since errors add up in the state."""
 
     model: Scorer[Batch, Any]
     device_type: str = "cpu"
@@ -57,25 +55,3 @@ class AutocastScorer:
 
     def advance(self, state: Any, parent: Tensor, move: Tensor) -> Any:
         return self.model.advance(state, parent, move)
-
-
-@cache
-def bfloat16_is_faster() -> bool:
-    """Return whether this processor has bfloat16 instructions, and is faster with them.
-
-    The fastest of many short timings counts, so that a busy machine decides as an idle one does.
-    """
-    capabilities = torch.cpu.get_capabilities()
-    if not any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16", "bf16")):
-        return False
-    dtypes = torch.float32, torch.bfloat16
-    exact, rounded = np.min([list(map(product_seconds, dtypes)) for _ in range(100)], axis=0)
-    return bool(exact > 1.25 * rounded)
-
-
-def product_seconds(dtype: torch.dtype) -> float:
-    """Time one step's product with the output layer, conversions included."""
-    matrix, rows = Matrix(torch.ones(1024, 256), dtype), torch.ones(128, 256)
-    started = time.perf_counter()
-    matrix(rows)
-    return time.perf_counter() - started

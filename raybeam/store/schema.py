@@ -39,6 +39,8 @@ _COLUMNS = {
         "seconds": FLOAT,
         "ended_at": TIME,
         "device": TEXT,
+        "compute_path": TEXT,
+        "instruction_set": TEXT,
         "precision_used": TEXT,
         "host": TEXT,
         "algorithm_version": INT,

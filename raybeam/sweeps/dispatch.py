@@ -25,6 +25,7 @@ class Dispatcher:
         self._waiting = deque(runs)
         self._assigned: dict[str, Run] = {}  # by trial id
         self._losses: Counter[str] = Counter()  # by run id
+        self._notices: set[str] = set()  # every trial on a machine may send the same one
         progress.expect(runs)
 
     def assign(self, trial: str) -> Run | None:
@@ -38,7 +39,8 @@ class Dispatcher:
     def on_report(self, trial: str, report: Row) -> None:
         run = self._assigned[trial]
         match report:
-            case {"event": "notice", "text": text}:
+            case {"event": "notice", "text": text} if text not in self._notices:
+                self._notices.add(text)
                 self._progress.on_notice(text)
             case {"event": "start", "place": place, "epochs_done": epochs_done}:
                 self._progress.on_start(run, place, epochs_done)

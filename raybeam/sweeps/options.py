@@ -15,6 +15,7 @@ class ComputeOptions:
     """Each field is passed to `Backend.choose` as a keyword argument."""
 
     cuda_graphs: bool = False
+    plain: bool = False
 
     def backend(self, config: "Config", on_gpu: bool) -> "Backend":
         import torch

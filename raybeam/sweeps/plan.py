@@ -91,11 +91,11 @@ class Plan:
 
     def record(self) -> None:
         """Create the folder, and add this plan to `sweeps/` unless it is already there."""
-        self.folder.create()
         points = [(run.id, run.config.preset) for run in self.runs]
         asked = json.dumps([self.space.name, points, self.epochs_factors])
         sweep_id = hashlib.sha256(asked.encode()).hexdigest()[:16]
         if not self.folder.table("sweeps").has(sweep_id):
+            self.folder.create()
             sweep = {
                 "sweep_id": sweep_id,
                 "sweep": self.space.name,

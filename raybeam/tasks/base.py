@@ -28,6 +28,11 @@ class TaskBase:
 
     steps_per_word: ClassVar[int] = 1  # for estimates of memory
     can_stream: ClassVar[bool] = False  # whether every label is legal, whatever words follow
+    has_fast_path: ClassVar[bool] = False  # whether the compiled core knows its moves and costs
+
+    def __init_subclass__(cls, fast_path: bool = False) -> None:
+        """A fast path is never inherited, since it would ignore what a subclass overrides."""
+        cls.has_fast_path = fast_path
 
     @staticmethod
     def move_names(labels: Sequence[str]) -> list[str]:

@@ -49,7 +49,7 @@ class Tagging:
         return list(zip(gold.clamp(min=0).unbind(1), (gold < 0).float().unbind(1), strict=True))
 
 
-class WordTagging(Tagging, TaskBase):
+class WordTagging(Tagging, TaskBase, fast_path=True):
     """`task=tagging`: one label for each word of a corpus."""
 
     can_stream = True

@@ -12,8 +12,8 @@ from raybeam.data.encoding import UNSEEN_LABEL, Ints
 from raybeam.errors import InputError
 from raybeam.models.pipeline import Pipeline
 from raybeam.runtime.backend import Backend
-from raybeam.search.decoding import Scoring, n_best
-from raybeam.search.guards import component_name, expect, guarded_n_best
+from raybeam.search.decoding import Scoring
+from raybeam.search.guards import component_name, expect
 from raybeam.store.schema import METRICS
 from raybeam.tasks.base import Prediction, task_class
 
@@ -39,13 +39,13 @@ class Decoder:
         """Decode in batches. Yield each batch's sentence numbers, n best outputs and scores."""
         pipeline, backend, plugins = self.pipeline, self.backend, self.pipeline.config.plugins
         pipeline.model.eval()
-        scorer, search = backend.scorer(pipeline.model), guarded_n_best if plugins else n_best
-        max_tokens = backend.max_tokens(pipeline, beam_size, int(split.lengths.max(initial=1)))
+        path = backend.path(pipeline)
+        max_tokens = path.max_tokens(beam_size, int(split.lengths.max(initial=1)))
         everything = np.arange(len(split.lengths))
         for sentences in split.chunks(everything, max_tokens, backend.decoded_at_once(beam_size)):
             batch = _without_answers(split.batch(sentences))
             task = pipeline.task(batch)
-            outputs = search(scorer, batch, task, beam_size=beam_size, n=n, scoring=scoring)
+            outputs = path.n_best(batch, task, beam_size, n, scoring)
             prediction = getattr(task, "prediction", Prediction)(outputs.moves)
             if "task" in plugins:
                 self._check(prediction, f"The task {component_name(task)}'s prediction", batch, n)

@@ -56,11 +56,17 @@ def train_and_record(
         backend.precision, Curves.start(run.name, run.columns())
     )
     backend = replace(backend, precision=state.precision)
+    if backend.notice:
+        listener.on_notice(backend.notice)
     started = time.perf_counter() - state.seconds
     try:
         with backend.arithmetic():
             trainer = Trainer(run.config, dataset, backend)
             outcome = _EpochLoop(run, dataset, folder, trainer, state, started).fit(listener)
+        outcome |= {
+            "compute_path": trainer.path.name,
+            "instruction_set": trainer.path.instruction_set,
+        }
     except StorageError:
         raise
     except Exception as error:

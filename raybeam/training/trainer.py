@@ -16,8 +16,8 @@ from raybeam.models.base import model_class
 from raybeam.models.pipeline import Pipeline
 from raybeam.runtime.backend import Backend
 from raybeam.runtime.graphs import CudaRecorder, GraphCache, Work
+from raybeam.search import Rollout
 from raybeam.search.decoding import Scoring
-from raybeam.search.entry import rollout
 from raybeam.training.evaluation import Decoder, Evaluation
 from raybeam.training.optimization import beam_size, learning_rate, make_optimizer
 
@@ -42,7 +42,7 @@ class Trainer:
         self.config, self.backend = config, backend
         self.pipeline = Pipeline.of(config, dataset.vocabulary)
         self.model = self.pipeline.model.to(device)
-        self.scorer = backend.scorer(self.model)
+        self.path = backend.path(self.pipeline)
         self.decoder = Decoder(self.pipeline, backend)
         groups = model_class(config).parameter_groups(self.model, config)
         self.parameters = [parameter for group in groups for parameter in group["params"]]
@@ -101,11 +101,17 @@ class Trainer:
     def update(self, sentences: Ints, lr: float) -> None:
         """Take one optimizer step. A large minibatch goes in chunks, whose gradients add up."""
         train = self.splits["train"]
+        longest = int(train.lengths[sentences].max())
+        chunks = list(
+            train.chunks(sentences, self.path.max_tokens(self._arguments["beam_size"], longest))
+        )
+        if self.path.can_descend and len(chunks) == 1:
+            self._count(self.path.descend(train.batch(*chunks), self._arguments, lr))
+            return
+
         self.optimizer.zero_grad(set_to_none=self._graphs is None)
         self.model.train()
-        longest = int(train.lengths[sentences].max())
-        max_tokens = self.backend.max_tokens(self.pipeline, self._arguments["beam_size"], longest)
-        for chunk in train.chunks(sentences, max_tokens):
+        for chunk in chunks:
             if self._graphs:
                 self._graphs.run(self._backward, chunk)
             else:
@@ -135,9 +141,10 @@ class Trainer:
         return self.config.beam_warmup > 0 or any("epoch" in names for names in asked)
 
     def _backward(self, batch: Batch) -> None:
-        """Roll out a batch, and add its part to the gradients and to the epoch's totals."""
-        result = rollout(self.scorer, batch, self.pipeline.task(batch), **self._arguments)
-        (result.loss.sum() / self.config.batch_size).backward()
+        self._count(self.path.backward(batch, self._arguments))
+
+    def _count(self, result: Rollout) -> None:
+        """Add a batch to the epoch's totals."""
         sums = torch.stack([result.loss.detach(), result.steps, result.cost_increases])
         self._totals += sums.sum(1)
 

@@ -4,9 +4,6 @@ import pytest
 import torch
 from taggers import TAGGERS, losses_and_gradients, small_trainer
 
-from raybeam.config import Config
-from raybeam.runtime import precision
-
 PLUGINS = """
 import torch
 from raybeam.models.base import ModelBase
@@ -42,17 +39,14 @@ def plugins(tmp_path):
 @pytest.mark.parametrize("model", TAGGERS)
 def test_the_built_in_taggers_train_on_their_fast_path(model):
     trainer = small_trainer(model=model)
-    assert trainer.scorer is not trainer.model
+    assert trainer.path.name == "core"
 
 
-def test_a_subclass_does_not_inherit_the_fast_path(plugins, monkeypatch):
+def test_a_subclass_does_not_inherit_the_fast_path(plugins):
     trainer = small_trainer(model=f"{plugins}:Silent", beam_size=1)
-    losses, _ = losses_and_gradients(trainer, trainer.scorer, rows=[0])
+    losses, _ = losses_and_gradients(trainer, trainer.path.scorer, rows=[0])
     assert losses.item() == pytest.approx(5 * torch.tensor(7).log())  # 5 words, 7 even labels
-
-    monkeypatch.setattr(precision, "bfloat16_is_faster", lambda: True)
-    config = Config.resolve({"model": f"{plugins}:Silent"})
-    assert precision.choose_precision(config, torch.device("cpu")) == "float32"
+    assert trainer.path.name == "plain"
 
 
 @pytest.mark.parametrize("name", ["Pretrained", "Plain"])

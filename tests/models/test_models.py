@@ -50,8 +50,8 @@ def test_scores_follow_the_formula(name):
 @pytest.mark.parametrize("name", TAGGERS)
 def test_a_batch_is_the_sum_of_its_sentences(name):
     trainer = small_trainer(model=name, beam_size=3)
-    losses, gradients = losses_and_gradients(trainer, trainer.scorer)
-    alone = [losses_and_gradients(trainer, trainer.scorer, [row]) for row in range(6)]
+    losses, gradients = losses_and_gradients(trainer, trainer.path.scorer)
+    alone = [losses_and_gradients(trainer, trainer.path.scorer, [row]) for row in range(6)]
     assert_close(losses, torch.cat([loss for loss, _ in alone]))
     assert_close(gradients, {key: sum(each[key] for _, each in alone) for key in gradients})
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from taggers import TAGGERS, small_trainer
+from taggers import CPU, TAGGERS, small_trainer
 from torch.testing import assert_close
 
 from raybeam.runtime import memory
@@ -29,16 +29,17 @@ def test_the_fixed_shapes_of_cuda_graphs_change_nothing(model, strategy, loss):
         work()
         return work
 
-    eager, replayed = (small_trainer(model=model, strategy=strategy, loss=loss) for _ in range(2))
-    eager.scorer, replayed.scorer = eager.model, replayed.model
+    keys = {"backend": CPU, "model": model, "strategy": strategy, "loss": loss}
+    eager, replayed = small_trainer(**keys), small_trainer(**keys)
     replayed.replay_with(record)
     gradients_of_an_update(replayed)
     assert_close(gradients_of_an_update(replayed), gradients_of_an_update(eager))
 
 
-def test_one_word_sentences_still_move_every_weight():
+@pytest.mark.parametrize("backend", [CPU, None], ids=["plain", "core"])
+def test_one_word_sentences_still_move_every_weight(backend):
     """As they do under a recording, where no gradient can be missing."""
-    trainer = small_trainer()
+    trainer = small_trainer(backend=backend)
     before = trainer.model.history.weight_hh.clone()
     trainer.update(np.array([1]), lr=0.1)
     assert_close(trainer.model.history.weight_hh, before * (1 - 0.1 * trainer.config.weight_decay))
@@ -51,6 +52,6 @@ def test_few_shapes_cover_all_lengths():
 
 @models
 def test_chunks_add_up_to_the_minibatch(model, monkeypatch):
-    whole = gradients_of_an_update(small_trainer(model=model))
+    whole = gradients_of_an_update(small_trainer(backend=CPU, model=model))
     monkeypatch.setattr(memory, "CPU_BUDGET", 1)
-    assert_close(gradients_of_an_update(small_trainer(model=model)), whole)
+    assert_close(gradients_of_an_update(small_trainer(backend=CPU, model=model)), whole)

@@ -38,7 +38,7 @@ def test_no_value_is_read_on_the_host(strategy, loss, keys):
     trainer = small_trainer(
         backend=Backend(torch.device("meta")), strategy=strategy, loss=loss, **keys
     )
-    total, gradients = losses_and_gradients(trainer, trainer.scorer, rows=[1, 3])
+    total, gradients = losses_and_gradients(trainer, trainer.path.scorer, rows=[1, 3])
     assert total.shape == (2,)
     assert all(gradient.is_meta for gradient in gradients.values())
 
@@ -83,7 +83,7 @@ def test_cuda_agrees_with_the_cpu(model, strategy, loss):
     with CUDA.arithmetic():
         on_gpu, on_cpu = small_trainer(backend=CUDA, **keys), small_trainer(**keys)
         assert_close(
-            losses_and_gradients(on_gpu, on_gpu.scorer),
+            losses_and_gradients(on_gpu, on_gpu.path.scorer),
             losses_and_gradients(on_cpu, on_cpu.model),
             rtol=1e-3,
             atol=1e-4,

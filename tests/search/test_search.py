@@ -11,6 +11,7 @@ from torch.nn.functional import cross_entropy
 from torch.testing import assert_close
 
 from raybeam.search import LOSSES, STRATEGIES, rollout
+from raybeam.search.beam import best
 from raybeam.tasks.tagging import Tagging
 
 strategies = pytest.mark.parametrize("strategy", STRATEGIES)
@@ -211,3 +212,10 @@ def test_illegal_moves_leave_gradients_finite(strategy, loss):
     batch = batch_of(Xs, [[0, 1, 2, 1, 0], [2, 0]], task=NoRepeats)
     total = roll(scorer, batch, strategy, loss, 4).loss.sum()
     assert all(value.isfinite().all() for value in (total, *gradients(total, *Xs, scorer.E)))
+
+
+@pytest.mark.parametrize(("width", "moves", "n"), [(1, 9, 3), (4, 30, 5), (4, 3, 5), (2, 2, 9)])
+def test_best_is_topk(width, moves, n):
+    scores = torch.randn(50, width, moves)
+    expected = scores.flatten(1).argsort(descending=True)[:, :n]
+    assert best(scores, n).tolist() == expected.tolist()

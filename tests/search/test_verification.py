@@ -21,7 +21,7 @@ def checked(trainer, scorer):
 @pytest.mark.parametrize("model", ["main", "simplified"])
 def test_our_scorers_pass_the_check(model, task):
     trainer = small_trainer(model=model, task=task)
-    checked(trainer, trainer.scorer)
+    checked(trainer, trainer.path.scorer)
 
 
 @pytest.mark.parametrize("model", ["transformer", WINDOW])

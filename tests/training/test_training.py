@@ -17,6 +17,7 @@ from raybeam.data.corpus import Corpus, Sentence
 from raybeam.data.encoding import Dataset
 from raybeam.data.sources import load_corpus
 from raybeam.inference.predictor import Predictor
+from raybeam.runtime.backend import Backend
 from raybeam.search import LOSSES
 from raybeam.store.folder import ResultsFolder
 from raybeam.store.schema import TABLES
@@ -34,7 +35,7 @@ def train(path, dataset, **keys):
     folder = ResultsFolder.open(str(path))
     folder.create()
     run = Run(Config.resolve(SMALL | {"epochs": 3} | keys), dataset.name, dataset.fingerprint)
-    return train_and_record(run, dataset, folder, CPU)
+    return train_and_record(run, dataset, folder, Backend.choose(run.config, CPU.device))
 
 
 def test_the_same_seed_gives_the_same_numbers(toy, tmp_path):

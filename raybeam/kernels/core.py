@@ -1,0 +1,113 @@
+"""Training and decoding in the compiled core."""
+
+import weakref
+from collections.abc import Iterable
+from math import inf
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from raybeam.data.batching import Batch
+from raybeam.kernels import library as c
+from raybeam.kernels.build import InstructionSet
+from raybeam.search import Rollout
+from raybeam.search.decoding import Outputs, Scoring
+from raybeam.search.rollout import UpdateRule
+
+_LSTM = "weight_ih", "weight_hh", "bias_ih", "bias_hh"
+PARAMETERS = (
+    *("word.weight", "pos.weight", "label.weight"),
+    *(f"history.{name}" for name in _LSTM),
+    *("W.weight", "W.bias"),
+    *(f"encoder.{side}.{name}_l0" for side in ("rightward", "leftward") for name in _LSTM),
+    *("Wf.weight", "Wb.weight", "Wc.weight", "Wh.weight", "Wo.weight", "Wo.bias"),
+)
+"""Both taggers' parameters, in the order of `Parameters` in cpp/tagger.h."""
+
+MIN_PACKED_SENTENCES = 4
+"""With fewer, the weights are read as they lie, since packing them takes longer than it saves."""
+
+
+class Core:
+    """Works on a tagger's own tensors, one batch at a time.
+
+    A search leaves its gradient inside. `add_gradients` or `descend` must take it from there
+    before the next search begins.
+    """
+
+    def __init__(self, model: nn.Module, instructions: InstructionSet, bfloat16: bool) -> None:
+        named = dict(model.named_parameters())
+        self._parameters = [named.get(name) for name in PARAMETERS]
+        self.trained = [p for p in self._parameters if p is not None and p.requires_grad]
+        self.labels, self._hidden = len(named["label.weight"]), named["history.weight_hh"].shape[1]
+        self._has_encoder = "Wo.weight" in named
+        if any(p.requires_grad == ("bias_hh" in name) for name, p in named.items()) or (
+            named.keys() - PARAMETERS
+        ):
+            raise TypeError("The core trains exactly the parameters that the built-in taggers do.")
+        self._bfloat16, self._library = bfloat16, c.load(instructions)
+        self._tagger = self._library.raybeam_create(self._has_encoder)
+        weakref.finalize(self, self._library.raybeam_destroy, self._tagger).atexit = False
+
+    def knows(self, strategy: str, loss: str) -> bool:
+        return self._library.raybeam_knows(strategy.encode(), loss.encode())
+
+    def numbers_per_token(self, beam_size: int) -> int:
+        """Return roughly how many floats training keeps for each word."""
+        shared = 48 * self._hidden if self._has_encoder else 2 * self.labels
+        return shared + beam_size * (self.labels + 18 * self._hidden)
+
+    def call(self, function: str, *arguments: Any) -> None:
+        getattr(self._library, f"raybeam_{function}")(self._tagger, *arguments)
+
+    def start(self, batch: Batch, training: bool) -> c.Batch:
+        """Read a batch, with the weights as they are now."""
+        tensors = batch.words, batch.postags, batch.labels, batch.lengths
+        self._ids = [tensor.long().contiguous() for tensor in tensors]  # kept alive for the core
+        view = c.Batch(*(tensor.data_ptr() for tensor in self._ids), *batch.words.shape)
+        packed = self._bfloat16 or view.sentences >= MIN_PACKED_SENTENCES
+        mode = c.Mode(training, self._bfloat16, packed)
+        self._values = _matrices(self._parameters)
+        self.call("start", self._values, view, mode)
+        return view
+
+    def rollout(
+        self,
+        batch: Batch,
+        *,
+        beam_size: int,
+        strategy: str = "continue",
+        loss: str = "log_neighbors",
+        accumulate_scores: bool = True,
+        update_rule: UpdateRule = "always",
+    ) -> Rollout:
+        """`search.rollout` for tagging, with a strategy and a loss that the core `knows`."""
+        always = update_rule == "always"
+        search = c.Search(beam_size, strategy.encode(), loss.encode(), accumulate_scores, always)
+        totals = torch.zeros(3, len(batch.lengths))
+        self.call("roll_out", self.start(batch, training=True), search, c.Matrix.of(totals))
+        return Rollout(totals[0], *totals[1:].long())
+
+    def add_gradients(self, gradients: list[Tensor], scale: float = 1) -> None:
+        """Add the gradient of `scale` times the summed loss to a tensor for each of `trained`."""
+        of = dict(zip(self.trained, gradients, strict=True))
+        targets = _matrices(None if p is None else of.get(p) for p in self._parameters)
+        self.call("add_gradients", targets, scale)
+
+    def descend(self, scale: float, lr: float, clip_norm: float) -> None:
+        """Take one step of SGD with that gradient, clipped to a global norm."""
+        self.call("descend", self._values, scale, lr, clip_norm)
+
+    def n_best(self, batch: Batch, *, beam_size: int, n: int, scoring: Scoring) -> Outputs:
+        """`search.decoding.n_best` for tagging."""
+        sentences, steps = batch.words.shape
+        moves, scores = torch.full((sentences, n, steps), -1), torch.full((sentences, n), -inf)
+        decoding = c.Decoding(beam_size, scoring != "last_step", scoring == "log_softmax")
+        view = self.start(batch, training=False)
+        self.call("n_best", view, decoding, c.Matrix.of(scores), moves.data_ptr())
+        return Outputs(moves, scores)
+
+
+def _matrices(tensors: Iterable[Tensor | None]) -> Any:
+    return (c.Matrix * len(PARAMETERS))(*map(c.Matrix.of, tensors))

@@ -1,0 +1,101 @@
+"""The two ways to compute a search: the plain rollout with autograd, and the compiled core."""
+
+from typing import Any
+
+import torch
+
+from raybeam.data.batching import Batch
+from raybeam.kernels.build import InstructionSet
+from raybeam.kernels.core import Core
+from raybeam.kernels.scorer import CoreScorer
+from raybeam.models.pipeline import Pipeline
+from raybeam.runtime import memory
+from raybeam.search import Rollout, Scorer, Task
+from raybeam.search.decoding import Outputs, Scoring, n_best
+from raybeam.search.entry import rollout
+from raybeam.search.guards import guarded_n_best
+from raybeam.tasks.base import task_class
+
+
+class PlainPath:
+    """The definition, for any model, task and device."""
+
+    name = "plain"
+    instruction_set: str | None = None
+    can_descend = False  # whether `descend` can take the optimizer's place
+
+    def __init__(self, pipeline: Pipeline, scorer: Scorer[Batch, Any], budget: int) -> None:
+        self.pipeline, self.config, self.scorer = pipeline, pipeline.config, scorer
+        self._budget = budget
+
+    def max_tokens(self, beam_size: int, longest: int) -> int:
+        """Return how many tokens, padding included, to search at once."""
+        per_token = memory.activations_per_token(self.config, self.pipeline.sizes, longest)
+        return self._budget // (beam_size * per_token)
+
+    def backward(self, batch: Batch, arguments: dict[str, Any]) -> Rollout:
+        """Roll out a batch, and add its part of the minibatch's gradient to each `grad`."""
+        result = rollout(self.scorer, batch, self.pipeline.task(batch), **arguments)
+        (result.loss.sum() / self.config.batch_size).backward()
+        return result
+
+    def descend(self, batch: Batch, arguments: dict[str, Any], lr: float) -> Rollout:
+        """Roll out a whole minibatch, clip its gradient and update the weights."""
+        raise NotImplementedError
+
+    def n_best(
+        self, batch: Batch, task: Task[Any], beam_size: int, n: int, scoring: Scoring
+    ) -> Outputs:
+        search = guarded_n_best if self.config.plugins else n_best
+        return search(self.scorer, batch, task, beam_size=beam_size, n=n, scoring=scoring)
+
+
+class CorePath(PlainPath):
+    """For the models that have a fast path, on a CPU.
+
+    With a task, strategy or loss that the core does not know, it is the plain rollout's scorer.
+    """
+
+    def __init__(self, pipeline: Pipeline, instructions: InstructionSet, bfloat16: bool) -> None:
+        self._core, config = Core(pipeline.model, instructions, bfloat16), pipeline.config
+        super().__init__(pipeline, CoreScorer(self._core), memory.CORE_BUDGET)
+        self._decodes = task_class(config).has_fast_path
+        self._trains = self._decodes and self._core.knows(config.strategy, config.loss)
+        self.name = "core" if self._trains else "core_scorer"
+        self.instruction_set = instructions.name
+        self.can_descend = self._trains and config.optimizer == "sgd" and not config.weight_decay
+
+    def max_tokens(self, beam_size: int, longest: int) -> int:
+        return self._budget // self._core.numbers_per_token(beam_size)
+
+    def backward(self, batch: Batch, arguments: dict[str, Any]) -> Rollout:
+        if not self._trains:
+            return super().backward(batch, arguments)
+        result = self._rollout(batch, arguments["beam_size"])
+        gradients = [torch.zeros_like(p) if p.grad is None else p.grad for p in self._core.trained]
+        self._core.add_gradients(gradients, 1 / self.config.batch_size)
+        for parameter, gradient in zip(self._core.trained, gradients, strict=True):
+            parameter.grad = gradient
+        return result
+
+    def descend(self, batch: Batch, arguments: dict[str, Any], lr: float) -> Rollout:
+        result = self._rollout(batch, arguments["beam_size"])
+        self._core.descend(1 / self.config.batch_size, lr, self.config.clip_norm)
+        return result
+
+    def n_best(
+        self, batch: Batch, task: Task[Any], beam_size: int, n: int, scoring: Scoring
+    ) -> Outputs:
+        if not self._decodes:
+            return super().n_best(batch, task, beam_size, n, scoring)
+        return self._core.n_best(batch, beam_size=beam_size, n=n, scoring=scoring)
+
+    def _rollout(self, batch: Batch, beam_size: int) -> Rollout:
+        return self._core.rollout(
+            batch,
+            beam_size=beam_size,
+            strategy=self.config.strategy,
+            loss=self.config.loss,
+            accumulate_scores=self.config.accumulate_scores,
+            update_rule=self.config.update_rule,
+        )
