@@ -1,4 +1,4 @@
-"""A user's paths and text files."""
+"""A user's paths and text files, and the safe way to print what they hold."""
 
 import gzip
 import io
@@ -7,16 +7,23 @@ import re
 import sys
 import zlib
 from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from itertools import count
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import Any, NamedTuple
 
 from raybeam.errors import InputError
 
 STANDARD_INPUT = Path("-")
 MAX_LINE = 2**24  # characters
-INNER_MARK = re.compile("^\ufeff(?![ \t])")  # as joining files leaves; alone in a column, a word
-NOT_TEXT = re.compile("[\0\udc80-\udcff]")  # the latter stand for bytes that are not UTF-8
+GZIP_START = b"\x1f\x8b"
+# Joining files leaves byte-order marks at the start of lines. Alone in a column, one is a word.
+INNER_MARK = re.compile("^\ufeff(?![ \t])")
+NOT_UTF8 = re.compile("[\udc80-\udcff]")  # what `surrogateescape` makes of undecodable bytes
+# Control characters, line separators, overrides of the writing direction, and surrogates.
+UNPRINTABLE = re.compile("[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+ByteStream = io.BufferedReader | gzip.GzipFile
 
 
 class Line(NamedTuple):
@@ -28,39 +35,57 @@ class Line(NamedTuple):
         return not self.text.strip(" \t")
 
 
+def printable(text: str) -> str:
+    r"""Spell out the characters that a terminal would act on, so that ESC becomes `\x1b`."""
+    return UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
 def user_path(text: str) -> Path:
-    """With `~` expanded, which a shell does not do in `--out=~/x`."""
+    """Expand `~`, which a shell does not do in `--out=~/x`."""
     return Path(os.path.expanduser(text))  # noqa: PTH111  (pathlib's raises on an unknown user)
 
 
 def name_of(path: Path) -> str:
-    return "standard input" if path == STANDARD_INPUT else str(path)
+    """The path as a message shows it."""
+    return "standard input" if path == STANDARD_INPUT else printable(str(path))
 
 
 def read_lines(path: Path) -> Iterator[Line]:
-    """Of a UTF-8 file, gzipped or not, less any byte-order mark. LF, CRLF or CR ends a line."""
-    name, number = name_of(path), 0
-    try:
-        with io.TextIOWrapper(_open(path), "utf-8-sig", "surrogateescape") as file:
-            for number in count(1):
-                if not (text := file.readline(MAX_LINE)):
-                    return
-                if len(text) == MAX_LINE:
-                    raise InputError(f"{name}:{number}: the line never ends. Are the breaks lost?")
-                if NOT_TEXT.search(text):
-                    raise InputError(f"{name}:{number}: not UTF-8; save the file in that encoding")
-                yield Line(number, INNER_MARK.sub("", text).removesuffix("\n"))
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise InputError(f"{name}:{number}: not a whole gzip file: {error}") from None
-    except OSError as error:
-        raise InputError(f"{name}: {error.strerror}") from None
+    """Read a UTF-8 file, gzipped or not, a line at a time."""
+    with open_bytes(path) as stream:
+        yield from decode_lines(stream, path)
 
 
 def read_text(path: Path) -> str:
     return "\n".join(line.text for line in read_lines(path))
 
 
-def _open(path: Path) -> IO[bytes] | gzip.GzipFile:
-    if path == STANDARD_INPUT:
-        return sys.stdin.buffer
-    return gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")
+@contextmanager
+def open_bytes(path: Path) -> Iterator[ByteStream]:
+    """Open a file or standard input, and unzip it if need be. Failures become `InputError`."""
+    try:
+        with ExitStack() as stack:
+            raw: Any = sys.stdin.buffer if path == STANDARD_INPUT else path.open("rb")
+            stream = stack.enter_context(raw if hasattr(raw, "peek") else io.BufferedReader(raw))
+            if path.suffix.lower() == ".gz" or stream.peek(2).startswith(GZIP_START):
+                stream = stack.enter_context(gzip.open(stream))
+            yield stream
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(f"{name_of(path)}: not a whole gzip file: {error}") from None
+    except OSError as error:
+        raise InputError(f"{name_of(path)}: {error.strerror}") from None
+
+
+def decode_lines(stream: ByteStream, path: Path, max_line: int = MAX_LINE) -> Iterator[Line]:
+    """LF, CRLF or CR ends a line, and byte-order marks are dropped."""
+    name = name_of(path)
+    with io.TextIOWrapper(stream, "utf-8-sig", "surrogateescape") as file:
+        for number in count(1):
+            if not (text := file.readline(max_line)):
+                return
+            if len(text) == max_line:
+                raise InputError(f"{name}:{number}: the line never ends. Are the breaks lost?")
+            if "\0" in text or NOT_UTF8.search(text):
+                found = " text (it holds a NUL byte)" if "\0" in text else ""
+                raise InputError(f"{name}:{number}: not UTF-8{found}; save the file as UTF-8")
+            yield Line(number, INNER_MARK.sub("", text).removesuffix("\n"))

@@ -10,6 +10,7 @@ from raybeam.data.corpus import Corpus
 from raybeam.data.reading import DataRequest
 from raybeam.data.sources import load_requested
 from raybeam.data.spans import mark_spans
+from raybeam.text import printable
 
 WORDS_SHOWN, LABELS_SHOWN = 12, 8
 
@@ -21,7 +22,7 @@ def show_data(request: DataRequest, as_json: bool) -> None:
         print(json.dumps(counts))
         return
     rows = [
-        [split, *(f"{n:,}" for n in row.values()), _origin(corpus, split)]
+        [split, *(f"{n:,}" for n in row.values()), printable(_origin(corpus, split))]
         for split, row in counts.items()
     ]
     print_table(["split", *counts["train"], "from"], rows)
@@ -33,9 +34,8 @@ def show_data(request: DataRequest, as_json: bool) -> None:
     words = {word for sentence in train for word in sentence.words}
     say("\nThe commonest training labels:\n")
     commonest = labels.most_common(LABELS_SHOWN)
-    print_table(
-        ["label", "share"], [(label, f"{n / labels.total():.1%}") for label, n in commonest]
-    )
+    shares = [(printable(label), f"{n / labels.total():.1%}") for label, n in commonest]
+    print_table(["label", "share"], shares)
 
     tokens = counts["dev"]["tokens"]
     new_words = sum(word not in words for sentence in dev for word in sentence.words) / tokens
@@ -43,6 +43,8 @@ def show_data(request: DataRequest, as_json: bool) -> None:
     say(f"\nOf dev tokens, training lacks {new_words:.2%} as words and {new_labels:.2%} as labels.")
     if mark_spans(labels):
         say("The labels mark spans, so span F1 is recorded too.")
+    elif all(map(str.isdecimal, labels)):
+        say("The labels are numbers without names, so span F1 is not recorded.")
 
 
 def _origin(corpus: Corpus, split: str) -> str:
@@ -57,6 +59,7 @@ def _show_sample(corpus: Corpus) -> None:
     columns = {"word": sentence.words, "POS": sentence.postags, "label": sentence.labels}
     if not sentence.has_postags:
         del columns["POS"]
-    print_table(list(columns), list(zip(*columns.values(), strict=True))[:WORDS_SHOWN])
+    rows = list(zip(*columns.values(), strict=True))[:WORDS_SHOWN]
+    print_table(list(columns), [list(map(printable, row)) for row in rows])
     if len(sentence.words) > WORDS_SHOWN:
         say(f"and {count(len(sentence.words) - WORDS_SHOWN, 'more word')}")

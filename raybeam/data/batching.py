@@ -23,7 +23,7 @@ class Batch:
 
 
 class DeviceSplit:
-    """A split that lives on the device, so that a batch costs the host only its row numbers.
+    """A split that is kept on the device, so that the host sends only a batch's row numbers.
 
     Row -1 is an empty sentence, with which a batch can be filled up to a given size.
     """
@@ -39,7 +39,7 @@ class DeviceSplit:
         return self.gather(rows, steps=int(self.lengths[sentences].max()))
 
     def gather(self, rows: Tensor, steps: int) -> Batch:
-        """The same with no help from the host: `rows`, [batch], is on the device."""
+        """Like `batch`, but `rows`, [batch], is already on the device, so the host never waits."""
         lengths = self._lengths[rows]
         step = torch.arange(steps, device=rows.device)
         token = self._starts[rows, None] + step.minimum(lengths[:, None] - 1)  # [batch, steps]

@@ -29,7 +29,7 @@ class Corpus:
     name: str
     splits: dict[str, list[Sentence]]  # train, dev and, if there is one, test
     reading: Reading = field(default_factory=Reading)
-    files: dict[str, list[Path]] = field(default_factory=dict)  # of each split that has its own
+    files: dict[str, list[Path]] = field(default_factory=dict)  # the files of each split
 
     def fingerprint(self) -> str:
         """A hash of the content alone: paths, file formats and line endings play no part."""

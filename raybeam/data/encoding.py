@@ -17,17 +17,17 @@ from raybeam.data.trees import projective
 Ints = NDArray[np.int64]
 
 UNKNOWN = 0  # the id of a word or POS tag that training saw once, or never
-UNSEEN_LABEL = -2  # equal to no prediction, nor to the padding of one
+UNSEEN_LABEL = -2  # differs from every prediction, and from the -1 that pads predictions
 
 
 @dataclass(frozen=True)
 class EncodedSplit:
-    """Trees add a fourth row of ids: the heads that the oracle aims at, which are projective."""
+    """One split as arrays. For trees, a fourth row of `ids` holds the heads made projective."""
 
     ids: Ints  # [3, tokens]: words, POS tags and labels, sentence after sentence
     lengths: Ints  # [sentences]
     spans: frozenset[Span] | None = None  # the gold ones, if the labels mark spans
-    heads: Ints | None = None  # [tokens]; the gold ones, as they stand
+    heads: Ints | None = None  # [tokens]; the gold heads, which may not be projective
 
     def sample(self, size: int) -> "EncodedSplit":
         """At most `size` sentences, evenly spaced."""
@@ -56,6 +56,17 @@ class Vocabulary:
             ),
             labels=_frequent((sentence.labels for sentence in train), min_count=1),
         )
+
+    @property
+    def needs_postags(self) -> bool:
+        """A corpus whose only POS tag is a placeholder, such as `-X-` or `_`, really has none."""
+        return len(self.postags) > 1
+
+    def with_placeholder_pos(self, sentences: Sequence[Sentence]) -> Sequence[Sentence]:
+        """If training had a placeholder for POS tags, give it to text that lacks it."""
+        if len(self.postags) != 1 or any(self.postags[0] in s.postags for s in sentences):
+            return sentences
+        return [s._replace(postags=(self.postags[0],) * len(s.words)) for s in sentences]
 
     def encode(self, sentences: Sequence[Sentence]) -> EncodedSplit:
         word_ids, pos_ids, label_ids = self._ids
@@ -92,7 +103,7 @@ class Dataset:
     @classmethod
     def of(cls, corpus: Corpus) -> Self:
         vocabulary = Vocabulary.of(corpus.splits["train"])
-        encoder = replace(vocabulary)  # whose look-up tables need not travel to the trials
+        encoder = replace(vocabulary)  # a copy, so that no look-up tables are sent to trials
         splits = {split: encoder.encode(text) for split, text in corpus.splits.items()}
         return cls(corpus.name, corpus.fingerprint(), vocabulary, splits, corpus.reading)
 

@@ -1,42 +1,78 @@
-"""What a user may say about how files are to be read. A model remembers it."""
+"""The options that say how files are to be read. A trained model stores them."""
 
 import re
-from dataclasses import dataclass
+import shlex
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 from raybeam.errors import InputError, suggest
+from raybeam.text import printable
 
-FORMATS = "jsonl", "conllu", "columns", "auto", "stagged", "text"
+# Each is a module of `raybeam.data.formats`. A file has the first format that recognises it.
+FORMATS = (
+    "parquet",
+    "json",
+    "jsonl",
+    "csv",
+    "auto",
+    "conllu",
+    "stagged",
+    "slashed",
+    "columns",
+    "text",
+)
 CONLLU_LABELS = "supertag", "upos", "xpos", "relation", "tree"
+
+Column = int | str  # its number, counting from 1 or back from -1, or its name
 
 
 class Columns(NamedTuple):
-    """They count from 1, or back from -1."""
+    """Which column, or which field of a JSON object, plays each role."""
 
-    word: int
-    pos: int | None = None
-    label: int | None = None
+    word: Column | None = None
+    pos: Column | None = None
+    label: Column | None = None
+    sentence: Column | None = None  # an id, where no blank lines separate the sentences
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        matches = [
-            re.fullmatch(r"(word|pos|label)=(-?[1-9]\d{0,3})", part.strip().lower())
-            for part in text.split(",")
-        ]
-        numbers = {match[1]: int(match[2]) for match in matches if match}
-        if len(numbers) < len(matches) or "word" not in numbers:
-            example = "word=1,pos=2,label=4, counting from 1 and with pos optional"
-            raise InputError(f"--columns takes a form such as {example}; not {text!r}.")
-        return cls(**numbers)
+        """Parse the value of `--columns`."""
+        roles: dict[str, Column] = {}
+        for part in text.split(","):
+            role, _, column = (piece.strip() for piece in part.partition("="))
+            is_number = re.fullmatch(r"-?[1-9][0-9]{0,3}", column)
+            is_name = not re.fullmatch(r"-?[0-9]*", column)
+            if role.lower() not in set(cls._fields) - set(roles) or not (is_number or is_name):
+                raise InputError(
+                    "--columns takes numbers, counting from 1, as in word=1,pos=2,label=4, "
+                    f"or names, as in word=tokens,label=ner_tags; not {text!r}."
+                )
+            roles[role.lower()] = int(column) if is_number else column
+        return cls(**roles)
+
+    def __str__(self) -> str:
+        return ",".join(f"{role}={column}" for role, column in self._asdict().items() if column)
+
+    @property
+    def option(self) -> str:
+        """What a user types to choose these columns."""
+        return f"--columns {printable(shlex.quote(str(self)))}"
+
+    @property
+    def has_names(self) -> bool:
+        return any(isinstance(column, str) for column in self)
 
 
 @dataclass(frozen=True)
 class Reading:
+    """How to read files. These fields are part of a stored model's `config.json`."""
+
     format: str | None = None  # by default, what a file's name or first lines suggest
-    columns: str | None = None  # of column files, as `Columns.parse` takes it
-    label: str | None = None  # of CoNLL-U; supertags by default
+    columns: str | None = None  # as `Columns.parse` takes it
+    label: str | None = None  # what to take from CoNLL-U; supertags by default
     hold_out: float | None = None  # the share of the training sentences that stands in for dev
-    width: int | None = None  # of the rows that `columns` was given for, once they have been read
+    width: int | None = None  # how many columns the corpus had, if `columns` holds numbers
+    from_model: bool = False  # whether `columns` was given for a model's corpus, not for this file
 
     def __post_init__(self) -> None:
         for option, valid in ("format", FORMATS), ("label", CONLLU_LABELS):
@@ -55,15 +91,41 @@ class Reading:
         label: str | None = None,
         hold_out: float | None = None,
     ) -> Self:
-        """An option that belongs to one format chooses that format."""
-        implied = {name for name, option in [("columns", columns), ("conllu", label)] if option}
-        if len(formats := implied | {file_format} - {None}) > 1:
-            raise InputError("--columns is for column files alone, and --label for CoNLL-U.")
-        return cls(formats.pop() if formats else None, columns, label, hold_out)
+        """Check a command's options. `--label` implies CoNLL-U."""
+        if label and (columns or file_format not in (None, "conllu")):
+            raise InputError("Give --label for CoNLL-U alone, and without --columns.")
+        return cls("conllu" if label else file_format, columns, label, hold_out)
+
+    def updated(self, asked: "Reading") -> Self:
+        """How a model that was trained with these options reads a new file."""
+        if asked.columns:
+            return replace(self, format=asked.format, columns=asked.columns, width=None)
+        return replace(self, format=asked.format, from_model=True)
+
+    @property
+    def asked_columns(self) -> Columns | None:
+        """The columns that were given for the file at hand, which must have them."""
+        if self.columns and not (self.from_model or self.width):
+            return Columns.parse(self.columns)
+        return None
+
+    def numbered_columns(self, width: int, labelled: bool) -> Columns | None:
+        """The columns to take from rows of this width that have no header, if any were given.
+
+        A model's columns hold only for rows as wide as its corpus's. Rows that are to be tagged
+        may also lack the last column, if that held the label.
+        """
+        if not self.columns or (columns := Columns.parse(self.columns)).has_names:
+            return None
+        if not self.width:
+            return columns
+        columns = Columns._make(n and int(n) % (self.width + 1) for n in columns)  # from the left
+        lacks_label = not labelled and width + 1 == self.width == columns.label
+        return columns if width == self.width or lacks_label else None
 
 
 class DataRequest(NamedTuple):
-    """What `--data` and the options beside it say."""
+    """The value of `--data`, and the options that go with it."""
 
     source: str | None
     reading: Reading = Reading()

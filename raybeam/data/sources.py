@@ -1,4 +1,4 @@
-"""From what the user calls the data to a corpus."""
+"""Loading a corpus: a built-in one by its name, or the files of a folder."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -6,12 +6,13 @@ from pathlib import Path
 
 from raybeam.data.corpus import Corpus, Sentence
 from raybeam.data.ewt import SMALL_STRIDES, ewt_files
-from raybeam.data.formats import column_count, read_sentences
+from raybeam.data.formats import LabelledFile, read_labelled
+from raybeam.data.formats.checks import note_stray_labels
 from raybeam.data.reading import DataRequest, Reading
 from raybeam.data.splits import SPLIT_NAMES, files_of, find_splits
 from raybeam.data.toy import toy_corpus
-from raybeam.errors import InputError, suggest
-from raybeam.text import user_path
+from raybeam.errors import InputError, suggest, warn
+from raybeam.text import name_of, user_path
 
 BUILT_IN = "toy", "ud-ewt", "ud-ewt-small"
 
@@ -21,9 +22,9 @@ def load_corpus(source: str, reading: Reading | None = None) -> Corpus:
 
 
 def load_requested(request: DataRequest) -> Corpus:
-    """A built-in corpus, the splits in a folder, or one training file.
+    """Load a built-in corpus, the splits in a folder, or one training file.
 
-    Splits may be named outright. With no source, those are all that there are.
+    `--train`, `--dev` and `--test` override the folder's files, or stand in for a folder.
     """
     named = {split: file for split in SPLIT_NAMES if (file := getattr(request, split))}
     source, reading = request.source or (None if named else "toy"), request.reading
@@ -45,7 +46,7 @@ def load_requested(request: DataRequest) -> Corpus:
         raise InputError(f"{source or 'The data'}: {problem}.")
     if ("dev" in files) == bool(reading.hold_out):
         raise InputError(
-            f"{files['dev'][0]} is the dev split, so leave out --hold-out."
+            f"{name_of(files['dev'][0])} is the dev split, so leave out --hold-out."
             if reading.hold_out
             else f"{source or 'The data'}: no dev split. Name one with --dev FILE, "
             "or keep a tenth of the training sentences for it with --hold-out 0.1."
@@ -59,7 +60,7 @@ def has_dev_split(source: str) -> bool:
 
 
 def _locate(source: str | None, named: Mapping[str, str]) -> dict[str, list[Path]]:
-    """A file that is named is looked for in the folder, and then from here."""
+    """Find each split's files. One that is named may be in the folder, or relative to here."""
     folder = user_path(source or ".")
     if not folder.exists():
         siblings = [str(path) for path in folder.parent.glob("*/")]
@@ -78,37 +79,52 @@ def _locate(source: str | None, named: Mapping[str, str]) -> dict[str, list[Path
     return files
 
 
-def _read(name: str, files: dict[str, list[Path]], reading: Reading) -> Corpus:
+def _read(name: str, paths: dict[str, list[Path]], reading: Reading) -> Corpus:
+    files: list[LabelledFile] = []
     splits: dict[str, list[Sentence]] = {}
-    for split in (split for split in SPLIT_NAMES if split in files):
-        splits[split] = [s for path in files[split] for s in read_sentences(path, reading)]
-        if all(label == "_" for sentence in splits[split] for label in sentence.labels):
-            raise InputError(f"{files[split][0]}:1: every label is _; choose another column")
-        tagged = [any(s.has_postags for s in splits[which]) for which in ("train", split)]
-        if tagged[0] != tagged[1]:
-            has, lacks = (files[which][0] for which in ("train", split)[:: 1 if tagged[0] else -1])
-            raise InputError(f"{lacks}:1: the file has no POS tags, but {has} has")
-    reading = _with_width(reading, [path for split in splits for path in files[split]])
+    reported: set[str] = set()
+    for split in (split for split in SPLIT_NAMES if split in paths):
+        own = [read_labelled(path, reading, reported) for path in paths[split]]
+        files += own
+        splits[split] = [sentence for file in own for sentence in file.sentences]
+        if all(label == "_" for file in own for label in file.label_places):
+            raise InputError(f"{name_of(own[0].path)}:1: every label is _; choose another column")
+        train_has_pos, has_pos = (any(s.has_postags for s in splits[x]) for x in ("train", split))
+        if train_has_pos != has_pos:
+            has, lacks = (own[0], files[0]) if has_pos else (files[0], own[0])
+            problem = f"the file has no POS tags, but {name_of(has.path)} has"
+            raise InputError(f"{name_of(lacks.path)}:1: {problem}")
+
+    reading = _as_stored(reading, files)
+    if len(splits["train"]) == 1 and not (reported or reading.hold_out):
+        problem = "the training split is one sentence. Are the breaks between sentences missing?"
+        warn(f"{name_of(files[0].path)}:1: warning: {problem}")
+    note_stray_labels({k: v for file in reversed(files) for k, v in file.label_places.items()})
     if reading.hold_out:
         splits = _hold_out(splits.pop("train"), reading.hold_out) | splits
-    return Corpus(name, splits, reading, files)
+    return Corpus(name, splits, reading, paths)
 
 
-def _with_width(reading: Reading, paths: list[Path]) -> Reading:
-    """Column files of different widths would each be read by another of the usual layouts."""
-    paths = [path for path in paths if path.is_file()]  # a pipe cannot be read again
-    widths = {width: path for path in paths[::-1] if (width := column_count(path, reading))}
-    if len(widths) > 1 and not reading.columns:
-        (width, path), (usual, first) = list(widths.items())[:2]
-        advice = "If that is meant, give --columns, as in word=1,label=-1."
-        raise InputError(
-            f"{path}:1: the rows have {width} columns, but {usual} in {first}. {advice}"
-        )
-    return replace(reading, width=min(widths)) if reading.columns and len(widths) == 1 else reading
+def _as_stored(reading: Reading, files: list[LabelledFile]) -> Reading:
+    """Add what a model needs in order to apply `--columns` to other files later."""
+    tables = [(file, file.table) for file in files if file.table]
+    numbered = [(file, table) for file, table in tables if not table.chosen.has_names]
+    widths = {table.width: name_of(file.path) for file, table in reversed(numbered)}
+    if not reading.columns:
+        if len(widths) > 1:  # each would be read by another of the usual layouts
+            (width, name), (usual, first) = list(widths.items())[:2]
+            problem = f"{name}:1: the rows have {width} columns, but {usual} in {first}"
+            raise InputError(f"{problem}. If that is meant, give --columns, as in word=1,label=-1.")
+        return reading
+    if all(file.format == "columns" for file in files):
+        reading = replace(reading, format="columns")
+    if not numbered and len(chosen := {table.chosen for _, table in tables}) == 1:
+        return replace(reading, columns=str(chosen.pop()))  # names in place of any numbers
+    return replace(reading, width=min(widths)) if len(widths) == 1 else reading
 
 
 def _hold_out(sentences: list[Sentence], share: float) -> dict[str, list[Sentence]]:
-    """Evenly spaced sentences, so the same ones every time."""
+    """Take evenly spaced sentences for dev, so that they are the same every time."""
     total = len(sentences)
     if total < 2:
         raise InputError("--hold-out needs at least two training sentences.")

@@ -1,31 +1,60 @@
-"""Span F1 for BIO labels and their kin, as the CoNLL scorer and seqeval's default mode count it."""
+"""Span F1, as the CoNLL scorer and seqeval's default mode count it.
+
+The labels may follow BIO, IOB1, BIOES, BILOU or BMES. The last two are BIOES in other letters.
+"""
 
 import re
 from collections.abc import Collection, Iterable
+from functools import lru_cache
 
 Span = tuple[int, int, int, str]  # the sentence, the first and last word, and the type
 
+OUTSIDE = "O"
+AS_BIOES = {"B": "B", "I": "I", "M": "I", "E": "E", "L": "E", "S": "S", "U": "S"}
+SPAN_LABEL = re.compile(f"([{''.join(AS_BIOES)}])(?:-(.+))?")
+
 
 def mark_spans(labels: Collection[str]) -> bool:
-    """Whether a label set is BIO, IOB1 or BIOES. A lone `B` or `I` has a type without a name."""
-    marks = set(labels) - {"O"}
-    return bool(marks) and all(re.fullmatch("[BI]|[BIES]-.+", label) for label in marks)
+    """Whether a label set marks spans, so that span F1 is recorded."""
+    return bool(set(labels) - {OUTSIDE}) and not stray_labels(labels)
+
+
+def stray_labels(labels: Collection[str]) -> list[str]:
+    """The labels that are neither `O` nor part of a span.
+
+    A prefix without a type, as in word segmentation, could be any tag. It counts if it is `B` or
+    `I`, or if the set has both a `B` and a letter that ends spans.
+    """
+    is_segmentation = "B" in labels and ("E" in labels or "L" in labels)
+    untyped = {OUTSIDE, *(AS_BIOES if is_segmentation else "BI")}
+    return [label for label in labels if label not in untyped and not span_type(label)]
+
+
+def span_type(label: str) -> str:
+    """`PER` for `B-PER`, and an empty string for a label without a type."""
+    return _parse(label)[1]
 
 
 def spans_of(sentences: Iterable[Iterable[str]]) -> frozenset[Span]:
-    """An `I` that continues nothing starts a span."""
+    """The spans that the sentences' labels mark. An `I` that continues nothing starts a span."""
     spans: list[Span] = []
     for sentence, labels in enumerate(sentences):
-        before = "O"
-        for word, label in enumerate(labels):
-            mark, kind = label[:1], label[2:]
-            if mark in ("I", "E") and before[:1] in ("B", "I") and before[2:] == kind:
+        open_type = None
+        for word, (prefix, kind) in enumerate(map(_parse, labels)):
+            if prefix in ("I", "E") and kind == open_type:
                 spans[-1] = sentence, spans[-1][1], word, kind
-            elif mark in ("B", "I", "E", "S"):
+            elif prefix != OUTSIDE:
                 spans.append((sentence, word, word, kind))
-            before = label
+            open_type = kind if prefix in ("B", "I") else None
     return frozenset(spans)
 
 
 def span_f1(gold: frozenset[Span], predicted: frozenset[Span]) -> float:
     return 2 * len(gold & predicted) / max(len(gold) + len(predicted), 1)
+
+
+@lru_cache(maxsize=4096)
+def _parse(label: str) -> tuple[str, str]:
+    """A label's prefix in BIOES, and its type. A stray label is outside every span."""
+    match = SPAN_LABEL.fullmatch(label)
+    return (AS_BIOES[match[1]], match[2] or "") if match else (OUTSIDE, "")

@@ -1,4 +1,4 @@
-"""Labels for any dependency treebank that are, like CCG categories, many and decided late."""
+"""Supertags made from dependency trees. Like CCG categories, they depend on later words."""
 
 from collections.abc import Sequence
 

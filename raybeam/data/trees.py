@@ -36,7 +36,7 @@ def _crossing(heads: Sequence[int]) -> Iterator[int]:
 
 
 def _descendants(heads: Sequence[int], top: int) -> Iterator[int]:
-    """Depth first, so that each word is followed by its own."""
+    """The words below `top`, depth first, so that each is followed by its own descendants."""
     children: list[list[int]] = [[] for _ in range(len(heads) + 1)]
     for word, head in enumerate(heads, start=1):
         children[head].append(word)

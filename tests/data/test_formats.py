@@ -181,8 +181,6 @@ def test_a_bad_line_is_named(suffix, line, cause, read):
         ("a", "a\nb\n", ":1: expected a word and its label"),
         ("a", "a b c d e\n", ":1: say which columns to read.*5 is 'e'"),
         ("a", "1 a O\n2 b O\n", ":1: say which columns"),
-        ("a", "Word\tTag\na\tO\n", ":1: this looks like a row of headings"),
-        ("a", '"a"\t"O"\n', ":1: every field is in quotes"),
         ("a.conllu", f"{WORD}\n{WORD}", ":2: .*blank line before it missing"),
         ("a.gz", gzip.compress(b"a O\n" * 9, mtime=0)[:-9], "not a whole gzip file"),
         ("a.gz", "a O", "not a whole gzip file"),

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from functools import partial
 
 from raybeam.data.formats import stagged
-from raybeam.data.formats.passages import LineError, Passage, Source, sentence_of, split_at_spaces
+from raybeam.data.formats.interface import Format, InputFile
+from raybeam.data.formats.passages import LineError, Passage, sentence_of, split_at_spaces
 from raybeam.text import Line
 
 PART = re.compile(
@@ -16,19 +17,23 @@ PART = re.compile(
 WORD_AND_POS = {5: (3, 2), 7: (1, 3)}  # by the number of fields; the category is the first
 
 
-def read(source: Source) -> Iterator[Passage]:
+def read(file: InputFile) -> Iterator[Passage]:
     """Predictions are written as `.stagged`, since new categories would not fit the tree."""
     header: list[Line] = []
-    for line in source.lines:
+    for line in file.lines():
         if line.text.startswith("ID="):
             _check_has_tree(header)
             header = [line]
         elif not line.is_blank and not line.text.startswith("#"):
             words, postags, categories = zip(*_leaves(line), strict=True)
-            sentence = sentence_of(words, postags, categories if source.labelled else None)
+            sentence = sentence_of(words, postags, categories if file.labelled else None)
             yield Passage([*header, line], sentence, partial(stagged.write, sentence))
             header = []
     _check_has_tree(header)
+
+
+def recognise(file: InputFile) -> bool:
+    return file.most_lines(re.compile(r"ID=|\(<[LT] ").match)
 
 
 def _check_has_tree(header: list[Line]) -> None:
@@ -39,7 +44,7 @@ def _check_has_tree(header: list[Line]) -> None:
 def _leaves(line: Line) -> list[tuple[str, str, str]]:
     """Each leaf's word, original POS tag and category."""
     text, leaves, at = line.text.rstrip(" \t"), [], 0
-    due = [1]  # the children that each open node still lacks, from the line itself inward
+    due = [1]  # how many children each open node still needs; the line itself needs one
     while at < len(text):
         if not (part := PART.match(text, at)):
             problem = f"expected a leaf or a node at column {at + 1}, but found {text[at:][:40]!r}"
@@ -64,3 +69,6 @@ def _leaves(line: Line) -> list[tuple[str, str, str]]:
     if len(due) > 1:
         raise LineError(line, "the tree is cut off")
     return leaves
+
+
+FORMAT = Format(read, recognise, suffixes=(".auto",))

@@ -1,99 +1,143 @@
-"""A word a line, in columns between tabs or spaces: CoNLL-2000 and 2003, WNUT, the PMB."""
+"""A word a line, in columns between tabs or spaces, without a header: CoNLL-2003 and its kin."""
 
 import re
 from collections import Counter
-from collections.abc import Container, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import Self
 
+from raybeam.data.formats.advice import suggest_columns
+from raybeam.data.formats.interface import Format, InputFile
 from raybeam.data.formats.passages import (
     DOCUMENT_START,
     LineError,
     Passage,
-    Source,
-    blocks,
-    sentence_of,
+    Table,
+    group_lines,
     split_at_spaces,
+    trimmed,
 )
-from raybeam.data.reading import Columns, Reading
+from raybeam.data.formats.selection import given_by_number
+from raybeam.data.reading import Column, Columns
 from raybeam.errors import warn
 from raybeam.text import Line
 
+BY_WIDTH = {2: Columns(1, label=2), 3: Columns(1, 2, 3), 4: Columns(1, 2, 4)}
 PARALLEL_MEANING_BANK = Columns(word=1, pos=4, label=5)  # the semantic tag, and the CCG category
-HEADINGS = {"word", "words", "token", "tokens", "form"}, {"label", "labels", "tag", "tags", "ner"}
+NEVER_PLAIN_TEXT = ".conll", ".tsv", ".bio", ".iob", ".iob2"
+
+MARKUP = re.compile(r"</?[A-Za-z][\w:.-]*( [^<>\t=]+=[^<>\t]*)? ?/?>[ \t]*$")  # <BODY>, <s id="1">
+METADATA = re.compile(r"#(begin|end) document|#[\w.]+ ?=[^\t]*$|#\thttps?://")
+QUOTED = re.compile(r'"((?:[^"]|"")*)"')
+RANGE = re.compile(r"\d+[-.]\d+\t")  # CoNLL-U's ranges and empty nodes
 
 
 @dataclass(frozen=True)
 class Layout:
+    """How a file's lines are divided into cells."""
+
     tabs: bool
     width: int
+    quoted: bool = False  # every cell is in quotes, as a spreadsheet may save it
+    numbered: bool = False  # the first column numbers the words, so no row starts with `#`
 
     @classmethod
     def of(cls, sample: Sequence[str]) -> Self:
-        """That of most rows. A tie goes to the wider, as columns are sooner lost than gained."""
-        rows = _rows(sample)
+        """The layout of most rows. A tie goes to the wider, as cells are sooner lost than added."""
+        rows = _word_rows(sample)
         tabs = 2 * sum("\t" in row.rstrip(" \t") for row in rows) >= len(rows)
-        widths = Counter(len(cls(tabs, 0).split(row)) for row in rows)
+        cells = [cls(tabs, 0).split(row) for row in rows]
+        widths = Counter(map(len, cells))
+        width = max(widths, key=lambda width: (widths[width], width), default=1)
         if tabs and rows and all(row.count("\t") >= max(widths) - 1 for row in rows):
-            return cls(tabs, max(widths))  # the others end in empty columns
-        return cls(tabs, max(widths, key=lambda width: (widths[width], width), default=1))
+            width = max(widths)  # the other rows end in empty cells
+        quoted = width > 1 and all(QUOTED.fullmatch(cell) for row in cells for cell in row if cell)
+        numbers = [int(row[0]) for row in cells if re.fullmatch("[0-9]{1,9}", row[0])]
+        numbered = width > 2 and 2 * sum(b == a + 1 for a, b in pairwise(numbers)) >= len(cells) > 0
+        return cls(tabs, width, quoted, numbered)
 
     def split(self, text: str) -> list[str]:
-        if not self.tabs:
-            return split_at_spaces(text)
-        return [field.strip(" ") for field in self.unpadded(text).split("\t")]
+        if self.tabs:
+            cells = [trimmed(cell) for cell in self.unpadded(text).split("\t")]
+        else:
+            cells = split_at_spaces(text)
+            if len(cells) + 1 == self.width and text.rstrip(" ") == " ".join([" ", *cells]):
+                cells.insert(0, " ")  # the word is a space
+        return list(map(unquoted, cells)) if self.quoted else cells
 
     def unpadded(self, text: str) -> str:
-        """Tabs at the end are padding, but for those that stand for empty columns."""
+        """Remove the tabs at the end of a row, except those that stand for empty cells."""
         bare = text.rstrip(" \t")
         empty = min(text.count("\t"), self.width - 1) - bare.count("\t") if self.tabs else 0
         return bare + "\t" * empty
 
-    def stands_between(self, text: str, after_words: bool) -> bool:
-        """Comments come before a sentence. `#`, `#tag` and `###` in a column are words."""
+    def separates(self, text: str, after_words: bool) -> bool:
+        """Whether a line stands between sentences: a comment, markup, or a row of empty cells."""
         if text.startswith("#") and not after_words:
-            if self.tabs:
-                return bool(re.match(r"#+ +[^ \t]|###[^\t]*$", text.rstrip("\t")))
-            too_wide = len(self.split(text)) > self.width
-            return bool(re.match(r"#+ " if too_wide else r"#+ \w+ = ", text))
-        return bool(DOCUMENT_START.match(text))
+            return self._is_comment(text)
+        if self.width > 1 and MARKUP.match(text):
+            return not (after_words and self.is_no_word(text))
+        return bool(DOCUMENT_START.match(text)) or (self.quoted and not any(self.split(text)))
+
+    def is_no_word(self, text: str) -> bool:
+        """Whether a line inside a sentence is skipped: a tag such as `<g/>`, or a range."""
+        if self.numbered and RANGE.match(text):
+            return True
+        return self.width > 1 and bool(MARKUP.match(text)) and "/>" in text
+
+    def _is_comment(self, text: str) -> bool:
+        """In a row like the others, `#`, `#tag` and `###` are words."""
+        if self.numbered:
+            return True
+        too_wide = len(self.split(text)) > self.width
+        if self.tabs:
+            if re.match(r"#+ +[^ \t]|###[^\t]*$", text.rstrip("\t")):
+                return True
+            has_tabs = too_wide and text.startswith("#\t")
+            return self.width > 1 and (has_tabs or bool(METADATA.match(text)))
+        if too_wide or "\t" in text.rstrip(" \t") or re.match(r"#+ (\w+ = |id [^ ])", text):
+            return bool(re.match(r"#+ ", text)) or (too_wide and bool(METADATA.match(text)))
+        return len(self.split(text)) < self.width and bool(METADATA.match(text))
 
 
-def read(source: Source) -> Iterator[Passage]:
-    layout = Layout.of(source.sample)
+def read(file: InputFile) -> Iterator[Passage]:
+    layout = Layout.of(file.sample)
     if layout.width == 1:  # with nothing to separate, a space is part of the word
-        layout = Layout(tabs=True, width=1)
-    chosen: list[Columns] = []
+        layout = replace(layout, tabs=True)
+    chosen = None
 
     def parse(lines: list[Line]) -> Passage:
-        rows = [_fields(line, layout) for line in lines]
-        if not chosen:
-            _refuse_spreadsheet_habits(lines[0], rows)
-            chosen.append(_choose_columns(source, lines[0], rows))
-        words, postags, labels = (_column(lines, rows, number) for number in chosen[0])
-        return Passage(lines, sentence_of(words, postags, labels), partial(_rewrite, lines, layout))
+        nonlocal chosen
+        word_lines = [line for line in lines if not layout.is_no_word(line.text)]
+        if not word_lines:
+            raise LineError(lines[0], "the sentence has no words")
+        rows = [_cells(line, layout) for line in word_lines]
+        chosen = chosen or _choose_columns(file, layout, word_lines[0], rows)
+        table = Table(by_number(rows), chosen)
+        sentence = table.sentence(word_lines, file.labelled)
+        return Passage(lines, sentence, partial(_rewrite, lines, layout), word_lines, table)
 
-    return blocks(source.lines, layout.stands_between, parse)
+    return group_lines(file.lines(), layout.separates, parse)
 
 
-def seems_so(sample: Sequence[str], tags: Container[str]) -> bool:
-    """As against plain text, whose lines differ in length and are seldom set apart.
+def recognise(file: InputFile) -> bool:
+    """Tell columns from plain text, whose lines differ in length and seldom have gaps between them.
 
-    One block of equally long lines could be either, unless its second column holds known `tags`.
+    One run of equally long lines could be either, unless the model knows its second column's tags.
     """
-    layout, rows = Layout.of(sample), _rows(sample)
-    if layout.tabs:
+    layout, rows = Layout.of(file.sample), _word_rows(file.sample)
+    if file.labelled or file.suffix in NEVER_PLAIN_TEXT or layout.tabs:
         return True
-    groups = groupby(sample, key=lambda line: bool(line.strip(" \t")))
+    groups = groupby(file.sample, key=lambda line: bool(line.strip(" \t")))
     heights = [len(list(lines)) for filled, lines in groups if filled]
-    fitting = [fields for fields in map(layout.split, rows) if len(fields) == layout.width]
+    fitting = [cells for cells in map(layout.split, rows) if len(cells) == layout.width]
     if layout.width == 1:
         return max(heights) > 1 and len(fitting) > 0.5 * len(rows)
     if len(fitting) <= 0.9 * len(rows):
         return False
-    known = [fields[1] for fields in fitting if fields[1] in tags]
+    known = [cells[1] for cells in fitting if cells[1] in file.known_tags]
     if len(known) > 0.9 * len(fitting) and any(map(str.isalpha, "".join(known))):  # `.` is a tag
         return True
     if len(heights) == 1 < heights[0]:
@@ -101,59 +145,49 @@ def seems_so(sample: Sequence[str], tags: Container[str]) -> bool:
     return len(heights) > 1 and max(heights) > 1
 
 
-def _rows(sample: Sequence[str]) -> list[str]:
-    """The lines that are surely words', if there are any."""
+def by_number(rows: Sequence[Sequence[str]]) -> dict[Column, Sequence[str]]:
+    """Turn rows into columns, numbered from 1."""
+    return dict(enumerate(zip(*rows, strict=True), start=1))
+
+
+def unquoted(cell: str) -> str:
+    match = QUOTED.fullmatch(cell)
+    return match[1].replace('""', '"') if match else cell
+
+
+def quoted(cell: str) -> str:
+    return '"' + cell.replace('"', '""') + '"'
+
+
+def _word_rows(sample: Sequence[str]) -> list[str]:
+    """The lines that surely hold words, or all lines if there are no such."""
     lines = [line for line in sample if line.strip(" \t") and not DOCUMENT_START.match(line)]
-    return [line for line in lines if not line.startswith("#")] or lines
+    return [line for line in lines if not (line.startswith("#") or MARKUP.match(line))] or lines
 
 
-def _fields(line: Line, layout: Layout) -> list[str]:
-    fields = layout.split(line.text)
-    if len(fields) != layout.width:
+def _cells(line: Line, layout: Layout) -> list[str]:
+    cells = layout.split(line.text)
+    if len(cells) != layout.width:
         between = "tabs" if layout.tabs else "spaces"
         problem = f"expected {layout.width} columns between {between}, as in the file's other rows"
-        raise LineError(line, f"{problem}, but found {len(fields)}")
-    return fields
+        raise LineError(line, f"{problem}, but found {len(cells)} in {line.text[:40]!r}")
+    return cells
 
 
-def _refuse_spreadsheet_habits(first: Line, rows: list[list[str]]) -> None:
-    """Read as they stand, these would pass for words."""
-    if rows[0][0].lower() in HEADINGS[0] and rows[0][-1].lower() in HEADINGS[1]:
-        raise LineError(first, "this looks like a row of headings, not a word; remove it")
-    if all(re.fullmatch('".+"', field) for row in rows for field in row):
-        raise LineError(first, "every field is in quotes; save the file without them")
-
-
-def _choose_columns(source: Source, first: Line, rows: list[list[str]]) -> Columns:
-    width = len(rows[0])
-    if given := _given_columns(source.reading, width, source.labelled):
-        if source.labelled and not given.label:
-            raise LineError(first, "labels are needed, so add label=N to --columns")
-        if any(abs(number or 0) > width for number in given):
-            problem = f"the rows have {width} columns, too few for {source.reading.columns}"
-            raise LineError(first, problem)
-        return given
-
-    usual = _usual_columns(rows, source.labelled)
-    if usual is None and width == 1:
+def _choose_columns(file: InputFile, layout: Layout, first: Line, rows: list[list[str]]) -> Columns:
+    if chosen := given_by_number(file, first, layout.width) or _usual_columns(rows, file.labelled):
+        return chosen
+    if layout.width == 1:
         raise LineError(first, "expected a word and its label, with a tab or spaces between them")
-    if usual is None:
-        listed = ", ".join(f"{n} is {field!r}" for n, field in enumerate(rows[0][:12], start=1))
-        example = f"--columns word=1,pos=2,label={width}"
-        raise LineError(first, f"say which columns to read, as in {example}. Here {listed}.")
-    return usual if source.labelled else usual._replace(label=None)
-
-
-def _given_columns(reading: Reading, width: int, labelled: bool) -> Columns | None:
-    """Those that a model remembers hold only for rows like its corpus's, perhaps less the label."""
-    if not reading.columns:
-        return None
-    given = Columns.parse(reading.columns)
-    if trained := reading.width:
-        given = Columns._make(n and n % (trained + 1) for n in given)  # all counted from the left
-        if width != trained and (labelled or not width + 1 == trained == given.label):
-            return None
-    return given if labelled else given._replace(label=None)
+    fitting = (
+        cells if len(cells := layout.split(text)) == layout.width and text[0] != "#" else None
+        for text in file.sample
+    )
+    sentences = [[row for row in group if row] for fits, group in groupby(fitting, bool) if fits]
+    suggested = suggest_columns(list(map(by_number, sentences or [rows])))
+    example = suggested or Columns(word=2 if layout.numbered else 1, label=layout.width)
+    shown = ", ".join(f"{n} is {cell!r}" for n, cell in enumerate(rows[0][:12], start=1))
+    raise LineError(first, f"say which columns to read, as in {example.option}. Here {shown}.")
 
 
 def _usual_columns(rows: list[list[str]], labelled: bool) -> Columns | None:
@@ -162,20 +196,21 @@ def _usual_columns(rows: list[list[str]], labelled: bool) -> Columns | None:
         return None  # the first column numbers the words
     if width == 7 and all(row[0] == row[1] for row in rows):
         return PARALLEL_MEANING_BANK
-    if width <= 2 and not labelled:
-        return Columns(1, pos=2 if width == 2 else None)
-    return {2: Columns(1, label=2), 3: Columns(1, 2, 3), 4: Columns(1, 2, 4)}.get(width)
-
-
-def _column(lines: list[Line], rows: list[list[str]], number: int | None) -> list[str]:
-    if number is None:
-        return []
-    values = [row[number - (number > 0)] for row in rows]
-    if not all(values):
-        raise LineError(lines[values.index("")], f"column {number} is empty")
-    return values
+    if width <= 2 and not labelled:  # a second column holds POS tags, or labels that are ignored
+        return Columns(1, 2, 2) if width == 2 else Columns(1)
+    return BY_WIDTH.get(width)
 
 
 def _rewrite(lines: list[Line], layout: Layout, labels: Sequence[str]) -> str:
-    rows, separator = (layout.unpadded(line.text) for line in lines), "\t" if layout.tabs else " "
-    return "\n".join(map(separator.join, zip(rows, labels, strict=True)))
+    """Append the labels as one more column."""
+    remaining = map(quoted, labels) if layout.quoted else iter(labels)
+    separator = "\t" if layout.tabs else " "
+    return "\n".join(
+        [
+            text if layout.is_no_word(text) else layout.unpadded(text) + separator + next(remaining)
+            for _, text in lines
+        ]
+    )
+
+
+FORMAT = Format(read, recognise, has_columns=True)

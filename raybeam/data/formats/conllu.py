@@ -1,120 +1,189 @@
-"""CoNLL-U, the format of Universal Dependencies."""
+"""CoNLL-U, the format of Universal Dependencies, and CoNLL-U Plus, which names its columns."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
+from itertools import chain, count, zip_longest
 
-from raybeam.data.formats.passages import LineError, Passage, Source, blocks, sentence_of
+from raybeam.data.formats.columns import Layout
+from raybeam.data.formats.interface import Format, InputFile
+from raybeam.data.formats.passages import (
+    LineError,
+    Passage,
+    Table,
+    group_lines,
+    sentence_of,
+    trimmed,
+)
+from raybeam.data.formats.selection import given_by_name
+from raybeam.data.reading import Column, Columns
 from raybeam.data.supertags import dependency_supertags
 from raybeam.data.trees import word_off_the_tree
 from raybeam.text import Line
 
-ID, FORM, LEMMA, UPOS, XPOS, FEATS, HEAD, DEPREL, DEPS, MISC = range(10)
-LABEL_FIELDS = {"upos": UPOS, "xpos": XPOS, "relation": DEPREL}
+STANDARD = "ID", "FORM", "LEMMA", "UPOS", "XPOS", "FEATS", "HEAD", "DEPREL", "DEPS", "MISC"
+LABEL_COLUMNS = {"upos": "UPOS", "xpos": "XPOS", "relation": "DEPREL"}
+DECLARATION = re.compile(r"# *global\.columns *=(.*)")
 NO_WORD = re.compile(r"#|\d+[-.]\d+\t")  # a comment, a range or an empty node
 UNSET = "_"
 
-Word = list[str]  # its ten fields
+Cells = Mapping[Column, Sequence[str]]  # a sentence's values in each column
 
 
-def read(source: Source) -> Iterator[Passage]:
-    label = source.reading.label or "supertag"
+def read(file: InputFile) -> Iterator[Passage]:
+    """`--label` chooses among the standard columns, and `--columns` among any others."""
+    names = _declared_names(file) or STANDARD
+    required = 1 + max(n for n, name in enumerate(names) if name in STANDARD)
+    chosen = _given_columns(file, names)
+    kind = file.reading.label or "supertag"
+    label_column = chosen.label or LABEL_COLUMNS.get(kind)
 
     def parse(lines: list[Line]) -> Passage:
         word_lines = [line for line in lines if not NO_WORD.match(line.text)]
         if not word_lines:
             raise LineError(lines[0], "the sentence has no words")
-        words = [_fields(line, n) for n, line in enumerate(word_lines, start=1)]
-        labels = _labels(word_lines, words, label) if source.labelled else None
-        sentence = sentence_of([word[FORM] for word in words], _postags(words, label), labels)
-        if source.labelled and label == "tree":
-            sentence = sentence._replace(heads=_tree(word_lines, words))
-        return Passage(lines, sentence, partial(_rewrite, lines, label))
+        rows = [_row(line, n, required) for n, line in enumerate(word_lines, start=1)]
+        # A column that this sentence lacks counts as unset.
+        cells: dict[Column, Sequence[str]] = defaultdict(lambda: [UNSET] * len(rows))
+        cells.update(zip(_and_numbers(names), zip_longest(*rows, fillvalue=UNSET), strict=False))
+        rewrite = partial(_rewrite, lines, names, kind, label_column)
+        if chosen.label or (chosen.word and not file.labelled):
+            table = Table(cells, chosen)
+            return Passage(
+                lines, table.sentence(word_lines, file.labelled), rewrite, word_lines, table
+            )
+        labels = _labels(word_lines, cells, kind) if file.labelled else None
+        sentence = sentence_of(cells["FORM"], _postags(cells, kind), labels)
+        if file.labelled and kind == "tree":
+            sentence = sentence._replace(heads=_tree(word_lines, cells["HEAD"]))
+        return Passage(lines, sentence, rewrite, word_lines)
 
-    return blocks(source.lines, lambda text, after_words: text[0] == "#" and not after_words, parse)
+    return group_lines(
+        file.lines(), lambda text, after_words: text[0] == "#" and not after_words, parse
+    )
+
+
+def recognise(file: InputFile) -> bool:
+    """CoNLL-X looks the same, but is read as `columns` if its columns were given by number."""
+    asked, layout = file.reading.asked_columns, Layout.of(file.sample)
+    if (asked and not asked.has_names) or (layout.tabs and layout.width == file.reading.width):
+        return False
+    is_declared = any(map(DECLARATION.match, file.sample))
+    return is_declared or file.most_lines(re.compile(r"[\d.-]+(\t[^\t]*){9}").match)
 
 
 def as_conllu(passage: Passage) -> Passage:
-    """Another format's sentence, to be written with a tree."""
+    """Make another format's sentence write itself as CoNLL-U, which a parser's output needs."""
     assert passage.sentence
     rows = [
         Line(0, f"{number}\t{word}\t_\t_\t{pos or UNSET}\t_\t_\t_\t_\t_")
         for number, (word, pos) in enumerate(zip(*passage.sentence[:2], strict=True), start=1)
     ]
-    return passage._replace(rewrite=lambda arcs: _rewrite(rows, "tree", arcs) + "\n")
+    return passage._replace(
+        rewrite=lambda arcs: _rewrite(rows, STANDARD, "tree", None, arcs) + "\n"
+    )
 
 
-def _fields(line: Line, number: int) -> Word:
-    word = [field.strip(" ") for field in line.text.rstrip(" \t").split("\t")]
-    if len(word) != 10:
-        raise LineError(line, f"expected 10 columns between tabs, but found {len(word)}")
-    if not all(word):
-        raise LineError(line, f"column {word.index('') + 1} is empty")
-    if word[ID] != str(number):
-        hint = " Is the blank line before it missing?" if word[ID] == "1" else ""
-        raise LineError(line, f"expected word number {number}, but found {word[ID]!r}.{hint}")
-    return word
+def _declared_names(file: InputFile) -> Sequence[str]:
+    for number, text in enumerate(file.sample, start=1):
+        if declaration := DECLARATION.match(text):
+            names = declaration[1].split()
+            if names[:1] != ["ID"] or "FORM" not in names:
+                raise LineError(number, "global.columns must start with ID, and include FORM")
+            return names
+    return ()
 
 
-def _postags(words: list[Word], label: str) -> list[str] | None:
-    """XPOS, or else UPOS. Neither, if it would give the label away."""
-    for field in (XPOS, UPOS) if label not in ("upos", "xpos") else ():
-        if any(word[field] != UNSET for word in words):
-            return [word[field] for word in words]
+def _and_numbers(names: Sequence[str]) -> Iterator[Column]:
+    """The columns past the named ones go by their numbers."""
+    return chain(names, count(len(names) + 1))
+
+
+def _given_columns(file: InputFile, names: Sequence[str]) -> Columns:
+    width = max((text.rstrip(" \t").count("\t") + 1 for text in file.sample), default=0)
+    given = given_by_name(file, Line(1, ""), [*names, *range(len(names) + 1, width + 1)])
+    if file.reading.asked_columns and file.labelled and given.label in (None, *STANDARD):
+        problem = "in CoNLL-U, --columns is for labels outside the ten standard columns"
+        raise LineError(1, f"{problem}; choose a label with --label")
+    return given._replace(word=given.word or "FORM") if any(given) else given
+
+
+def _row(line: Line, number: int, required: int) -> list[str]:
+    row = [trimmed(cell) for cell in line.text.rstrip(" \t").split("\t")]
+    if len(row) < required:
+        raise LineError(line, f"expected {required} columns between tabs, but found {len(row)}")
+    if "" in row[:required] or " " in row[2:required]:  # the word, in column 2, may be a space
+        place = row.index("") if "" in row[:required] else row.index(" ", 2)
+        raise LineError(line, f"column {place + 1} is empty")
+    if row[0] != str(number):
+        hint = " Is the blank line before it missing?" if row[0] == "1" else ""
+        raise LineError(line, f"expected word number {number}, but found {row[0]!r}.{hint}")
+    return row
+
+
+def _postags(cells: Cells, kind: str) -> Sequence[str] | None:
+    """XPOS, or else UPOS. If the label is either of them, they would give it away."""
+    for name in ("XPOS", "UPOS") if kind not in ("upos", "xpos") else ():
+        if any(tag != UNSET for tag in cells[name]):
+            return cells[name]
     return None
 
 
-def _labels(lines: list[Line], words: list[Word], label: str) -> list[str]:
-    for line, word in zip(lines, words, strict=True):
-        if word[HEAD] != UNSET or label in ("supertag", "tree"):
-            _check_head(line, word, len(words))
-        if label != "xpos" and word[LABEL_FIELDS.get(label, DEPREL)] == UNSET:
-            raise LineError(line, f"the word has no {'UPOS' if label == 'upos' else 'relation'}")
-    if label == "supertag":
-        return dependency_supertags([int(w[HEAD]) for w in words], [w[DEPREL] for w in words])
-    if label == "tree":  # LAS takes no notice of subtypes
-        return [word[DEPREL].partition(":")[0] for word in words]
-    return [word[LABEL_FIELDS[label]] for word in words]
+def _labels(lines: list[Line], cells: Cells, kind: str) -> Sequence[str]:
+    labels, heads = cells[LABEL_COLUMNS.get(kind, "DEPREL")], cells["HEAD"]
+    for number, (line, label, head) in enumerate(zip(lines, labels, heads, strict=True), start=1):
+        if head != UNSET or kind in ("supertag", "tree"):
+            _check_head(line, head, number, len(lines))
+        if kind != "xpos" and label == UNSET:
+            raise LineError(line, f"the word has no {'UPOS' if kind == 'upos' else 'relation'}")
+    if kind == "supertag":
+        return dependency_supertags(list(map(int, heads)), labels)
+    if kind == "tree":  # LAS ignores subtypes
+        return [label.partition(":")[0] for label in labels]
+    return labels
 
 
-def _tree(lines: list[Line], words: list[Word]) -> tuple[int, ...]:
-    heads = tuple(int(word[HEAD]) for word in words)
+def _tree(lines: list[Line], column: Sequence[str]) -> tuple[int, ...]:
+    heads = tuple(map(int, column))
     if stray := word_off_the_tree(heads):
         problem = "a second root" if heads[stray - 1] == 0 else "on or below a circle of heads"
         raise LineError(lines[stray - 1], f"the sentence is no tree: this word is {problem}")
     return heads
 
 
-def _check_head(line: Line, word: Word, length: int) -> None:
-    if not re.fullmatch("[0-9]{1,9}", word[HEAD]):
-        hint = "; without trees, give --label upos or xpos" if word[HEAD] == UNSET else ""
-        raise LineError(line, f"the head must be a word's number or 0, not {word[HEAD]!r}{hint}")
-    if int(word[HEAD]) > length:
-        raise LineError(
-            line, f"head {word[HEAD]} is outside the sentence, which has {length} words"
-        )
-    if int(word[HEAD]) == int(word[ID]):
+def _check_head(line: Line, head: str, number: int, length: int) -> None:
+    if not re.fullmatch("[0-9]{1,9}", head):
+        hint = "; without trees, give --label upos or xpos" if head == UNSET else ""
+        raise LineError(line, f"the head must be a word's number or 0, not {head!r}{hint}")
+    if int(head) > length:
+        raise LineError(line, f"head {head} is outside the sentence, which has {length} words")
+    if int(head) == number:
         raise LineError(line, "the word is its own head")
 
 
-def _rewrite(lines: list[Line], label: str, labels: Sequence[str]) -> str:
-    """A label takes its own column. A supertag has none, so it goes into MISC.
+def _rewrite(
+    lines: list[Line], names: Sequence[str], kind: str, column: Column | None, labels: Sequence[str]
+) -> str:
+    """Write each label into its column. A supertag has none, so it goes into MISC.
 
-    A tree's labels are each a head, a tab and a relation.
+    A tree's label is a head, a tab and a relation. A column that the file lacks is appended.
     """
     remaining = iter(labels)
 
     def with_next_label(text: str) -> str:
-        word = text.rstrip(" \t").split("\t")
-        if label in LABEL_FIELDS:
-            word[LABEL_FIELDS[label]] = next(remaining)
-        elif label == "tree":
-            word[HEAD : DEPREL + 1] = [next(remaining)]
+        row = dict(zip(_and_numbers(names), text.rstrip(" \t").split("\t"), strict=False))
+        if column:
+            row[column] = next(remaining)
+        elif kind == "tree":
+            row["HEAD"], row["DEPREL"] = next(remaining).split("\t", 1)
         else:
-            kept = [
-                n for n in word[MISC].split("|") if n != UNSET and not n.startswith("Supertag=")
-            ]
-            word[MISC] = "|".join([*kept, f"Supertag={next(remaining)}"])
-        return "\t".join(word)
+            notes = row.get("MISC", UNSET).split("|")
+            kept = [note for note in notes if note != UNSET and not note.startswith("Supertag=")]
+            row["MISC"] = "|".join([*kept, f"Supertag={next(remaining)}"])
+        return "\t".join(row.values())
 
     return "\n".join(text if NO_WORD.match(text) else with_next_label(text) for _, text in lines)
+
+
+FORMAT = Format(read, recognise, suffixes=(".conllu",), has_columns=True)

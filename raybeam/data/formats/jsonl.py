@@ -1,60 +1,43 @@
-"""JSON Lines as the paper's authors store them: one sentence a line."""
+"""JSON Lines: one object a line, as Hugging Face's `Dataset.to_json` writes it."""
 
 import json
-from collections.abc import Iterator, Sequence
-from functools import partial
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
-from raybeam.data.formats.passages import LineError, Passage, Source, sentence_of
+from raybeam.data.formats.interface import Format, InputFile
+from raybeam.data.formats.passages import LineError, Passage
+from raybeam.data.formats.records import read_records
+from raybeam.text import Line
 
 
-def read(source: Source) -> Iterator[Passage]:
-    """`postags` may be left out, but then in every line. Other keys are passed through."""
-    fields: list[str] = []
-    for line in source.lines:
-        if line.is_blank:
-            continue
-        try:
-            row = _parse(line.text)
-            if not fields:
-                wanted = {"words": True, "postags": "postags" in row, "supertags": source.labelled}
-                fields = [field for field in wanted if wanted[field]]
-            _check(row, fields)
-        except ValueError as error:
-            raise LineError(line, str(error)) from None
-        labels = row["supertags"] if source.labelled else None
-        sentence = sentence_of(row["words"], row.get("postags"), labels)
-        yield Passage([line], sentence, partial(_rewrite, row))
+def read(file: InputFile) -> Iterator[Passage]:
+    return read_records(file, ((line, _parse(line)) for line in file.lines() if not line.is_blank))
 
 
-def _parse(text: str) -> dict[str, Any]:
+def recognise(file: InputFile) -> bool:
+    return file.most_lines(re.compile(r'\s*\{\s*"[^"\t]*"\s*:').match)
+
+
+@contextmanager
+def json_errors(first_line: int, advice: str = "") -> Iterator[None]:
+    """Report a failure to decode a text that begins on `first_line`."""
     try:
-        row = json.loads(text)
+        yield
     except json.JSONDecodeError as error:
-        problem = f"not valid JSON at column {error.colno}: {error.msg}"
-        raise ValueError(f"{problem}. Each line must hold one whole sentence.") from None
+        found = error.doc[error.pos : error.pos + 20].partition("\n")[0]
+        problem = f"not valid JSON at column {error.colno}, near {found!r}: {error.msg}.{advice}"
+        raise LineError(first_line + error.lineno - 1, problem) from None
     except RecursionError:
-        raise ValueError("the JSON is nested too deeply to be a sentence") from None
-    if not isinstance(row, dict):
-        raise ValueError("expected one JSON object a line, with the lists words and supertags")
-    return row
+        raise LineError(first_line, "the JSON is nested too deeply to be a sentence") from None
+    except ValueError:
+        raise LineError(first_line, "the JSON holds a number with too many digits") from None
 
 
-def _check(row: dict[str, Any], fields: list[str]) -> None:
-    if "postags" in row and "postags" not in fields:
-        raise ValueError('this sentence has "postags", but the first has none')
-    for field in fields:
-        if field not in row:
-            raise ValueError(f'no "{field}"; a sentence needs the lists {", ".join(fields)}')
-        if not isinstance(row[field], list) or not all(isinstance(x, str) for x in row[field]):
-            raise ValueError(f'"{field}" must be a list of strings')
-        "".join(row[field]).encode()  # JSON can spell half a character
-    if len({len(row[field]) for field in fields}) > 1:
-        lengths = ", ".join(f"{len(row[field])} {field}" for field in fields)
-        raise ValueError(f"the lists differ in length: {lengths}")
-    if not row["words"]:
-        raise ValueError("the sentence has no words")
+def _parse(line: Line) -> Any:
+    with json_errors(line.number, " Each line must hold one whole sentence."):
+        return json.loads(line.text)
 
 
-def _rewrite(row: dict[str, Any], labels: Sequence[str]) -> str:
-    return json.dumps(row | {"predicted": labels}, ensure_ascii=False)
+FORMAT = Format(read, recognise, suffixes=(".jsonl", ".ndjson", ".json"), has_columns=True)

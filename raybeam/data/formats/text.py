@@ -3,17 +3,21 @@
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from raybeam.data.formats.passages import LineError, Passage, Source, sentence_of, split_at_spaces
+from raybeam.data.formats.interface import Format, InputFile
+from raybeam.data.formats.passages import LineError, Passage, sentence_of, split_at_spaces
 
 
-def read(source: Source) -> Iterator[Passage]:
+def read(file: InputFile) -> Iterator[Passage]:
     """Predictions are written as two columns."""
-    for line in source.lines:
+    for line in file.lines():
         if words := split_at_spaces(line.text):
-            if source.labelled:
+            if file.labelled:
                 raise LineError(line, "plain text has no labels, so it can only be tagged")
             yield Passage([line], sentence_of(words, None, None), partial(_rewrite, words))
 
 
 def _rewrite(words: Sequence[str], labels: Sequence[str]) -> str:
     return "".join(f"{word}\t{label}\n" for word, label in zip(words, labels, strict=True))
+
+
+FORMAT = Format(read, recognise=lambda file: True)
