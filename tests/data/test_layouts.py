@@ -3,6 +3,8 @@
 import gzip
 import io
 import json
+import random
+import re
 from pathlib import Path
 
 import pandas as pd
@@ -235,6 +237,28 @@ def test_a_model_reads_its_corpus_again_and_writes_every_label(layout):
     assert "".join(output).count("§") == sum(map(len, words))
 
 
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_a_damaged_layout_gives_sentences_or_a_clean_error(layout):
+    name, content, columns, _ = LAYOUTS[layout]
+    whole, rng = save(name, content).read_bytes(), random.Random(0)
+    for _ in range(10):
+        damaged = bytearray(whole)
+        for _ in range(rng.randint(1, 4)):
+            at, patch = rng.randrange(len(damaged) + 1), rng.choices(b'\t\n ,;"[]{}<>/|#-0\\', k=2)
+            damaged[at : at + rng.choice([0, 1, 9, 90])] = patch[: rng.randint(0, 2)]
+        try:
+            passages = list(
+                read_passages(save(name, damaged), Reading(columns=columns), rng.random() < 0.7)
+            )
+        except InputError as error:
+            passages, message = [], str(error)
+            assert re.match(rf"{name}:\d+: ", message)
+        for passage in (passage for passage in passages if passage.sentence):
+            words = len(passage.sentence.words)
+            assert len(passage.sentence.postags) == words > 0
+            assert passage.rewrite(["§"] * words).count("§") == words
+
+
 def test_predictions_keep_a_table_or_an_array_whole():
     def predicted(name, content):
         passages = read_passages(save(name, content), Reading(), labelled=False)
@@ -347,6 +371,7 @@ def test_words_and_labels_in_separate_files_are_named(names):
         ("a.csv", "word,tag\na,O\n,,O\n", None, ":3: expected 2 cells"),
         ("a.csv", 'word,tag\n",O\na,O\n', None, ":2: not valid CSV"),
         ("a.csv", 'word,tag\n",O\na,O\n",O\n', None, ":2: a quote is left open"),
+        ("a.csv", "tokens,tags\n['a'],[0]\n['b',[0]\n", None, ":3: expected a list"),
         ("a.csv", "word,tag\na,\n", None, ":2: column 'tag' is empty"),
         ("a.csv", "My corpus,\nword,tag\na,O\n", None, ":1: the header is on line 2"),
         ("a.csv", "text,tags\na b,O O\nc d,O O\ne f,O\n", None, ":4: .*2 in 'text', 1 in 'tags'"),

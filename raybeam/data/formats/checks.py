@@ -27,11 +27,12 @@ class Excerpt:
 
     def __init__(self, passages: Sequence[Passage], file: InputFile) -> None:
         sentences = [passage.sentence for passage in passages if passage.sentence]
-        self.first, self.labelled = passages[0], file.labelled
+        self.first = next(passage for passage in passages if passage.sentence)
+        self.labelled, self.ends_with_break = file.labelled, not passages[-1].sentence
         self.words = Profile(sentence.words for sentence in sentences)
         self.postags = Profile(s.postags for s in sentences if s.has_postags)
         self.labels = Profile(sentence.labels for sentence in sentences if sentence.labels)
-        self.tables = [passage.table for passage in passages if passage.table]
+        self.tables = [passage.table for passage in passages if passage.sentence and passage.table]
         if self.tables and not file.labelled:
             # Labels in a file to be tagged matter only if the model was trained on their like.
             _, pos, label, _ = self.tables[0].chosen
@@ -60,8 +61,8 @@ def checked(
         words += len(passage.sentence.words) if passage.sentence else 1
         if words > WORDS_CHECKED:
             break
-    if with_words := [passage for passage in start if passage.sentence]:
-        excerpt = Excerpt(with_words, file)
+    if any(passage.sentence for passage in start):
+        excerpt = Excerpt(start, file)
         for check in CHECKS:
             if problem := check(excerpt):
                 if check.__name__ not in reported:
@@ -128,7 +129,7 @@ def words_are_quoted(excerpt: Excerpt) -> str | None:
 def words_have_a_prefix(excerpt: Excerpt) -> str | None:
     """WikiANN's own files put the language before every word, as in `en:Oslo`."""
     words = excerpt.words.values
-    prefix = re.match("[a-z-]{2,12}:", words[0])
+    prefix = re.match("[a-z-]{2,12}:(?!//)", words[0])
     if prefix and excerpt.words.distinct > 2 and all(word.startswith(prefix[0]) for word in words):
         return f"every word starts with {prefix[0]!r}. Remove that, or other text will not match."
     return None
@@ -157,13 +158,14 @@ def labels_hold_several_tags(excerpt: Excerpt) -> str | None:
 
 
 def words_are_sentences(excerpt: Excerpt) -> str | None:
-    words = excerpt.words.values
-    if share(len(word.split()) > 3 for word in words) > 0.5:
-        example = max(words, key=len)[:40]
-        return (
-            f"words such as {example!r} look like whole sentences. "
-            "Words must have ordinary spaces between them, and in a corpus each needs a label."
-        )
+    """They are in a corpus for classifying texts, and in text with no-break spaces."""
+    phrases = [word for word in excerpt.words.values if len(word.split()) > 3]
+    alone = [words[0] for words in excerpt.words.sentences if len(words) == 1]
+    if unsplit := [word for word in alone if re.search(r"\D\xa0.+\xa0", word[:200])]:
+        return f"{unsplit[0][:40]!r} is read as one word, because its spaces are no-break spaces."
+    if 2 * len(phrases) > len(excerpt.words.values):
+        example = phrases[0][:40]
+        return f"words such as {example!r} look like whole sentences, but each word needs a label."
     return None
 
 
@@ -197,14 +199,16 @@ def postags_are_span_labels(excerpt: Excerpt) -> str | None:
 
 
 def breaks_are_missing(excerpt: Excerpt) -> str | None:
-    words, *others = excerpt.words.sentences
-    if others or not excerpt.first.word_lines or len(words) < FEW_WORDS:
+    """A file may well hold one sentence, so there must be a sign that it holds more."""
+    (words, *others), table = excerpt.words.sentences, excerpt.first.table
+    if others or not (table and excerpt.first.word_lines) or len(words) < FEW_WORDS:
         return None
-    cells = excerpt.first.table.cells.values() if excerpt.first.table else ()
-    has_ids = any(Profile([values]).is_sentence_ids for values in cells)
-    if has_ids or len(words) >= 100 or {".", "!", "?", "。"} & set(words[:-2]):
-        advice = excerpt.advice() if has_ids else " Put a blank line after each sentence."
-        return f"the file is one sentence of {len(words):,} words.{advice}"
+    problem = f"the file is one sentence of {len(words):,} words."
+    if any(Profile([values]).is_sentence_ids for values in table.cells.values()):
+        return problem + excerpt.advice()
+    has_inner_stop = {".", "!", "?", "。"} & set(words[:-2])
+    if len(words) >= 100 or (has_inner_stop and not excerpt.ends_with_break):
+        return f"{problem} Divide the sentences by blank lines, or by a column of sentence ids."
     return None
 
 

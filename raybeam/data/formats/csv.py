@@ -12,7 +12,7 @@ from itertools import chain, islice
 
 from raybeam.data.formats.advice import share, suggest_columns
 from raybeam.data.formats.columns import BY_WIDTH, Layout, by_number
-from raybeam.data.formats.delimited import LIST, Row, items_of, read_rows, split_row, with_cell
+from raybeam.data.formats.delimited import Row, is_list, items_of, read_rows, split_row, with_cell
 from raybeam.data.formats.header import (
     column_names,
     commonest_delimiter,
@@ -32,7 +32,7 @@ from raybeam.data.formats.records import as_json
 from raybeam.data.formats.selection import choose_by_name, given_by_number
 from raybeam.data.reading import Column, Columns
 from raybeam.errors import warn
-from raybeam.text import name_of
+from raybeam.text import Line, name_of
 
 PREAMBLE = re.compile(r'"?sep=.?"?$|# |[ \t,;]*$')  # Excel's hint, a comment or an empty row
 
@@ -83,8 +83,7 @@ def read(file: InputFile) -> Iterator[Passage]:
     data = [sheet.cells(row) for row in sample[start:] if sheet.holds_data(row)]
     rows = chain(sample[start:], rows)
     if _hold_sentences(data, sheet.chosen):
-        for row in rows:
-            yield _sentence_row(sheet, row) if sheet.holds_data(row) else sheet.unchanged(row)
+        yield from _sentence_rows(sheet, rows, data)
     else:
         yield from _word_rows(sheet, rows)
 
@@ -138,7 +137,7 @@ def _hold_sentences(rows: list[dict[Column, str]], chosen: Columns) -> bool:
 
     def holds_sentence(cells: dict[Column, str]) -> bool:
         words, *labels = (cells.get(name, "") for name in (chosen.word or 1, chosen.label) if name)
-        if LIST.fullmatch(words) and words[1:2] in "'\"":
+        if is_list(words) and words[1] in "'\"":
             return True
         lengths = {len(split_at_spaces(cell)) for cell in (words, *labels)}
         return len(lengths) == 1 and lengths.pop() > 1
@@ -146,21 +145,36 @@ def _hold_sentences(rows: list[dict[Column, str]], chosen: Columns) -> bool:
     return share(map(holds_sentence, rows)) > 0.5
 
 
-def _sentence_row(sheet: Sheet, row: Row) -> Passage:
-    cells, (word, pos, label, _) = sheet.cells(row), sheet.chosen
+def _sentence_rows(
+    sheet: Sheet, rows: Iterable[Row], sample: list[dict[Column, str]]
+) -> Iterator[Passage]:
+    """A column holds either printed lists, or text with spaces between the items."""
+    word, pos, label, _ = sheet.chosen
     wanted = [name for name in (word, pos, label if sheet.labelled else None) if name]
-    lists = {name: items_of(row.line, cells[name]) for name in wanted}
-    if len(lengths := {len(items) for items in lists.values()}) > 1 or lengths == {0}:
-        found = ", ".join(f"{len(items)} in {name!r}" for name, items in lists.items())
-        raise LineError(row.line, f"expected words, and a tag for each, but found {found}")
-    join = as_json if LIST.fullmatch(cells[wanted[0]]) else " ".join
-    table = Table({name: lists.get(name, ()) for name in sheet.names}, sheet.chosen)
-    return Passage(
-        [row.line],
-        table.sentence([row.line] * lengths.pop(), sheet.labelled),
-        lambda labels: with_cell(row.line.text, sheet.delimiter, join(labels)),
-        table=table,
-    )
+    listed = {name for name in wanted if share(is_list(cells[name]) for cells in sample) >= 0.5}
+    join = as_json if word in listed else " ".join
+
+    def parse(line: Line, cells: dict[Column, str]) -> Passage:
+        items = {
+            name: items_of(line, cells[name])
+            if name in listed
+            else re.findall(r"[^ \t\n]+", cells[name])
+            for name in wanted
+        }
+        length, *other_lengths = set(map(len, items.values()))
+        if other_lengths or not length:
+            found = ", ".join(f"{len(items[name])} in {name!r}" for name in wanted)
+            raise LineError(line, f"expected words, and a tag for each, but found {found}")
+        table = Table({name: items.get(name, ()) for name in sheet.names}, sheet.chosen)
+        return Passage(
+            [line],
+            table.sentence([line] * length, sheet.labelled),
+            lambda labels: with_cell(line.text, sheet.delimiter, join(labels)),
+            table=table,
+        )
+
+    for row in rows:
+        yield parse(row.line, sheet.cells(row)) if sheet.holds_data(row) else sheet.unchanged(row)
 
 
 def _word_rows(sheet: Sheet, rows: Iterable[Row]) -> Iterator[Passage]:

@@ -5,6 +5,7 @@ import csv
 import json
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 from raybeam.data.formats.columns import quoted, unquoted
@@ -64,16 +65,19 @@ def with_cell(text: str, delimiter: str, cell: str) -> str:
     return text + delimiter + (quoted(cell) if needs_quotes else cell)
 
 
+def is_list(cell: str) -> bool:
+    """Whether a cell is meant as a printed list. The text `[CLS] a [SEP]` is not."""
+    return bool(re.match(r"""\[([\w.]+\()?['"].*\]$""", cell, re.S) or LIST.fullmatch(cell))
+
+
 def items_of(line: Line, cell: str) -> list[str]:
-    """A sentence's words or tags, from a printed list or from text with spaces."""
-    if cell.endswith(" ]") or not LIST.fullmatch(cell):  # `[ 1 ]` is three words
-        return re.findall(r"[^ \t\n]+", cell)
-    try:
-        items = [str(_literal(item)) for item in re.findall(ITEM, cell)]
-        "".join(items).encode()  # an escape can spell half a character, which this refuses
-    except (SyntaxError, ValueError):
-        raise LineError(line, f"the list {cell[:40]!r} holds a broken string or number") from None
-    return items
+    """The items of a printed list."""
+    with suppress(SyntaxError, ValueError):
+        if LIST.fullmatch(cell):
+            items = [str(_literal(item)) for item in re.findall(ITEM, cell)]
+            "".join(items).encode()  # an escape can spell half a character, which this refuses
+            return items
+    raise LineError(line, f"expected a list of strings or integers, but found {cell[:40]!r}")
 
 
 def _literal(item: str) -> object:
