@@ -301,6 +301,7 @@ def test_conllu_may_have_more_columns_or_others():
     ("content", "words"),
     [
         ("words\tword\tO\ntext\ttext\tO\n", ("words", "text")),
+        ("Sentence\tsentence\tO\n", ("Sentence",)),
         ("text\tPOS\nword\tNEG\n", ("text", "word")),
         ("# words, tags, labels\na\tO\n", ("a",)),
         ("<b>\tO\n['\tO\n#\tO\n", ("<b>", "['", "#")),
@@ -371,7 +372,7 @@ def test_words_and_labels_in_separate_files_are_named(names):
         ("a.csv", "word,tag\na,O\n,,O\n", None, ":3: expected 2 cells"),
         ("a.csv", 'word,tag\n",O\na,O\n', None, ":2: not valid CSV"),
         ("a.csv", 'word,tag\n",O\na,O\n",O\n', None, ":2: a quote is left open"),
-        ("a.csv", "tokens,tags\n['a'],[0]\n['b',[0]\n", None, ":3: expected a list"),
+        ("a.csv", "tokens,tags\n['a'],[0]\n['b',[0]\n['c'],[0]\n", None, ":3: expected a list"),
         ("a.csv", "word,tag\na,\n", None, ":2: column 'tag' is empty"),
         ("a.csv", "My corpus,\nword,tag\na,O\n", None, ":1: the header is on line 2"),
         ("a.csv", "text,tags\na b,O O\nc d,O O\ne f,O\n", None, ":4: .*2 in 'text', 1 in 'tags'"),

@@ -55,15 +55,19 @@ def _is_header(file: InputFile, cells: list[str], delimiter: str, number: int) -
     named = {cell for cell in cells if cell.casefold() in wanted}
     if not (words := {*named, *usual_columns(cells, "word")}):
         return False
-    roles = ("label", "sentence") if file.labelled else ("label", "sentence", "pos")
+    roles = ["label", "sentence"]
+    if number == 1 and not file.labelled:  # elsewhere, `POS` is the Penn Treebank's tag
+        roles.append("pos")
     others = {*named, *(name for role in roles for name in usual_columns(cells, role))}
-    has_two_names = bool(others) and len(words | others) > 1
+    has_two_names = bool(others) and len({str(name).casefold() for name in words | others}) > 1
 
     if delimiter == "\t":
         return has_two_names
     if delimiter == " ":  # in a file to be tagged, it may be a line of text
         is_plausible = file.labelled or len(words | others) == len(cells)
         return has_two_names and is_plausible and Layout.of(file.sample).width == len(cells)
-    if file.suffix == ".csv" and number == 1 and (len(cells) > 1 or delimiter == ","):
-        return len(cells) > 1 or not file.labelled
-    return has_two_names and commonest_delimiter(file) == delimiter
+    commonest = commonest_delimiter(file)
+    if file.suffix == ".csv" and number == 1:  # the suffix is evidence too
+        is_one_column = len(cells) == 1 and (delimiter, commonest) == (",", " ")
+        return (len(cells) > 1 and commonest == delimiter) or (is_one_column and not file.labelled)
+    return has_two_names and commonest == delimiter
