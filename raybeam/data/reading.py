@@ -73,6 +73,7 @@ class Reading:
     hold_out: float | None = None  # the share of the training sentences that stands in for dev
     width: int | None = None  # how many columns the corpus had, if `columns` holds numbers
     from_model: bool = False  # whether `columns` was given for a model's corpus, not for this file
+    warning: str | None = None  # what the checks found in the training split, if anything
 
     def __post_init__(self) -> None:
         for option, valid in ("format", FORMATS), ("label", CONLLU_LABELS):

@@ -82,10 +82,12 @@ def _locate(source: str | None, named: Mapping[str, str]) -> dict[str, list[Path
 def _read(name: str, paths: dict[str, list[Path]], reading: Reading) -> Corpus:
     files: list[LabelledFile] = []
     splits: dict[str, list[Sentence]] = {}
-    reported: set[str] = set()
+    reported: dict[str, str] = {}
     for split in (split for split in SPLIT_NAMES if split in paths):
         own = [read_labelled(path, reading, reported) for path in paths[split]]
         files += own
+        if split == "train":
+            reading = replace(reading, warning=next(iter(reported.values()), None))
         splits[split] = [sentence for file in own for sentence in file.sentences]
         if all(label == "_" for file in own for label in file.label_places):
             raise InputError(f"{name_of(own[0].path)}:1: every label is _; choose another column")

@@ -35,18 +35,18 @@ def read_passages(
 ) -> Iterator[Passage]:
     """Read a file a passage at a time. `tags` are the POS tags and labels that a model knows."""
     with InputFile.open(path, reading, labelled, tags) as file:
-        yield from _passages(file, _format_of(file), reported=set())
+        yield from _passages(file, _format_of(file), reported={})
 
 
 def read_sentences(path: Path, reading: Reading) -> list[Sentence]:
     """Read all the sentences of a labelled file."""
-    file = read_labelled(path, reading, reported=set())
+    file = read_labelled(path, reading, reported={})
     checks.note_stray_labels(file.label_places)
     return file.sentences
 
 
-def read_labelled(path: Path, reading: Reading, reported: set[str]) -> LabelledFile:
-    """Files that share the set `reported` give each kind of warning once between them."""
+def read_labelled(path: Path, reading: Reading, reported: dict[str, str]) -> LabelledFile:
+    """Read a labelled file. Its warnings are added to `reported`, and not given twice."""
     sentences, table = [], None
     label_places: dict[str, str] = {}
     with InputFile.open(path, reading, labelled=True) as file:
@@ -63,7 +63,7 @@ def read_labelled(path: Path, reading: Reading, reported: set[str]) -> LabelledF
     return LabelledFile(path, name, sentences, table, label_places)
 
 
-def _passages(file: InputFile, name: str, reported: set[str]) -> Iterator[Passage]:
+def _passages(file: InputFile, name: str, reported: dict[str, str]) -> Iterator[Passage]:
     passages: Iterator[Passage] = map(Passage.without_document_start, BY_NAME[name].read(file))
     if file.reading.label == "tree" and name != "conllu":
         if file.labelled:

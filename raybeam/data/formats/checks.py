@@ -52,9 +52,12 @@ class Excerpt:
 
 
 def checked(
-    passages: Iterator[Passage], file: InputFile, format_name: str, reported: set[str]
+    passages: Iterator[Passage], file: InputFile, format_name: str, reported: dict[str, str]
 ) -> Iterator[Passage]:
-    """Pass the passages on, after checking the first of them. Only the first problem is named."""
+    """Check the first passages, and then pass all of them on. Only the first problem is named.
+
+    `reported` collects the problem that each check found, so that a corpus is warned of it once.
+    """
     start, words = [], 0
     for passage in passages:
         start.append(passage)
@@ -67,7 +70,7 @@ def checked(
             if problem := check(excerpt):
                 if check.__name__ not in reported:
                     _report(problem, excerpt, file, format_name)
-                reported.add(check.__name__)
+                reported.setdefault(check.__name__, problem)
                 break
     return chain(start, passages)
 
