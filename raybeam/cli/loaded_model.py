@@ -13,7 +13,7 @@ from raybeam.errors import InputError, suggest, warn
 from raybeam.inference.predictor import WITHOUT_POS, Predictor
 from raybeam.search.decoding import Scoring
 from raybeam.store.storage import Storage
-from raybeam.text import name_of, user_path
+from raybeam.text import name_of, printable, user_path
 
 
 @dataclass(frozen=True)
@@ -38,9 +38,9 @@ class LoadedModel:
         if n_best and n_best > (beam_size or n_best):
             raise InputError(f"A beam of {beam_size} cannot hold the {n_best} best.")
         beam_size = beam_size or max(predictor.beam_size, n_best or 1)
-        reading = replace(predictor.card.reading, format=asked.format)
-        if asked.columns:
-            reading = replace(reading, columns=asked.columns, width=None)
+        reading = predictor.card.reading.updated(asked)
+        if reading.warning:
+            warn(f"warning: in this model's training data, {printable(reading.warning)}")
         return cls(predictor.decoding(beam_size, cast(Scoring, decoder and decoder.value)), reading)
 
     def labelled(self, source: str, split: str | None) -> list[Sentence]:
@@ -53,6 +53,7 @@ class LoadedModel:
         else:
             sentences = read_sentences(path, self.reading)
         self.check_postags([tag for s in sentences for tag in s.postags], name_of(path))
+        self._check_labels({label for s in sentences for label in s.labels}, name_of(path))
         return sentences
 
     def check_postags(self, tags: Sequence[str], source: str) -> None:
@@ -63,10 +64,15 @@ class LoadedModel:
         share = sum(map(set(known).__contains__, tags)) / len(tags)
         if not share:
             found = f"has others, such as {tags[0]!r}" if any(tags) else "has none"
-            needs = f"The model needs POS tags such as {', '.join(known[:3])}"
+            needs = f"The model needs POS tags such as {printable(', '.join(known[:3]))}"
             raise InputError(f"{needs}, and {source} {found}. {WITHOUT_POS}")
         if share < 0.5:
             warn(f"The model knows only {share:.0%} of the POS tags in {source}.")
+
+    def _check_labels(self, labels: set[str], source: str) -> None:
+        """Catch another label set, such as class numbers where the model learned their names."""
+        if labels.isdisjoint(self.predictor.pipeline.vocabulary.labels):
+            warn(f"The model knows none of the labels in {source}, such as {min(labels)!r}.")
 
     def _corpus(self, source: str) -> Corpus:
         """Load a corpus. If it has no dev split, hold one out in the same way as training did."""

@@ -71,7 +71,7 @@ Dev = Annotated[Text, option("--dev", "FILE", "The file of the dev split.")]
 Test = Annotated[Text, option("--test", "FILE", "The file of the test split.")]
 HoldOut = Annotated[float | None, option("--hold-out", "SHARE", "Use this share of train as dev.")]
 Format = Annotated[Text, option("--format", "NAME", f"{', '.join(FORMATS)}. By default, detected.")]
-Columns = Annotated[Text, option("--columns", "SPEC", "The columns to read, as in word=1,label=4.")]
+Columns = Annotated[Text, option("--columns", "SPEC", "As in word=1,label=4 or label=ner_tags.")]
 Label = Annotated[Text, option("--label", "KIND", f"For CoNLL-U: {', '.join(CONLLU_LABELS)}.")]
 
 # Using a model

@@ -44,9 +44,10 @@ def predict_stream(loaded: LoadedModel, file: str) -> None:
 
     Labels are printed in order, so a label that is final still waits for the earlier ones.
     """
-    if loaded.reading.format:
+    if loaded.reading.format or loaded.reading.asked_columns:
         raise InputError("--stream reads a word a line, so leave out --format and --columns.")
     path, stream = user_path(file), Stream(loaded.predictor)
+    vocabulary = loaded.predictor.pipeline.vocabulary
     waiting: dict[int, str] = {}  # the lines without an answer, by position
     labels: dict[int, str] = {}
     position = 0
@@ -57,7 +58,8 @@ def predict_stream(loaded: LoadedModel, file: str) -> None:
             labels |= stream.finish()
         else:
             waiting[position] = text
-            by_spaces = loaded.predictor.needs_postags and "\t" not in text
+            has_placeholder = split_at_spaces(text)[1:2] == vocabulary.postags
+            by_spaces = (loaded.predictor.needs_postags or has_placeholder) and "\t" not in text
             fields = split_at_spaces(text) if by_spaces else text.split("\t")
             word, *pos = (field.strip(" ") for field in fields[:2])
             if len(postags) < POSTAGS_CHECKED and len(postags := postags + pos) == POSTAGS_CHECKED:

@@ -68,6 +68,7 @@ class Predictor:
     def encode(self, sentences: Sequence[Sentence]) -> DeviceSplit:
         if self.needs_postags and sentences and not any(s.has_postags for s in sentences):
             raise InputError(f"The model needs POS tags, and got none. {WITHOUT_POS}")
+        sentences = self.pipeline.vocabulary.with_placeholder_pos(sentences)
         return DeviceSplit(self.pipeline.vocabulary.encode(sentences), CPU)
 
     def batch_of(self, sentence: Sentence) -> Batch:

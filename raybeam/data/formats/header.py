@@ -67,7 +67,10 @@ def _is_header(file: InputFile, cells: list[str], delimiter: str, number: int) -
         is_plausible = file.labelled or len(words | others) == len(cells)
         return has_two_names and is_plausible and Layout.of(file.sample).width == len(cells)
     commonest = commonest_delimiter(file)
+    if number == 1 and commonest == " " and (file.suffix == ".csv" or " " not in "".join(cells)):
+        commonest = delimiter  # there is one column, or most lines lie inside quoted cells
     if file.suffix == ".csv" and number == 1:  # the suffix is evidence too
-        is_one_column = len(cells) == 1 and (delimiter, commonest) == (",", " ")
-        return (len(cells) > 1 and commonest == delimiter) or (is_one_column and not file.labelled)
+        return commonest == delimiter and (
+            len(cells) > 1 or (delimiter == "," and not file.labelled)
+        )
     return has_two_names and commonest == delimiter

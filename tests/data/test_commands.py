@@ -1,0 +1,87 @@
+"""From a corpus in an unusual layout to a model, its predictions and its scores."""
+
+import io
+import json
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from corpora import ENTITIES, rows_of
+from launches import in_process
+
+import raybeam
+
+TRAIN = "train model=simplified hidden_dim=8 epochs=1 --data c --out out"
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("c").mkdir()
+
+
+def succeed(arguments, stdin=None):
+    result = in_process(arguments, input=stdin)
+    assert result.exit_code == 0, result.stderr
+    return result
+
+
+def save_splits(content):
+    for split in "train", "dev":
+        Path("c", split).write_text(content)
+
+
+def test_a_model_remembers_the_names_of_its_columns():
+    labels = [[label.replace("B-LOC", "U-LOC") for label in s.labels] for s in ENTITIES]
+    table = pd.DataFrame({"w": [s.words for s in ENTITIES], "fine": labels})
+    table["tags"] = [[0] * len(row) for row in labels]
+    for split in "train", "dev":
+        table.to_parquet(f"c/{split}.parquet")
+    succeed(f"{TRAIN} --columns word=w,label=fine")
+    recorded = pd.read_parquet("out/runs").iloc[0]
+    for source in "c", "c/dev.parquet":
+        figures = json.loads(succeed(f"evaluate out {source} --json").stdout)
+        assert (figures["accuracy"], figures["f1"]) == (recorded.dev_accuracy, recorded.dev_f1)
+    other = succeed("evaluate out c/dev.parquet --columns word=w,label=tags")
+    assert "knows none of the labels" in other.stderr
+
+    expected = [raybeam.load_model("out").tag(sentence.words) for sentence in ENTITIES]
+    rows = succeed("predict out c/dev.parquet").stdout.splitlines()
+    assert [json.loads(row)["predicted"] for row in rows] == expected
+    usual = "sentence,word\n" + rows_of('{n},"{quoted}"', after="")
+    predicted = pd.read_csv(io.StringIO(succeed("predict out", usual).stdout))
+    assert predicted.groupby("sentence").predicted.agg(list).tolist() == expected
+    assert "leave out" in in_process("predict out --stream --columns word=w", input="").stderr
+
+
+def test_a_placeholder_is_no_pos_tag():
+    save_splits(rows_of("{word} -X- _ {label}"))
+    succeed(TRAIN)
+    assert not raybeam.load_model("out").needs_postags
+
+    def beams(content):
+        rows = succeed("predict out --n-best 2", content).stdout.splitlines()
+        return [json.loads(row)["n_best"] for row in rows]
+
+    assert beams(rows_of("{word}", between=" ", after="")) == beams(Path("c/dev").read_text())
+    streamed = [succeed("predict out --stream", rows_of(row)) for row in ("{word}", "{word} -X-")]
+    assert streamed[0].stdout == streamed[1].stdout.replace(" -X-", "")
+
+
+def test_every_command_repeats_a_warning():
+    save_splits(rows_of("{label}\t{word}"))
+    Path("space.yaml").write_text("model: simplified\n")
+    for command in [
+        "data c",
+        TRAIN,
+        TRAIN,
+        "sweep space.yaml --data c --out other --dry-run",
+        "evaluate out c",
+        "evaluate out c/dev",
+        "predict out c/dev",
+    ]:
+        warnings = succeed(command).stderr.splitlines()
+        assert any(":1: warning" in w and "--columns word=2,label=1" in w for w in warnings), (
+            command
+        )
+    assert "--columns word=2,label=1" in succeed("predict out", "Mira sang").stderr
