@@ -3,7 +3,9 @@
 Each command imports what it needs when it runs, so that `--help` does not load torch or Ray.
 """
 
+import io
 import signal
+import sys
 
 import typer
 
@@ -201,4 +203,6 @@ def _explain(
 def main() -> None:
     for interrupt in signal.SIGINT, signal.SIGTERM:  # a shell's `&` leaves SIGINT ignored
         signal.signal(interrupt, signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # the locale may lack a corpus's letters
+        sys.stdout.reconfigure(errors="backslashreplace")
     app(prog_name="raybeam")

@@ -61,6 +61,13 @@ def complaints(capsys, columns=None):
             "ids",
             "word=2,pos=3,label=5",
         ),
+        (rows_of("{word}\t{i}0\t{i}5\t{label}"), None, "ids or offsets", "word=1,label=4"),
+        (
+            rows_of("{word}\t{word}\t{pos}\t{label}"),
+            None,
+            "repeat the words",
+            "word=1,pos=3,label=4",
+        ),
         (rows_of("s{n}_t{i}\t{word}\t{label}"), None, "look like ids", "word=2,label=3"),
         (rows_of("{n}\t{word}\t{label}", after=""), None, "ids", "word=2,label=3,sentence=1"),
         (
@@ -113,6 +120,16 @@ def test_a_warning_names_a_cause_that_no_columns_mend(content, cause, capsys):
 def test_a_refusal_suggests_the_right_columns(row, right):
     corpus_of(rows_of(row))
     with pytest.raises(InputError, match=rf"--columns {right}\. "):
+        load_corpus(".")
+
+
+@pytest.mark.parametrize(
+    ("header", "right"),
+    [("", "word=2,label=3,sentence=1"), ("doc\tword\ttag\n", "word=word,label=tag,sentence=doc")],
+)
+def test_a_long_file_without_breaks_is_told_its_sentence_column(header, right):
+    corpus_of(header + rows_of("{n}\t{word}\t{label}", after="", sentences=ENTITIES * 700))
+    with pytest.raises(InputError, match=f"over 5,000 words.*--columns {right} is right"):
         load_corpus(".")
 
 

@@ -119,6 +119,13 @@ LAYOUTS = {
         False,
     ),
     "a token a line": ("a.iob", rows_of("{word}|{pos}|{label}"), None, True),
+    "OpenNLP": ("a", rows_of("{word}_{label}", between=" ", after=""), None, False),
+    "a comment as wide as a row": (
+        "a",
+        rows_of("{word}\t{label}", "#id {n}\tdomain=en"),
+        None,
+        False,
+    ),
     "Brown": ("a", "\t" + rows_of("{word}/{label}", between=" ", after="\n\n\t"), None, False),
     "three slashed parts": (
         "a",
@@ -305,6 +312,7 @@ def test_conllu_may_have_more_columns_or_others():
         ("text\tPOS\nword\tNEG\n", ("text", "word")),
         ("# words, tags, labels\na\tO\n", ("a",)),
         ("<b>\tO\n['\tO\n#\tO\n", ("<b>", "['", "#")),
+        ("#\tPos=Sym\na\tCase=Nom\n", ("#", "a")),
         ("# _ _ O\nid _ _ O\n", ("#", "id")),
     ],
 )
@@ -313,6 +321,9 @@ def test_words_are_not_mistaken_for_headers_markup_or_comments(content, words):
 
 
 def test_integer_labels_without_names_stay_numbers():
+    assert read("a.json", '{"tokens": ["a", "b", "c"], "tags": [0, 1, 2]}')[0].labels == tuple(
+        "012"
+    )
     assert read("a.json", json_lines(NUMBERED))[0].labels == ("2", "4", "5", "0", "5")
 
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from raybeam.data.corpus import Sentence
 from raybeam.data.formats import checks, conllu
 from raybeam.data.formats.interface import Format, InputFile
-from raybeam.data.formats.passages import MAX_WORDS, TOO_LONG, LineError, Passage, Table
+from raybeam.data.formats.passages import LineError, Passage, Table
 from raybeam.data.reading import FORMATS, Reading
 from raybeam.errors import InputError
 from raybeam.text import name_of
@@ -69,13 +69,7 @@ def _passages(file: InputFile, name: str, reported: dict[str, str]) -> Iterator[
         if file.labelled:
             raise LineError(1, f"trees are read from CoNLL-U, not {name}")
         passages = (conllu.as_conllu(passage) for passage in passages if passage.sentence)
-    return checks.checked(map(_within_limit, passages), file, name, reported)
-
-
-def _within_limit(passage: Passage) -> Passage:
-    if passage.sentence and len(passage.sentence.words) > MAX_WORDS:
-        raise LineError(passage.lines[0], TOO_LONG)
-    return passage
+    return checks.checked(passages, file, name, reported)
 
 
 def _format_of(file: InputFile) -> str:

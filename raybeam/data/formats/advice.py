@@ -55,7 +55,7 @@ class Profile:
         """Whether the values come in runs, and none returns after its run."""
         runs = [value for value, _ in groupby(value for value in self.values if value.strip())]
         are_runs = 1 < len(runs) == len(set(runs)) <= len(self.values) / 2
-        return are_runs and all(map(_numbers_in, runs))
+        return are_runs and all(map(_numbers_in, runs[1:]))  # the first may be a heading
 
     def copies(self, words: "Profile") -> bool:
         """Whether most values are the word itself, as lemmas are."""

@@ -10,7 +10,7 @@ from itertools import chain
 
 from raybeam.data.formats.advice import Profile, share, suggest_columns
 from raybeam.data.formats.interface import InputFile
-from raybeam.data.formats.passages import LineError, Passage
+from raybeam.data.formats.passages import MAX_WORDS, TOO_LONG, LineError, Passage
 from raybeam.data.spans import OUTSIDE, span_type, stray_labels
 from raybeam.errors import warn
 from raybeam.text import name_of
@@ -58,6 +58,7 @@ def checked(
 
     `reported` collects the problem that each check found, so that a corpus is warned of it once.
     """
+    passages = map(_within_limit, passages)
     start, words = [], 0
     for passage in passages:
         start.append(passage)
@@ -76,15 +77,24 @@ def checked(
 
 
 def note_stray_labels(places: Mapping[str, str]) -> None:
-    """Where most labels mark spans, name the others. `places` has each label's first line."""
+    """Where the labels mostly mark spans, name the others. `places` has each label's first line."""
     strays = stray_labels(places)
-    if 0 < len(strays) <= sum(bool(span_type(label)) for label in places):
+    typed = sum(bool(span_type(label)) for label in places)
+    if strays and (typed >= len(strays) or (typed > 1 and OUTSIDE in places)):
         named = ", ".join(f"{label[:40]!r} ({places[label]})" for label in strays[:LABELS_NAMED])
         more = f" and {len(strays) - LABELS_NAMED} more" if len(strays) > LABELS_NAMED else ""
         warn(
             f"note: the labels mark spans, except for {named}{more}. In the training split, such a "
             "label switches span F1 off. Elsewhere it counts as outside every span."
         )
+
+
+def _within_limit(passage: Passage) -> Passage:
+    if not passage.sentence or len(passage.sentence.words) <= MAX_WORDS:
+        return passage
+    better = suggest_columns([passage.table.cells]) if passage.table else None
+    advice = f" If so, {better.option} is right." if better and better.sentence else ""
+    raise LineError(passage.lines[0], TOO_LONG + advice)
 
 
 def _report(problem: str, excerpt: Excerpt, file: InputFile, format_name: str) -> None:
@@ -139,9 +149,9 @@ def words_have_a_prefix(excerpt: Excerpt) -> str | None:
 
 
 def words_hold_tags(excerpt: Excerpt) -> str | None:
-    """This is what comes of splitting `the/NP/N` at its last slash."""
+    """A tag that holds the separator, as in `the/NP/N`, is split in the wrong place."""
     words = excerpt.words.values
-    joined = [word for word in words if re.search(r".[/|][A-Z(]", word)]
+    joined = [word for word in words if re.search(r".[/|][A-Z(]", word) and "://" not in word]
     if not excerpt.tables and len(joined) > max(2, 0.2 * len(words)):
         return f"words such as {joined[0][:40]!r} seem to include a tag. Save the file as columns."
     return None
@@ -161,7 +171,7 @@ def labels_hold_several_tags(excerpt: Excerpt) -> str | None:
 
 
 def words_are_sentences(excerpt: Excerpt) -> str | None:
-    """They are in a corpus for classifying texts, and in text with no-break spaces."""
+    """This happens with a corpus for classifying texts, and with no-break spaces."""
     phrases = [word for word in excerpt.words.values if len(word.split()) > 3]
     alone = [words[0] for words in excerpt.words.sentences if len(words) == 1]
     if unsplit := [word for word in alone if re.search(r"\D\xa0.+\xa0", word[:200])]:
@@ -173,7 +183,9 @@ def words_are_sentences(excerpt: Excerpt) -> str | None:
 
 
 def labels_are_heads(excerpt: Excerpt) -> str | None:
-    if excerpt.labels.is_heads:
+    """A few class numbers can make a tree by chance, so a column with a name needs more."""
+    is_named = excerpt.tables and excerpt.tables[0].chosen.has_names
+    if excerpt.labels.is_heads and (not is_named or len(excerpt.labels.values) >= FEW_WORDS):
         return (
             f"the labels ({_examples(excerpt.labels)}) are numbers that point at words, as heads "
             f"do. Trees are read from CoNLL-U, with task=parsing.{excerpt.advice()}"
@@ -193,12 +205,17 @@ def labels_are_words(excerpt: Excerpt) -> str | None:
     return None
 
 
-def postags_are_span_labels(excerpt: Excerpt) -> str | None:
-    if excerpt.postags.is_span_labels and not excerpt.postags.is_chunk_labels:
-        return (
-            f"the POS tags ({_examples(excerpt.postags)}) look like entity tags.{excerpt.advice()}"
-        )
-    return None
+def postags_are_something_else(excerpt: Excerpt) -> str | None:
+    postags, is_enough = excerpt.postags, len(excerpt.postags.values) >= FEW_WORDS
+    if postags.is_span_labels and not postags.is_chunk_labels:
+        problem = "look like entity tags"
+    elif is_enough and postags.is_ids:
+        problem = "look like ids or offsets"
+    elif is_enough and postags.copies(excerpt.words):
+        problem = "mostly repeat the words"
+    else:
+        return None
+    return f"the POS tags ({_examples(postags)}) {problem}.{excerpt.advice()}"
 
 
 def breaks_are_missing(excerpt: Excerpt) -> str | None:
@@ -242,7 +259,7 @@ CHECKS: tuple[Callable[[Excerpt], str | None], ...] = (
     words_are_sentences,
     words_hold_tags,
     labels_are_heads,
-    postags_are_span_labels,
+    postags_are_something_else,
     labels_are_words,
     breaks_are_missing,
     sentences_are_single_words,

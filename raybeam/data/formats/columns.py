@@ -30,6 +30,7 @@ NEVER_PLAIN_TEXT = ".conll", ".tsv", ".bio", ".iob", ".iob2"
 
 MARKUP = re.compile(r"</?[A-Za-z][\w:.-]*( [^<>\t=]+=[^<>\t]*)? ?/?>[ \t]*$")  # <BODY>, <s id="1">
 METADATA = re.compile(r"#(begin|end) document|#[\w.]+ ?=[^\t]*$|#\thttps?://")
+ENDS_IN_PAIR = re.compile(r"[ \t]\w+=[^ \t]+[ \t]*$")  # domain=en
 QUOTED = re.compile(r'"((?:[^"]|"")*)"')
 RANGE = re.compile(r"\d+[-.]\d+\t")  # CoNLL-U's ranges and empty nodes
 
@@ -42,6 +43,7 @@ class Layout:
     width: int
     quoted: bool = False  # every cell is in quotes, as a spreadsheet may save it
     numbered: bool = False  # the first column numbers the words, so no row starts with `#`
+    has_features: bool = False  # the last column holds pairs such as `Case=Nom`
 
     @classmethod
     def of(cls, sample: Sequence[str]) -> Self:
@@ -56,7 +58,8 @@ class Layout:
         quoted = width > 1 and all(QUOTED.fullmatch(cell) for row in cells for cell in row if cell)
         numbers = [int(row[0]) for row in cells if re.fullmatch("[0-9]{1,9}", row[0])]
         numbered = width > 2 and 2 * sum(b == a + 1 for a, b in pairwise(numbers)) >= len(cells) > 0
-        return cls(tabs, width, quoted, numbered)
+        has_features = any(ENDS_IN_PAIR.search(row) for row in rows)
+        return cls(tabs, width, quoted, numbered, has_features)
 
     def split(self, text: str) -> list[str]:
         if self.tabs:
@@ -89,7 +92,9 @@ class Layout:
 
     def _is_comment(self, text: str) -> bool:
         """In a row like the others, `#`, `#tag` and `###` are words."""
-        if self.numbered:
+        if self.numbered or (
+            ENDS_IN_PAIR.search(text) and self.width > 1 and not self.has_features
+        ):
             return True
         too_wide = len(self.split(text)) > self.width
         if self.tabs:

@@ -48,7 +48,7 @@ class Sheet:
     labelled: bool
 
     def holds_data(self, row: Row) -> bool:
-        """Empty rows and comments do not, nor does the header, which joined files repeat."""
+        """False for empty rows, comments and the header, which joined files repeat."""
         is_comment = len(row.cells) == 1 < len(self.names) and row.cells[0].startswith("# ")
         return not (row.is_empty or is_comment or (self.header and row.cells == self.header.cells))
 
@@ -89,7 +89,7 @@ def read(file: InputFile) -> Iterator[Passage]:
 
 
 def recognise(file: InputFile) -> bool:
-    """Besides tables with a header, take those without one that are no column files."""
+    """Besides tables with a header, take headerless ones that `columns` would misread."""
     if find_header(file):
         return True
     layout, delimiter = Layout.of(file.sample), commonest_delimiter(file)
@@ -196,6 +196,7 @@ def _word_rows(sheet: Sheet, rows: Iterable[Row]) -> Iterator[Passage]:
         elif holds_data or not group[-1].is_empty:
             group.append(row)
         if len(group) > 2 * MAX_WORDS:
+            yield _sentence_of_rows(sheet, group)  # whose columns may show what divides it
             raise LineError(group[0].line, TOO_LONG)
     if group:
         yield _sentence_of_rows(sheet, group)

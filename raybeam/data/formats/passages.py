@@ -13,8 +13,7 @@ DOCUMENT_START = re.compile(r"-DOCSTART-([ \t]|$)")
 MAX_WORDS = 5000
 TOO_LONG = (
     f"the sentence that starts here has over {MAX_WORDS:,} words. "
-    "Most likely the breaks between sentences are missing. "
-    "If a column holds sentence ids, name it in --columns, as in sentence=1."
+    "Most likely the breaks between sentences are missing."
 )
 
 
@@ -113,6 +112,7 @@ def group_lines(
         elif len(group) < 2 * MAX_WORDS:  # not every line is a word
             group.append(line)
         else:
+            yield parse(group)  # whose columns may show what divides the sentences
             raise LineError(group[0], TOO_LONG)
     if group:
         yield parse(group)
