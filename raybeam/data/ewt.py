@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
+from raybeam.cache import cache_folder
 from raybeam.errors import InputError, warn
-from raybeam.text import user_path
 
 URL = "https://raw.githubusercontent.com/UniversalDependencies/UD_English-EWT/r2.16"
 SHA256 = {
@@ -20,7 +20,7 @@ def ewt_files() -> dict[str, list[Path]]:
 
     pooch.get_logger().setLevel("WARNING")
     url = os.environ.get("RAYBEAM_EWT_URL", URL).rstrip("/")
-    cache = user_path(os.environ.get("RAYBEAM_CACHE") or str(pooch.os_cache("raybeam"))) / "ud-ewt"
+    cache = cache_folder() / "ud-ewt"
     paths = {split: cache / f"en_ewt-ud-{split}.conllu" for split in SHA256}
     for split, path in paths.items():
         if not path.exists():

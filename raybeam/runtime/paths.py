@@ -8,6 +8,7 @@ from raybeam.data.batching import Batch
 from raybeam.kernels.build import InstructionSet
 from raybeam.kernels.core import Core
 from raybeam.kernels.scorer import CoreScorer
+from raybeam.models.base import ModelBase, model_class
 from raybeam.models.pipeline import Pipeline
 from raybeam.runtime import memory
 from raybeam.search import Rollout, Scorer, Task
@@ -63,7 +64,9 @@ class CorePath(PlainPath):
         self._trains = self._decodes and self._core.knows(config.strategy, config.loss)
         self.name = "core" if self._trains else "core_scorer"
         self.instruction_set = instructions.name
-        self.can_descend = self._trains and config.optimizer == "sgd" and not config.weight_decay
+        one_group = model_class(config).parameter_groups is ModelBase.parameter_groups
+        plain_sgd = config.optimizer == "sgd" and not config.weight_decay and one_group
+        self.can_descend = self._trains and plain_sgd
 
     def max_tokens(self, beam_size: int, longest: int) -> int:
         return self._budget // self._core.numbers_per_token(beam_size)
