@@ -63,7 +63,7 @@ class Predictor:
 
     @property
     def needs_postags(self) -> bool:
-        return bool(self.card.config.pos_dim and self.pipeline.vocabulary.postags)
+        return bool(self.card.config.pos_dim and self.pipeline.vocabulary.needs_postags)
 
     def encode(self, sentences: Sequence[Sentence]) -> DeviceSplit:
         if self.needs_postags and sentences and not any(s.has_postags for s in sentences):
