@@ -13,7 +13,7 @@ import numpy as np
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError, ValidationInfo, field_validator
 
 from raybeam import plugin_files, plugins
-from raybeam.errors import InputError, suggest
+from raybeam.errors import InputError, quoted, suggest
 from raybeam.plugin_files import PluginFile
 from raybeam.plugins import Component
 
@@ -40,12 +40,14 @@ PRESETS: dict[str, dict[str, Any]] = {
     ]
 }
 
+FINAL_LR = 1e-5  # of every recipe
+
 RECIPES: dict[str, dict[str, Any]] = {
     "fast": {
         "optimizer": "adam",
         "batch_size": 32,
         "lr": 0.011,
-        "final_lr": 1e-5,
+        "final_lr": FINAL_LR,
         "schedule": "per_step",
         "warmup": 0.05,
         "clip_norm": 5.0,
@@ -59,7 +61,7 @@ RECIPES: dict[str, dict[str, Any]] = {
         "optimizer": "sgd",
         "batch_size": 1,
         "lr": 0.1,
-        "final_lr": 1e-5,
+        "final_lr": FINAL_LR,
         "schedule": "per_epoch",
         "warmup": 0.0,
         "clip_norm": 5.0,
@@ -169,12 +171,12 @@ class Config(BaseModel, frozen=True, extra="forbid"):
         """Return the value of an option such as `model.layers`, which may be its default."""
         if key in (stored := self.options):
             return stored[key]
-        return self.component(key.split(".")[0]).options(stored)[key]
+        return self.component(key.split(".")[0]).option(key, stored)
 
     def bind(self, kind: str, epoch: int | None = None) -> Callable[..., Any]:
         """Return a component with its options, and the epoch if it asks for it, filled in."""
-        component, prefix = self.component(kind), f"{kind}."
-        keys = {k.removeprefix(prefix): v for k, v in self.options.items() if k.startswith(prefix)}
+        component = self.component(kind)
+        keys = component.arguments(self.options)
         supplied = {"epoch": epoch, "epochs": self.epochs}
         keys |= {name: supplied[name] for name in component.epoch_parameters()}
         return partial(component.load(), **keys) if keys else component.load()
@@ -250,14 +252,14 @@ def parse_value(key: str, value: Any, relative_to: Path = Path()) -> Any:
         return plugin_files.stored_name(value, relative_to)
     if names := choices(key):
         if value not in names:
-            raise InputError(f"Unknown {key} {value!r}. {suggest(str(value), names)}")
+            raise InputError(f"Unknown {key} {quoted(value)}. {suggest(str(value), names)}")
         return value
     try:
         return _adapter(key).validate_python(value)
     except ValidationError as error:
         is_flag = Config.model_fields[key].annotation is bool
         hint = f" {suggest(str(value), ['true', 'false'])}" if is_flag else ""
-        raise InputError(f"{key} {plugins.reason(error)}, not {value!r}.{hint}") from None
+        raise InputError(f"{key} {plugins.reason(error)}, not {quoted(value)}.{hint}") from None
 
 
 def spell(value: Any) -> str:

@@ -9,6 +9,10 @@ class InputError(Exception):
     """A wrong call or bad input. The command line prints the message and exits with 2."""
 
 
+class NonFiniteScores(InputError):
+    """Decoding met a score that is NaN or infinite. In training, the run has then diverged."""
+
+
 class StorageError(Exception):
     """The results cannot be read or written. The command line exits with 1."""
 
@@ -23,3 +27,9 @@ def suggest(given: str, valid: Collection[str], otherwise: str = "") -> str:
     if nearest := difflib.get_close_matches(given.lower(), valid, n=1):
         return f"Did you mean {nearest[0]}?"
     return otherwise or f"Choose from: {', '.join(valid)}."
+
+
+def quoted(value: object) -> str:
+    """Return a value as a message shows it, without the middle of a very long one."""
+    text = repr(value)
+    return text if len(text) <= 80 else f"{text[:30]}...{text[-10:]}"

@@ -14,7 +14,7 @@ from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from raybeam.errors import InputError, suggest
 from raybeam.text import read_text, user_path
@@ -26,6 +26,11 @@ MODULE_PREFIX = "raybeam_plugin_"
 class PluginFile(NamedTuple):
     name: str  # without a folder
     text: str
+    path: str  # absolute, on the machine that read the file; the module's `__file__`
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        return cls(path.name, read_text(path), str(path.absolute()))
 
     @property
     def hash(self) -> str:
@@ -53,7 +58,7 @@ def only(paths: Iterable[Path]) -> Iterator[None]:
     before = _registered.copy()
     _registered.clear()
     try:
-        register(PluginFile(path.name, read_text(path)) for path in paths)
+        register(map(PluginFile.read, paths))
         yield
     finally:
         _registered.update(before)
@@ -64,8 +69,7 @@ def stored_name(reference: str, relative_to: Path) -> str:
     location, _, attribute = reference.rpartition(":")
     if not (location.endswith(".py") and attribute.isidentifier()):
         raise InputError(f"Name a plug-in as FILE.py:NAME, not {reference!r}.")
-    path = relative_to / user_path(location)
-    register([file := PluginFile(path.name, read_text(path))])
+    register([file := PluginFile.read(relative_to / user_path(location))])
     load(name := f"{file.name}:{attribute}@{file.hash}")
     return name
 
@@ -101,14 +105,22 @@ def load(name: str) -> Any:
     return plugin
 
 
-def describe(error: Exception) -> str:
-    """Return the error's message, after the last line of a plug-in that it passed through."""
+def place_of(error: BaseException) -> str | None:
+    """Return `FILE:LINE` for the last line of a plug-in that the error passed through."""
     places = [
-        f"{frame.f_code.co_filename}:{line}: "
+        f"{frame.f_code.co_filename}:{line}"
         for frame, line in traceback.walk_tb(error.__traceback__)
         if frame.f_globals.get("__name__", "").startswith(MODULE_PREFIX)
     ]
-    return f"{''.join(places[-1:])}{type(error).__name__}: {error}"
+    return places[-1] if places else None
+
+
+def describe(error: BaseException) -> str:
+    """Return the error's message, after its place in a plug-in if it has one."""
+    message = f"{type(error).__name__}: {error}"
+    if isinstance(error, SystemExit):
+        message = f"The plug-in called sys.exit({error.code!r}), but it must return or raise."
+    return f"{place}: {message}" if (place := place_of(error)) else message
 
 
 def _split(name: str) -> tuple[str, str, str]:
@@ -118,11 +130,15 @@ def _split(name: str) -> tuple[str, str, str]:
 @cache
 def _execute(file: PluginFile) -> ModuleType:
     module = sys.modules[MODULE_PREFIX + file.hash] = ModuleType(MODULE_PREFIX + file.hash)
+    module.__file__ = file.path
     linecache.cache[file.name] = 0, None, file.text.splitlines(keepends=True), file.name
     try:
         exec(compile(file.text, file.name, "exec"), vars(module))
     except SyntaxError as error:
         raise InputError(f"{file.name}:{error.lineno}: {error.msg}") from None
+    except SystemExit as error:
+        advice = 'Put what a script does under `if __name__ == "__main__":`.'
+        raise InputError(f"{describe(error)} {advice}") from None
     except Exception as error:
         raise InputError(describe(error)) from None
     return module

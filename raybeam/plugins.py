@@ -5,7 +5,9 @@ imported on first use, so that a sweep can be planned without importing torch.
 """
 
 import inspect
+import json
 import pkgutil
+import re
 import sys
 from collections.abc import Callable, Mapping
 from functools import cache
@@ -14,10 +16,14 @@ from typing import Any, NamedTuple
 from pydantic import TypeAdapter, ValidationError
 
 from raybeam import plugin_files
-from raybeam.errors import InputError
+from raybeam.errors import InputError, quoted
 
 KINDS = "model", "task", "strategy", "loss"
 OPTION_TYPES = bool, int, float, str
+
+WORDS = {"true": True, "false": False, "none": None, "null": None}
+INTEGER = re.compile(r"[+-]?(0|[1-9][0-9]{0,99})")
+DECIMAL = re.compile(r"[+-]?([0-9]+\.[0-9]*|\.[0-9]+|[0-9]+(?=[eE]))([eE][+-]?[0-9]+)?")
 
 
 class Traits(NamedTuple):
@@ -42,9 +48,24 @@ class Component(NamedTuple):
 
     def options(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """Return every option by its key, with the given value or else the default."""
+        return {key: self.option(key, given) for key in _option_parameters(self)}
+
+    def has_option(self, key: str) -> bool:
+        return key in _option_parameters(self)
+
+    def option(self, key: str, given: Mapping[str, Any]) -> Any:
+        parameter = _option_parameters(self)[key]
+        return _parse(key, given.get(key, parameter.default), parameter)
+
+    def arguments(self, stored: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the keyword arguments for a run's stored options.
+
+        An option without a type is stored as text, as in released run ids, and converted here.
+        """
         return {
-            key: _parse(key, given.get(key, parameter.default), parameter)
+            parameter.name: stored[key] if _type_of(parameter) else _literal(stored[key])
             for key, parameter in _option_parameters(self).items()
+            if key in stored
         }
 
     def stored_options(self, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -116,6 +137,8 @@ def find(kind: str, name: str, output: str | None = None) -> Component | None:
 
 def reason(error: ValidationError) -> str:
     """Return what pydantic objects to, such as "should be a valid integer"."""
+    if error.errors()[0]["type"] == "int_parsing_size":
+        return "should have fewer digits"
     return error.errors()[0]["msg"].split(",")[0].removeprefix("Input ")
 
 
@@ -139,15 +162,30 @@ def _parse(key: str, value: Any, parameter: inspect.Parameter) -> Any:
     """Convert a value to the type of its annotation, or else to that of its default."""
     if value is parameter.empty:
         raise InputError(f"{key} has no default, so give it a value.")
-    annotation = parameter.annotation
-    if annotation is parameter.empty:
-        annotation = type(parameter.default) if isinstance(parameter.default, OPTION_TYPES) else str
+    if not (annotation := _type_of(parameter)) and isinstance(value, bool | int | float):
+        return json.dumps(value)
     try:
-        parsed = None if value is None else TypeAdapter(annotation).validate_python(value)
+        parsed = None if value is None else TypeAdapter(annotation or str).validate_python(value)
     except ValidationError as error:
-        raise InputError(f"{key} {reason(error)}, not {value!r}.") from None
+        raise InputError(f"{key} {reason(error)}, not {quoted(value)}.") from None
     except TypeError:  # pydantic knows no such type
         parsed = object()
     if not (parsed is None or isinstance(parsed, OPTION_TYPES)):
         raise InputError(f"{key} must be a bool, an int, a float or a str, to be an option.")
     return parsed
+
+
+def _type_of(parameter: inspect.Parameter) -> Any:
+    """Return the annotation, or else the type of the default, or else None."""
+    if parameter.annotation is not parameter.empty:
+        return parameter.annotation
+    return type(parameter.default) if isinstance(parameter.default, OPTION_TYPES) else None
+
+
+def _literal(text: str | None) -> Any:
+    """Return the number, truth value or None that the text spells, or else the text."""
+    if text is None:
+        return None
+    if INTEGER.fullmatch(text):
+        return int(text)
+    return float(text) if DECIMAL.fullmatch(text) else WORDS.get(text.lower(), text)

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 import typer
 
+from raybeam import plugin_files
 from raybeam.errors import InputError, StorageError, warn
 
 HOW_TO_RESUME = " Run the same command again to resume from the last finished epochs."
@@ -27,3 +28,8 @@ def exit_statuses(trains: bool = False) -> Iterator[None]:
     except KeyboardInterrupt:
         print(f"Interrupted.{HOW_TO_RESUME if trains else ''}", file=sys.stderr)
         raise typer.Exit(130) from None
+    except (Exception, SystemExit) as error:
+        if not plugin_files.place_of(error):
+            raise
+        warn(plugin_files.describe(error))
+        raise typer.Exit(1) from None

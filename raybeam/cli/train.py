@@ -18,7 +18,7 @@ from raybeam.sweeps.syntax import parse_assignments
 
 
 def train(keys: Sequence[str], data: DataRequest, out: str, compute: ComputeOptions) -> bool:
-    """Return whether the run finished, and so has a model."""
+    """Return whether the run finished."""
     values = parse_assignments(keys)
     if axes := [key for key in values if len(values[key]) > 1]:
         raise InputError(f"train takes one value for {axes[0]}; use sweep for several.")
@@ -30,6 +30,9 @@ def train(keys: Sequence[str], data: DataRequest, out: str, compute: ComputeOpti
         if result["test_accuracy"] is not None:
             say(f"Test accuracy: {result['test_accuracy']:.2%}{other_metrics(result, 'test')}")
         say(f"Model: {plan.folder.model_location(result['run_id'])}")
+    elif result["status"] == "diverged" and result.get("best_epoch"):
+        kept = plan.folder.model_location(result["run_id"])
+        say(f"The model of its best epoch, {result['best_epoch']}, is kept: {kept}")
     return finished
 
 

@@ -17,8 +17,9 @@ from raybeam.data.corpus import Sentence
 from raybeam.errors import InputError
 from raybeam.inference.choice import find_model
 from raybeam.models.pipeline import Pipeline
+from raybeam.models.state import from_tensors
 from raybeam.runtime.backend import Backend
-from raybeam.search.decoding import Scoring
+from raybeam.search.decoding import Scoring, require_finite
 from raybeam.store.model_files import CONFIG, Card, read_model
 from raybeam.text import user_path
 from raybeam.training.evaluation import Decoder, Evaluation
@@ -51,7 +52,7 @@ class Predictor:
         try:
             with plugin_files.only(map(user_path, code)):
                 pipeline = Pipeline.of(card.config, vocabulary)
-            pipeline.model.load_state_dict(weights)
+            pipeline.model.load_state_dict(from_tensors(weights))
         except RuntimeError:
             raise InputError(f"{storage.location(CONFIG)} does not fit the weights.") from None
         return cls(storage.location(), card, pipeline, card.config.beam_size, card.config.scoring)
@@ -81,6 +82,7 @@ class Predictor:
         split, names = self.encode([sentences[i] for i in filled]), self.pipeline.vocabulary.labels
         k = self.beam_size
         for rows, found, scores in self._decoder("float32").search(split, k, self.scoring, n=k):
+            require_finite(scores)
             weights = scores.double().softmax(1)
             for i, row in enumerate(rows):
                 kept = slice(int((scores[i] > -inf).sum())), slice(split.lengths[row])

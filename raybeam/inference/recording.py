@@ -9,7 +9,7 @@ from torch import Tensor
 
 from raybeam.search import Neighbours, Nodes, Scorer, Task, rollout
 from raybeam.search.beam import neighbour_scores
-from raybeam.search.decoding import Scoring, log_probabilities
+from raybeam.search.decoding import Scoring, log_probabilities, require_finite
 from raybeam.search.interfaces import Transition
 
 
@@ -36,7 +36,7 @@ def record_search(
     def rescored(n: Neighbours) -> Neighbours:
         """Apply `scoring` to the raw outputs, which the rollout is asked not to accumulate."""
         outputs = n.scores.view(1, -1, n.moves)
-        legal = outputs > -inf
+        legal = outputs != -inf
         if scoring == "log_softmax":
             outputs = log_probabilities(outputs, legal)
         scores = neighbour_scores(n.beam.score, outputs, legal, accumulate=scoring != "last_step")
@@ -44,6 +44,7 @@ def record_search(
 
     def record(n: Neighbours) -> Tensor:
         n = rescored(n)
+        require_finite(n.top_k.score)
         (target,) = _listed(n.target, n.moves)
         lost = target.cost < n.top_k.cost.min()
         rank = 1 + int((n.scores > n.target.score).sum())

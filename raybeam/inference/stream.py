@@ -8,7 +8,7 @@ from raybeam.data.corpus import NO_POS, Sentence
 from raybeam.errors import InputError
 from raybeam.inference.predictor import Predictor
 from raybeam.models.base import model_class
-from raybeam.search.decoding import keep_best
+from raybeam.search.decoding import keep_best, require_finite
 from raybeam.tasks.base import task_class
 
 
@@ -41,6 +41,7 @@ class Stream:
         state = self._model.next_word(self._state, batch)
         outputs = self._model.score(state, 0)
         kept = keep_best(self._score, outputs, None, predictor.beam_size, predictor.scoring)
+        require_finite(kept.score)
         self._score, self._state = kept.score, self._model.advance(state, kept.parent, kept.move)
 
         self._open = torch.cat([self._open[kept.parent[0]], kept.move.T], dim=1)

@@ -6,6 +6,16 @@ import torch
 from torch import Tensor, nn
 
 
+class OptionalEmbedding(nn.Embedding):
+    """An embedding that may have width 0, and then takes no part in the backward pass.
+
+    On CUDA, that pass would read a null pointer: https://github.com/pytorch/pytorch/issues/189668
+    """
+
+    def forward(self, ids: Tensor) -> Tensor:
+        return super().forward(ids) if self.embedding_dim else self.weight.new_zeros(*ids.shape, 0)
+
+
 class BiLSTM(nn.Module):
     """Both directions over padded sentences, with the padding always read last."""
 

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from raybeam.data.batching import Batch
 from raybeam.models.base import ModelBase, Sizes
-from raybeam.models.layers import BiLSTM, initialize_as_dynet
+from raybeam.models.layers import BiLSTM, OptionalEmbedding, initialize_as_dynet
 from raybeam.tasks.parsing import NONE, Configuration
 
 FEATURES = 4  # s0, s1, s2 and b0
@@ -33,7 +33,7 @@ class SimplifiedParser(ModelBase):
         features = max(sizes.hidden_dim // 2, 1)
         self.shift = sizes.moves - 1
         self.word = nn.Embedding(sizes.words, sizes.word_dim)
-        self.pos = nn.Embedding(sizes.postags, sizes.pos_dim)
+        self.pos = OptionalEmbedding(sizes.postags, sizes.pos_dim)
         self.narrow = nn.Linear(word_features or sizes.word_dim + sizes.pos_dim, features)
         self.none_and_root = nn.Embedding(2, features)
         self.hidden = nn.Linear(FEATURES * features, sizes.hidden_dim)

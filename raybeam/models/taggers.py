@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from raybeam.data.batching import Batch
 from raybeam.models.base import ModelBase, Sizes
-from raybeam.models.layers import BiLSTM, initialize_as_dynet
+from raybeam.models.layers import BiLSTM, OptionalEmbedding, initialize_as_dynet
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Tagger(ModelBase, ABC):
         super().__init__()
         self.sizes = sizes
         self.word = nn.Embedding(sizes.words, sizes.word_dim)
-        self.pos = nn.Embedding(sizes.postags, sizes.pos_dim)
+        self.pos = OptionalEmbedding(sizes.postags, sizes.pos_dim)
         self.label = nn.Embedding(sizes.moves, sizes.label_dim)
         self.history = nn.LSTMCell(sizes.label_dim, sizes.hidden_dim)
 

@@ -10,7 +10,7 @@ from raybeam.config import Config
 from raybeam.data.batching import Batch
 from raybeam.errors import InputError
 from raybeam.models.base import ModelBase, Sizes
-from raybeam.models.layers import initialize_as_dynet
+from raybeam.models.layers import OptionalEmbedding, initialize_as_dynet
 from raybeam.search.beam import take_parents
 
 
@@ -37,7 +37,7 @@ class Transformer(ModelBase):
         super().__init__()
         hidden = sizes.hidden_dim
         self.word = nn.Embedding(sizes.words, sizes.word_dim)
-        self.pos = nn.Embedding(sizes.postags, sizes.pos_dim)
+        self.pos = OptionalEmbedding(sizes.postags, sizes.pos_dim)
         self.label = nn.Embedding(sizes.moves, sizes.label_dim)
         self.from_word = nn.Linear(sizes.word_dim + sizes.pos_dim, hidden)
         self.from_label = nn.Linear(sizes.label_dim, hidden, bias=False)

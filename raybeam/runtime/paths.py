@@ -1,5 +1,6 @@
 """The two ways to compute a search: the plain rollout with autograd, and the compiled core."""
 
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -16,6 +17,9 @@ from raybeam.search.decoding import Outputs, Scoring, n_best
 from raybeam.search.entry import rollout
 from raybeam.search.guards import guarded_n_best
 from raybeam.tasks.base import task_class
+
+MAX_CORE_NORM = 1e9
+"""A tagger's score passes through at most three matrices. Below this norm it cannot overflow."""
 
 
 class PlainPath:
@@ -89,9 +93,17 @@ class CorePath(PlainPath):
     def n_best(
         self, batch: Batch, task: Task[Any], beam_size: int, n: int, scoring: Scoring
     ) -> Outputs:
+        if self._may_overflow:  # only the plain path follows every NaN to the output
+            plain = PlainPath(self.pipeline, self.pipeline.model, self._budget)
+            return plain.n_best(batch, task, beam_size, n, scoring)
         if not self._decodes:
             return super().n_best(batch, task, beam_size, n, scoring)
         return self._core.n_best(batch, beam_size=beam_size, n=n, scoring=scoring)
+
+    @cached_property
+    def _may_overflow(self) -> bool:
+        """Asked once, since each decoding of a split makes its own path."""
+        return not torch.nn.utils.get_total_norm(self.pipeline.model.parameters()) < MAX_CORE_NORM
 
     def _rollout(self, batch: Batch, beam_size: int) -> Rollout:
         return self._core.rollout(

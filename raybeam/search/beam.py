@@ -9,6 +9,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from raybeam.errors import InputError
+
 
 @dataclass(frozen=True)
 class Nodes:
@@ -137,12 +139,16 @@ class Neighbours:
         shortlist = self.pick((parent * self.moves + move).flatten(1))
         return shortlist.at(shortlist.cost.argsort(dim=1, stable=True)).first(self.k)
 
-    def top(self, j: Tensor) -> Nodes:
-        """The neighbour with the j-th highest score, for j [batch, 1] from 1 to k."""
-        return self.ranked.at(j - 1)
+    def top(self, j: int | Tensor) -> Nodes:
+        """The neighbour with the j-th highest score, for j from 1 to k + 1.
 
-    def rival(self, j: Tensor) -> Nodes:
-        """top(j) with g left out."""
+        j is one number for all examples, or [batch, 1].
+        """
+        return self.ranked.at(self._ranks(j, highest=self.k + 1) - 1)
+
+    def rival(self, j: int | Tensor) -> Nodes:
+        """top(j) with g left out, for j from 1 to k."""
+        j = self._ranks(j, highest=self.k)
         is_target = self.ranked.index == self.target.index  # [batch, k + 1]
         target_in_top_j = is_target.cumsum(1).gather(1, j - 1) > 0  # then it is top(j + 1)
         return self.ranked.at(j - 1 + target_in_top_j)
@@ -165,6 +171,13 @@ class Neighbours:
         move_cost = move_costs.gather(1, index % move_costs.shape[1])
         parent_cost = self.beam.cost.gather(1, index // self.moves)
         return Nodes(index, self._scores_at(index), parent_cost + move_cost)
+
+    def _ranks(self, j: int | Tensor, highest: int) -> Tensor:  # [batch, 1]
+        if isinstance(j, Tensor):
+            return j if j.dim() == 2 else j.view(-1, 1).expand_as(self.w)
+        if j not in range(1, highest + 1):
+            raise InputError(f"With k={self.k}, this rank must be from 1 to {highest}, not {j}.")
+        return torch.full_like(self.w, j)
 
     def _scores_at(self, index: Tensor) -> Tensor:
         """`scores.gather(1, index)`, which would keep all the scores for its backward pass."""

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from raybeam.errors import NonFiniteScores
 from raybeam.search.beam import best, neighbour_scores
 from raybeam.search.interfaces import Inputs, Scorer, Task
 
@@ -15,7 +16,10 @@ log-probabilities, which is ordinary beam search."""
 
 
 class Outputs(NamedTuple):
-    """The best of each example's last beam, best first."""
+    """The best of each example's last beam, best first.
+
+    An example's scores are NaN if any of its steps met NaN or +inf. See `require_finite`.
+    """
 
     moves: Tensor  # [batch, n, steps]; -1 past an example's end
     scores: Tensor  # [batch, n]; -inf where an example has fewer outputs
@@ -55,6 +59,18 @@ def n_best(
     return _follow(beams, task.lengths.unsqueeze(1), n)
 
 
+def require_finite(scores: Tensor, who: str = "The model") -> None:
+    """Raise unless each example's best score is finite. `scores` is [batch, n], best first.
+
+    A NaN ranks above every number, so the best score answers for the rest. This waits for a GPU.
+    """
+    if not scores[:, 0].isfinite().all():
+        raise NonFiniteScores(
+            f"{who} gives scores that are NaN or infinite, so its output would mean nothing. "
+            "If its training diverged, train it again with a lower lr."
+        )
+
+
 def keep_best(
     score: Tensor,  # [batch, width]
     outputs: Tensor,  # [batch, width, moves]
@@ -88,5 +104,9 @@ def _follow(beams: list[Kept], lengths: Tensor, n: int) -> Outputs:
         slot = parent.gather(1, slot).where(inside, first)
 
     by_step = [pad(score, (0, n - score.shape[1]), value=-torch.inf) for score, _, _ in beams]
-    scores = torch.stack(by_step).gather(0, (lengths - 1).expand(1, -1, n))[0]
-    return Outputs(torch.stack(moves[::-1], dim=2), scores)
+    scores = torch.stack(by_step, dim=1)  # [batch, steps, n]
+    last = scores.gather(1, (lengths - 1).unsqueeze(2).expand(-1, 1, n))[:, 0]
+    # Under `last_step`, the last score would not show a NaN at an earlier step.
+    ended = torch.arange(len(beams), device=lengths.device) >= lengths
+    sound = ((scores[:, :, 0] < torch.inf) | ended).all(1, keepdim=True)
+    return Outputs(torch.stack(moves[::-1], dim=2), last.where(sound, torch.nan))

@@ -20,6 +20,11 @@ LOSSES: dict[str, Loss] = {name: loss.load() for name, loss in built_in("loss").
 STRATEGIES: dict[str, Strategy] = {  # those that need no trainer to tell them the epoch
     name: one.load() for name, one in built_in("strategy").items() if not one.epoch_parameters()
 }
+NO_EPOCH = (
+    "The strategy 'mixed' changes with the epoch, which only raybeam's trainer knows. In your own "
+    "loop, follow the oracle with probability p by passing strategy=lambda n: "
+    "raybeam.Transition(n.top_k.replace(torch.rand_like(n.target.cost) < p, n.cheapest))"
+)
 
 
 def rollout(
@@ -40,6 +45,8 @@ def rollout(
     wrong shape or an illegal move raises an InputError that names the component at fault.
     """
     _check_arguments(beam_size, "update_rule", update_rule, get_args(UpdateRule))
+    if strategy == "mixed":
+        raise InputError(NO_EPOCH)
     strategy, loss = _named("strategy", strategy, STRATEGIES), _named("loss", loss, LOSSES)
     if check:
         guard = Guard(task)
@@ -58,7 +65,10 @@ def decode(
     scoring: Scoring = "accumulated",
     check: bool = True,
 ) -> Tensor:
-    """Beam search: the best output's moves, [batch, steps]. Past an example's end they are -1."""
+    """Beam search: the best output's moves, [batch, steps]. Past an example's end they are -1.
+
+    With `check`, scores that are NaN or infinite raise an InputError too.
+    """
     _check_arguments(beam_size, "scoring", scoring, get_args(Scoring))
     search = guarded_n_best if check else n_best
     return search(scorer, inputs, task, beam_size=beam_size, n=1, scoring=scoring).moves[:, 0]

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from raybeam.errors import InputError
 from raybeam.search.beam import Neighbours, Nodes
-from raybeam.search.decoding import Outputs, n_best
+from raybeam.search.decoding import Outputs, n_best, require_finite
 from raybeam.search.interfaces import Loss, Scorer, Strategy, Task, Transition
 
 StateAndWidth = tuple[Any, int]  # a component's state, and the width of its beam
@@ -48,6 +48,7 @@ class Guard:
         if not 1 <= task.lengths.min() <= task.lengths.max() <= task.steps:
             raise InputError(f"{self.task_name}'s lengths must be from 1 to its steps.")
         self.batch = {len(task.lengths)}
+        self.outputs_are_finite = True  # all of the scorer's so far; watched only in decoding
         self._first: tuple[str, int] | None = None
 
     def agree(self, who: str, answer: Tensor) -> None:
@@ -93,8 +94,9 @@ class Guard:
 def guarded_n_best(scorer: Scorer[Any, Any], inputs: Any, task: Task[Any], **how: Any) -> Outputs:
     guard = Guard(task)
     outputs = n_best(guard.scorer(scorer), inputs, guard.task, **how)
-    if (outputs.scores[:, 0] == -inf).any():
+    if guard.outputs_are_finite and (outputs.scores[:, 0] == -inf).any():
         raise InputError(f"{guard.task_name} left an example no legal move of finite score.")
+    require_finite(outputs.scores, f"The scorer {component_name(scorer)}")
     return outputs
 
 
@@ -110,6 +112,8 @@ class _Scorer:
         who, outputs = f"The scorer {component_name(self.inner)}", self.inner.score(state[0], step)
         expect(who, outputs, "float", batch=self.guard.batch, width={state[1]}, moves=None)
         self.guard.agree(who, outputs)
+        if not (outputs.requires_grad or outputs.isfinite().all()):
+            self.guard.outputs_are_finite = False
         return outputs
 
     def advance(self, state: StateAndWidth, parent: Tensor, move: Tensor) -> StateAndWidth:

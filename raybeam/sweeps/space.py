@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self
 
 from raybeam.config import SHORTHANDS, Config, is_option
 from raybeam.errors import InputError, suggest
+from raybeam.sweeps.exclusions import Exclusions
 
 MAX_RUNS = 100_000
 
@@ -40,12 +41,13 @@ class Grid:
         return replace(self, values=kept | values)
 
     def points(self) -> Iterator[Point]:
+        exclusions = Exclusions(self.exclusions)
         for combination in itertools.product(*self.values.values()):
             given = dict(zip(self.values, combination, strict=True))
             config = Config.resolve(given)
             if self.epochs_factor > 1:
                 config = Config.resolve(given | {"epochs": self.epochs_factor * config.epochs})
-            if not any(_matches(config, exclusion) for exclusion in self.exclusions):
+            if not exclusions.match(config):
                 yield Point(config, self.epochs_factor)
 
 
@@ -85,14 +87,3 @@ class Space:
                 hint = suggest(key, sorted(taken), otherwise=f"The {kind} has no options.")
                 raise InputError(f"Unknown key {key!r}. {hint}")
         return points
-
-
-def _matches(config: Config, pattern: Values) -> bool:
-    def has(key: str, value: Any) -> bool:
-        if not is_option(key):
-            return bool(getattr(config, key) == value)
-        component = config.component(key.split(".")[0])
-        options = component.options(config.options)
-        return key in options and component.options(options | {key: value}) == options
-
-    return all(any(has(key, value) for value in values) for key, values in pattern.items())

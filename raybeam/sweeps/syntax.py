@@ -19,6 +19,7 @@ from raybeam.text import read_text, user_path
 
 DIRECTIVES = "union", "exclude", "epochs_factor"
 MAX_GRIDS = 1000
+MAX_FACTOR = 2**31 - 1  # as for `epochs` itself
 
 
 def parse_assignments(arguments: Sequence[str]) -> Values:
@@ -88,7 +89,7 @@ class _Reader:
             with self.at(member):
                 if len(grids) > MAX_GRIDS:
                     raise InputError(f"A union may hold at most {MAX_GRIDS:,} grids.")
-        values, factor = self.values(entries), self.factor(factors)
+        values, factor = self.values(entries), self.factor(factors, grids)
         excluded = tuple(self.values(self.entries(pattern)) for pattern in exclusions)
         return [
             Grid(g.override(values).values, g.exclusions + excluded, g.epochs_factor * factor)
@@ -127,13 +128,16 @@ class _Reader:
         with self.at(node):
             return parse_value(key, _text(node), self.path.parent)
 
-    def factor(self, nodes: list[yaml.Node]) -> int:
+    def factor(self, nodes: list[yaml.Node], grids: list[Grid]) -> int:
+        """Read an `epochs_factor`, which multiplies those that the grids already have."""
         if not nodes:
             return 1
+        most = MAX_FACTOR // max(grid.epochs_factor for grid in grids)
         with self.at(nodes[0]):
-            if len(nodes) > 1 or not _text(nodes[0]).isdecimal() or int(nodes[0].value) < 1:
-                raise InputError("epochs_factor takes one whole number, from 1.")
-        return int(nodes[0].value)
+            text = _text(nodes[0])
+            if len(nodes) > 1 or not text.isdecimal() or not 1 <= float(text) <= most:
+                raise InputError(f"epochs_factor takes one whole number, from 1 to {most:,}.")
+        return int(float(text))  # `int` refuses a text of thousands of digits, even of zeros
 
     @contextmanager
     def at(self, node: yaml.Node) -> Iterator[None]:

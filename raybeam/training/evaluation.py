@@ -12,7 +12,7 @@ from raybeam.data.encoding import UNSEEN_LABEL, Ints
 from raybeam.errors import InputError
 from raybeam.models.pipeline import Pipeline
 from raybeam.runtime.backend import Backend
-from raybeam.search.decoding import Scoring
+from raybeam.search.decoding import Scoring, require_finite
 from raybeam.search.guards import component_name, expect
 from raybeam.store.schema import METRICS
 from raybeam.tasks.base import Prediction, task_class
@@ -36,7 +36,10 @@ class Decoder:
     def search(
         self, split: DeviceSplit, beam_size: int, scoring: Scoring, n: int = 1
     ) -> Iterator[tuple[Ints, Prediction, Tensor]]:
-        """Decode in batches. Yield each batch's sentence numbers, n best outputs and scores."""
+        """Decode in batches. Yield each batch's sentence numbers, n best outputs and scores.
+
+        The caller must pass the scores to `require_finite` before it trusts the outputs.
+        """
         pipeline, backend, plugins = self.pipeline, self.backend, self.pipeline.config.plugins
         pipeline.model.eval()
         path = backend.path(pipeline)
@@ -56,7 +59,8 @@ class Decoder:
         starts = lengths.cumsum() - lengths
         labels, heads = np.empty((2, lengths.sum()), np.int64)
         # `list` queues every batch on the device before the first result is waited for.
-        for sentences, prediction, _ in list(self.search(split, beam_size, scoring)):
+        for sentences, prediction, scores in list(self.search(split, beam_size, scoring)):
+            require_finite(scores)
             position = np.arange(prediction.labels.shape[2])
             inside = position < lengths[sentences, None]
             tokens = (starts[sentences, None] + position)[inside]

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from raybeam.config import Config
+from raybeam.config import FINAL_LR, Config
 
 
 def make_optimizer(config: Config, groups: list[dict[str, Any]]) -> torch.optim.Optimizer:
@@ -30,9 +30,11 @@ def beam_size(config: Config, epoch: int) -> int:
 def learning_rate(config: Config, epoch: int, share: float) -> float:
     """Return the learning rate when `share` (0 to 1) of `epoch` (from 1) is done.
 
-    It follows a cosine from `lr` to `final_lr`, scaled by a linear warm-up.
+    It follows a cosine from `lr` to `final_lr`, scaled by a linear warm-up. It rises only to a
+    `final_lr` that the user chose: an `lr` below the recipes' final one stays as it is.
     """
     done = (epoch - 1 + share) / config.epochs
     phase = done if config.schedule == "per_step" else (epoch - 1) / max(config.epochs - 1, 1)
-    rate = config.final_lr + (config.lr - config.final_lr) * (1 + math.cos(math.pi * phase)) / 2
+    final = min(config.lr, FINAL_LR) if config.final_lr == FINAL_LR else config.final_lr
+    rate = final + (config.lr - final) * (1 + math.cos(math.pi * phase)) / 2
     return rate * done / config.warmup if done < config.warmup else rate

@@ -12,7 +12,8 @@ import torch
 from raybeam import __version__, plugin_files
 from raybeam.config import ALGORITHM_VERSION, Run
 from raybeam.data.encoding import Dataset
-from raybeam.errors import StorageError
+from raybeam.errors import NonFiniteScores, StorageError
+from raybeam.models.state import from_tensors, to_tensors
 from raybeam.runtime.backend import Backend
 from raybeam.store.checkpoints import Checkpoint, latest_checkpoint
 from raybeam.store.curves import Curves
@@ -22,6 +23,8 @@ from raybeam.store.schema import METRICS, SETTLED, Row, Status
 from raybeam.tasks.base import task_class
 from raybeam.training.evaluation import Evaluation
 from raybeam.training.trainer import Trainer
+
+NOT_FINITE = "The scores in decoding stopped being finite in epoch {epoch}."
 
 
 class Listener:
@@ -49,7 +52,8 @@ def train_and_record(
 ) -> Row:
     """Train from the last checkpoint on, and return the run's row.
 
-    A run that raises is recorded as failed. A StorageError is not the run's fault, and propagates.
+    A run that raises is recorded as failed, and so is one whose plug-in calls `sys.exit`. A
+    StorageError is not the run's fault, and propagates.
     """
     listener = listener or Listener()
     state = latest_checkpoint(folder, run.id, listener.on_notice) or Checkpoint(
@@ -69,7 +73,9 @@ def train_and_record(
         }
     except StorageError:
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
+        if isinstance(error, SystemExit) and (not run.config.plugins or _came_from_listener(error)):
+            raise
         message = plugin_files.describe(error)
         outcome = {"status": "failed", "error": message, "traceback": traceback.format_exc()}
     return record_end(
@@ -82,6 +88,12 @@ def train_and_record(
         host=platform.node(),
         torch_version=str(torch.__version__),
     )
+
+
+def _came_from_listener(error: BaseException) -> bool:
+    """Tune stops a trial by calling `sys.exit` when the trial's listener reports to it."""
+    frames = traceback.walk_tb(error.__traceback__)
+    return any(isinstance(frame.f_locals.get("self"), Listener) for frame, _ in frames)
 
 
 def record_end(folder: ResultsFolder, run: Run, status: Status, **columns: Any) -> Row:
@@ -121,16 +133,16 @@ class _EpochLoop:
             statistics = trainer.train_epoch(epoch, listener.on_progress)
             row = {"run_id": self.run.id, "epoch": epoch, **asdict(statistics)}
             if trainer.diverged(statistics):
-                self._publish([*state.epochs, row])
-                error = f"The loss stopped being finite in epoch {epoch}."
-                return {"status": "diverged", "error": error}
+                return self._diverge(row, f"The loss stopped being finite in epoch {epoch}.")
+            try:
+                dev = self._eval_row("best", epoch, "dev", trainer.evaluate("dev"))
+                row["train_accuracy"] = trainer.evaluate("train_sample").metrics["accuracy"]
+            except NonFiniteScores:
+                return self._diverge(row, NOT_FINITE.format(epoch=epoch))
 
-            dev = self._eval_row("best", epoch, "dev", trainer.evaluate("dev"))
             row |= {f"dev_{name}": dev[name] for name in METRICS}
-            row["train_accuracy"] = trainer.evaluate("train_sample").metrics["accuracy"]
             if state.best is None or dev["accuracy"] > state.best["dev"]["accuracy"]:
-                weights = {k: v.to("cpu", copy=True) for k, v in trainer.model.state_dict().items()}
-                state.best = {"epoch": epoch, "weights": weights, "dev": dev}
+                state.best = {"epoch": epoch, "weights": to_tensors(trainer.model), "dev": dev}
             state.epochs.append(row)
             state.curves.add_epoch(row)
             state.trainer, state.seconds = trainer.state_dict(), time.perf_counter() - self.started
@@ -144,26 +156,49 @@ class _EpochLoop:
         self.folder.table("epochs").write(self.run.id, epochs, grows_to=self.run.config.epochs)
         self.state.curves.write(self.folder)
 
+    def _diverge(self, row: Row, error: str) -> Row:
+        """End at the epoch of `row`. The best of the earlier epochs is kept, if there are any."""
+        self._publish([*self.state.epochs, row])
+        if self.state.best is None:
+            return {"status": "diverged", "error": error}
+        return self._keep_best([], error)
+
     def _finish(self) -> Row:
-        """Test the best epoch's weights once, and store them with every evaluation."""
+        config, evaluate = self.run.config, self.trainer.evaluate
+        try:
+            extra = [
+                self._eval_row("last", config.epochs, "dev", evaluate("dev", k, scoring))
+                for k, scoring in task_class(config).extra_decodings(config)
+            ]
+        except NonFiniteScores:
+            return self._keep_best([], NOT_FINITE.format(epoch=config.epochs))
+        return self._keep_best(extra)
+
+    def _keep_best(self, extra: list[Row], error: str | None = None) -> Row:
+        """Test the best epoch's weights once, and store them with every evaluation.
+
+        With an `error` the run has diverged. Its accuracies then stay out of `runs/` and
+        TensorBoard's results, so that no mean over runs takes them in.
+        """
         run, trainer, best = self.run, self.trainer, self.state.best
         assert best is not None
-        extra = [
-            self._eval_row("last", run.config.epochs, "dev", trainer.evaluate("dev", k, scoring))
-            for k, scoring in task_class(run.config).extra_decodings(run.config)
-        ]
-        evals = [best["dev"]]
+        epoch, evals = best["epoch"], [best["dev"]]
         if "test" in self.dataset.splits:
-            trainer.model.load_state_dict(best["weights"])
-            evals.append(self._eval_row("best", best["epoch"], "test", trainer.evaluate("test")))
-        scores = {f"{row['split']}_{name}": row[name] for row in evals for name in METRICS}
+            trainer.model.load_state_dict(from_tensors(best["weights"]))
+            try:
+                evals.append(self._eval_row("best", epoch, "test", trainer.evaluate("test")))
+            except NonFiniteScores:
+                error = error or f"The scores of epoch {epoch} are not finite on the test split."
 
-        self.state.curves.add_result(best["epoch"], scores)
-        self.state.curves.write(self.folder)
         files = model_files(run, self.dataset, self.state.precision, best["weights"])
         self.folder.write_model(run.id, files)
         self.folder.table("evals").write(run.id, evals + extra)
-        return {"status": "finished", "best_epoch": best["epoch"], **scores}
+        if error:
+            return {"status": "diverged", "best_epoch": epoch, "error": error}
+        scores = {f"{row['split']}_{name}": row[name] for row in evals for name in METRICS}
+        self.state.curves.add_result(epoch, scores)
+        self.state.curves.write(self.folder)
+        return {"status": "finished", "best_epoch": epoch, **scores}
 
     def _eval_row(self, checkpoint: str, epoch: int, split: str, evaluation: Evaluation) -> Row:
         return {

@@ -14,6 +14,7 @@ from raybeam.data.batching import Batch, DeviceSplit, minibatches
 from raybeam.data.encoding import Dataset, Ints
 from raybeam.models.base import model_class
 from raybeam.models.pipeline import Pipeline
+from raybeam.models.state import check_storable
 from raybeam.runtime.backend import Backend
 from raybeam.runtime.graphs import CudaRecorder, GraphCache, Work
 from raybeam.search import Rollout
@@ -42,6 +43,7 @@ class Trainer:
         self.config, self.backend = config, backend
         self.pipeline = Pipeline.of(config, dataset.vocabulary)
         self.model = self.pipeline.model.to(device)
+        check_storable(self.model)
         self.path = backend.path(self.pipeline)
         self.decoder = Decoder(self.pipeline, backend)
         groups = model_class(config).parameter_groups(self.model, config)
