@@ -1,8 +1,12 @@
 """The errors that a user can fix, and helpers for their messages."""
 
 import difflib
+import re
 import sys
 from collections.abc import Collection
+
+# Control characters, line separators, overrides of the writing direction, and surrogates.
+UNPRINTABLE = re.compile("[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 class InputError(Exception):
@@ -17,9 +21,19 @@ class StorageError(Exception):
     """The results cannot be read or written. The command line exits with 1."""
 
 
+def printable(text: str) -> str:
+    r"""Spell out the characters that a terminal would act on, so that ESC becomes `\x1b`."""
+    return UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def printable_lines(text: str) -> str:
+    """The same for a whole message, which keeps its line breaks and tabs."""
+    return re.sub(r"[^\n\t]+", lambda match: printable(match[0]), text)
+
+
 def warn(text: str) -> None:
     """Print to standard error, since a program may be reading standard output."""
-    print(f"raybeam: {text}", file=sys.stderr)
+    print(f"raybeam: {printable_lines(text)}", file=sys.stderr)
 
 
 def suggest(given: str, valid: Collection[str], otherwise: str = "") -> str:

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from raybeam.errors import InputError
+from raybeam.errors import printable as printable
 
 STANDARD_INPUT = Path("-")
 MAX_LINE = 2**24  # characters
@@ -20,8 +21,6 @@ GZIP_START = b"\x1f\x8b"
 # Joining files leaves byte-order marks at the start of lines. Alone in a column, one is a word.
 INNER_MARK = re.compile("^\ufeff(?![ \t])")
 NOT_UTF8 = re.compile("[\udc80-\udcff]")  # what `surrogateescape` makes of undecodable bytes
-# Control characters, line separators, overrides of the writing direction, and surrogates.
-UNPRINTABLE = re.compile("[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 ByteStream = io.BufferedReader | gzip.GzipFile
 
@@ -33,11 +32,6 @@ class Line(NamedTuple):
     @property
     def is_blank(self) -> bool:
         return not self.text.strip(" \t")
-
-
-def printable(text: str) -> str:
-    r"""Spell out the characters that a terminal would act on, so that ESC becomes `\x1b`."""
-    return UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def user_path(text: str) -> Path:

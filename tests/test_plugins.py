@@ -3,17 +3,21 @@
 import json
 import runpy
 import shutil
+import sys
 from pathlib import Path
 
 import pandas as pd
 import pytest
 import torch
 from corpora import write_toy
-from launches import assert_same_results, in_process
+from launches import assert_same_results, in_process, raiser
+from taggers import CPU, SMALL, random_dataset
 
 import raybeam
 from raybeam.config import Config, Run
+from raybeam.inference.predictor import Predictor
 from raybeam.sweeps.syntax import load_space
+from raybeam.training.run import Listener, train_and_record
 from raybeam.training.trainer import Trainer
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
@@ -116,6 +120,80 @@ def test_a_run_that_draws_random_numbers_goes_on_as_if_never_stopped(monkeypatch
     assert_same_results("results", "undisturbed")
 
 
+STATEFUL = """
+import collections, torch
+from raybeam.models.taggers import Simplified
+class M(Simplified):
+    batches = 0
+    def start(self, batch):
+        self.batches += self.training
+        return super().start(batch)
+    def score(self, state, step):
+        return super().score(state, step) * (1 + self.batches / 10)
+    def get_extra_state(self):
+        return {{"batches": self.batches, "more": {}}}
+    def set_extra_state(self, state):
+        self.batches, self.more = state["batches"], state["more"]
+"""
+
+
+def test_a_models_extra_state_is_resumed_and_stored(before_epoch):
+    more = "[(1, 'é'), {2: None}, {0.5}, collections.Counter('aa'), torch.tensor([7])]"
+    Path("mine.py").write_text(STATEFUL.format(more))
+    run = train("model=mine.py:M", out="undisturbed")
+    before_epoch[3] = raiser(KeyboardInterrupt)
+    assert in_process(f"train model=mine.py:M {QUICK}").exit_code == 130
+    assert "Resuming" in in_process(f"train model=mine.py:M {QUICK}").stdout
+    assert_same_results("results", "undisturbed")
+
+    model = Predictor.load("results", code=["mine.py"]).pipeline.model
+    assert model.batches == 8 * run.best_epoch
+    assert repr(model.more) == "[(1, 'é'), {2: None}, {0.5}, Counter({'a': 2}), tensor([7])]"
+
+
+def test_a_trial_that_tune_stops_is_not_taken_for_a_plugin_that_exits(results_folder):
+    class Stopping(Listener):
+        def on_epoch(self, row):
+            sys.exit(0)
+
+    run = Run(Config.resolve(SMALL | {"loss": FOCAL}), "data", "f")
+    with pytest.raises(SystemExit):
+        train_and_record(run, random_dataset(), results_folder, CPU, Stopping())
+    assert results_folder.read("runs").empty
+
+
+def test_a_plugin_that_exits_in_another_command_is_named(monkeypatch):
+    exits = "    def eval(self): return exit(0) if 'LEAVE' in os.environ else super().eval()"
+    Path("mine.py").write_text(f"import os; from sys import exit{STATEFUL.format(0)}{exits}")
+    train("model=mine.py:M")
+    monkeypatch.setenv("LEAVE", "")
+    result = in_process("evaluate results corpus --code mine.py")
+    assert (result.exit_code, "mine.py:15: The plug-in called" in result.stderr) == (1, True)
+
+
+def test_a_plugin_knows_its_file(tmp_path):
+    for folder in "one", "other":
+        Path(folder).mkdir()
+        Path(folder, "mine.py").write_text("def f(n): return __file__")
+        loss = Config.resolve({"loss": f"{folder}/mine.py:f"}).bind("loss")
+        assert loss(None) == str(tmp_path / folder / "mine.py")
+
+
+@pytest.mark.parametrize("parameter", ["w=None", "w"])
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        *[("2", 2), ("-0.5", -0.5), ("1e-3", 0.001), ("false", False), ("none", None)],
+        *[(text, text) for text in ("big", "007", "1_0", "nan", "1.2.3")],
+    ],
+)
+def test_an_option_without_a_type_gets_what_its_text_spells(parameter, text, value):
+    Path("mine.py").write_text(f"def f(n, *, {parameter}): return w")
+    config = Config.resolve({"loss": "mine.py:f", "loss.w": text})
+    assert repr(config.bind("loss")(None)) == repr(value)
+    assert config.options == {"loss.w": text}  # as in released run ids
+
+
 TASK = """
 from raybeam import Prediction as P, Tagging
 class T(Tagging):
@@ -151,6 +229,15 @@ class T(Tagging):
         (TASK.format("P(moves + 99)"), "task=mine.py:T", 1, "T's prediction must give labels"),
         (TASK.format("P(moves, moves)"), "task=mine.py:T", 1, "with --label tree"),
         (TASK.format("P(self.gold[:, None])"), "task=mine.py:T", 1, "must give labels from 0"),
+        (
+            "import sys\nsys.exit(0)",
+            "loss=mine.py:f",
+            2,
+            "mine.py:2: The plug-in called sys.exit(0)",
+        ),
+        ("import sys\ndef f(n): sys.exit()", "loss=mine.py:f", 1, "failed: mine.py:2: The plug-in"),
+        ("def f(n): return n.rival(5)", "loss=mine.py:f", 1, "rank must be from 1 to 4, not 5"),
+        (STATEFUL.format("object()"), "model=mine.py:M", 1, "_extra_state holds a value of type"),
         ("def f(sizes): return 1", "model=mine.py:f", 1, "must be an nn.Module"),
     ],
 )

@@ -12,7 +12,7 @@ import typer
 from raybeam.cli import options as o
 from raybeam.cli.exits import exit_statuses
 from raybeam.data.reading import DataRequest, Reading
-from raybeam.errors import InputError
+from raybeam.errors import InputError, printable
 from raybeam.sweeps.options import ComputeOptions, Placement
 
 app = typer.Typer(
@@ -121,7 +121,7 @@ def _report(folder: o.Folder, sweep: o.Sweep = None) -> None:
     with exit_statuses():
         from raybeam.report.page import write_report
 
-        print(f"The report is written. Open {write_report(folder, sweep)}")
+        print(printable(f"The report is written. Open {write_report(folder, sweep)}"))
 
 
 @app.command("predict")

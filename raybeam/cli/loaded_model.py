@@ -10,7 +10,7 @@ from raybeam.data.formats import read_sentences
 from raybeam.data.reading import Reading
 from raybeam.data.sources import BUILT_IN, has_dev_split, load_corpus
 from raybeam.errors import InputError, suggest, warn
-from raybeam.inference.predictor import WITHOUT_POS, Predictor
+from raybeam.inference.predictor import Predictor
 from raybeam.search.decoding import Scoring
 from raybeam.store.storage import Storage
 from raybeam.text import name_of, printable, user_path
@@ -57,17 +57,11 @@ class LoadedModel:
         return sentences
 
     def check_postags(self, tags: Sequence[str], source: str) -> None:
-        """Catch a foreign tag set or a wrong column, which would silently lower the accuracy."""
-        if not (self.predictor.needs_postags and tags):
-            return
-        known = self.predictor.pipeline.vocabulary.postags
-        share = sum(map(set(known).__contains__, tags)) / len(tags)
-        if not share:
-            found = f"has others, such as {tags[0]!r}" if any(tags) else "has none"
-            needs = f"The model needs POS tags such as {printable(', '.join(known[:3]))}"
-            raise InputError(f"{needs}, and {source} {found}. {WITHOUT_POS}")
-        if share < 0.5:
-            warn(f"The model knows only {share:.0%} of the POS tags in {source}.")
+        """Refuse POS tags of which the model knows none, and warn if it knows few."""
+        if doubt := self.predictor.doubt_postags(tags, source):
+            if not self.predictor.known_share(tags):
+                raise InputError(doubt)
+            warn(doubt)
 
     def _check_labels(self, labels: set[str], source: str) -> None:
         """Catch another label set, such as class numbers where the model learned their names."""

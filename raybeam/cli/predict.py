@@ -10,14 +10,13 @@ from itertools import chain
 from raybeam.cli.loaded_model import LoadedModel
 from raybeam.data.formats import read_passages
 from raybeam.data.formats.passages import DOCUMENT_START, Passage, split_at_spaces
-from raybeam.errors import InputError
+from raybeam.errors import InputError, printable_lines
 from raybeam.inference.predictor import Hypothesis
-from raybeam.inference.stream import Stream
+from raybeam.inference.stream import POSTAGS_CHECKED, Stream
 from raybeam.tasks.base import task_class
 from raybeam.text import Line, name_of, read_lines, user_path
 
 WORDS_AT_ONCE = 20_000
-POSTAGS_CHECKED = 20  # at the start of a stream
 
 
 def predict(loaded: LoadedModel, file: str, n_best: int | None, weights: bool) -> None:
@@ -117,7 +116,12 @@ def _as_multitags(passage: Passage, beam: Sequence[Hypothesis]) -> str:
 
 
 def _print(lines: Iterable[str]) -> None:
-    """Print UTF-8 in any locale. Lone surrogates, which JSON input can hold, are escaped."""
+    """Print UTF-8 in any locale. Lone surrogates, which JSON input can hold, are escaped.
+
+    A pipe or a file gets the user's text exactly, and a terminal nothing that it would act on.
+    """
     text = "".join(f"{line}\n" for line in lines)
+    if sys.stdout.isatty():
+        text = printable_lines(text)
     sys.stdout.buffer.write(text.encode(errors="backslashreplace"))
     sys.stdout.buffer.flush()

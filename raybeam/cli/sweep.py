@@ -12,6 +12,7 @@ from rich.table import Column, Table
 from raybeam.cli.terminal import command_line, console, count, duration, outcome, print_table, say
 from raybeam.config import Run
 from raybeam.data.reading import DataRequest
+from raybeam.errors import printable
 from raybeam.report.summary import SweepSummary
 from raybeam.store.schema import SETTLED, Row
 from raybeam.sweeps.options import ComputeOptions, Placement
@@ -54,7 +55,7 @@ def sweep(plan: Plan, placement: Placement, compute: ComputeOptions) -> bool:
     if unfinished:
         say(f"{count(len(unfinished), 'run')} did not finish. The same command tries again.\n")
     table = SweepSummary.of(plan.space.name, pd.DataFrame(results)).table()
-    console.print(table.caption, end="\n\n")
+    console.print(printable(table.caption), end="\n\n")
     print_table(table.header, table.rows)
     return not unfinished
 
@@ -88,7 +89,9 @@ class SweepDisplay(Progress):
         running = Table.grid(Column(overflow="ellipsis"), Column(no_wrap=True), padding=(0, 2))
         for run, _, epochs_done, accuracy in list(self.running.values())[:MAX_RUNS_SHOWN]:
             dev = "" if accuracy is None else f"  dev {accuracy:.2%}"
-            running.add_row(f"  {run.name}", f"epoch {epochs_done}/{run.config.epochs}{dev}")
+            running.add_row(
+                printable(f"  {run.name}"), f"epoch {epochs_done}/{run.config.epochs}{dev}"
+            )
         return Group(headline, running)
 
     def counts(self) -> str:

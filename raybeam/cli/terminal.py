@@ -1,4 +1,4 @@
-"""Printing to the terminal. Users' text is never interpreted as markup, and never truncated."""
+"""Printing for people. Users' text never acts as markup or as a control code, and is never cut."""
 
 import shlex
 import sys
@@ -9,19 +9,20 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from raybeam.errors import printable, printable_lines
 from raybeam.store.schema import METRICS, Row
 
 console = Console(markup=False, emoji=False, highlight=False)
 
 
 def say(text: str = "") -> None:
-    console.print(text, soft_wrap=True)
+    console.print(printable_lines(text), soft_wrap=True)
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    table = Table(*header, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    table = Table(*map(printable, header), box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for row in rows:
-        table.add_row(*map(str, row))
+        table.add_row(*(printable(str(cell)) for cell in row))
     table.width = console.measure(table, options=console.options.update_width(10_000)).maximum
     console.print(table, crop=False)
 

@@ -1,6 +1,7 @@
 """A trained model, as a user's program sees it."""
 
 import os
+import warnings
 from collections.abc import Sequence
 
 from raybeam.data.corpus import NO_POS, Sentence
@@ -32,7 +33,7 @@ class Model:
         beam_size: int | None = None,
     ) -> list[str]:
         """Return a label for each word of one sentence."""
-        (beam,) = self.beams([words], None if postags is None else [postags], beam_size=beam_size)
+        (beam,) = self._beams([words], None if postags is None else [postags], beam_size)
         return beam[0].labels
 
     def beams(
@@ -43,6 +44,18 @@ class Model:
         beam_size: int | None = None,
     ) -> list[list[Hypothesis]]:
         """Return each sentence's final beam, best first. Batching many sentences is faster."""
+        return self._beams(sentences, postags, beam_size)
+
+    def stream(self, *, beam_size: int | None = None) -> Stream:
+        """Return a Stream, which tags words as they arrive."""
+        return Stream(self._predictor.decoding(beam_size), self._check_postags)
+
+    def _beams(
+        self,
+        sentences: Sequence[Sequence[str]],
+        postags: Sequence[Sequence[str]] | None,
+        beam_size: int | None,
+    ) -> list[list[Hypothesis]]:
         sentences = list(sentences)
         if postags is not None and list(map(len, postags)) != list(map(len, sentences)):
             raise InputError("Give one POS tag for each word.")
@@ -51,11 +64,14 @@ class Model:
             raise InputError('Give a sentence as a list of words, such as ["Dogs", "bark"].')
         given = [Sentence(tuple(w), tuple(p), ()) for w, p in zip(sentences, tags, strict=True)]
         predictor = self._predictor.decoding(beam_size)
-        return predictor.beams(given, n=predictor.beam_size)
+        beams = predictor.beams(given, n=predictor.beam_size)
+        self._check_postags([tag for sentence in given for tag in sentence.postags])
+        return beams
 
-    def stream(self, *, beam_size: int | None = None) -> Stream:
-        """Return a Stream, which tags words as they arrive."""
-        return Stream(self._predictor.decoding(beam_size))
+    def _check_postags(self, tags: Sequence[str]) -> None:
+        """Only warn, since a short sentence may well have none but rare tags."""
+        if doubt := self._predictor.doubt_postags(tags, "the input"):
+            warnings.warn(doubt, stacklevel=4)  # at the line that called the public method
 
 
 def _is_list_of_words(sequence: Sequence[str]) -> bool:

@@ -19,9 +19,10 @@ from raybeam.inference.choice import find_model
 from raybeam.models.pipeline import Pipeline
 from raybeam.models.state import from_tensors
 from raybeam.runtime.backend import Backend
+from raybeam.runtime.limits import check_decoding
 from raybeam.search.decoding import Scoring, require_finite
 from raybeam.store.model_files import CONFIG, Card, read_model
-from raybeam.text import user_path
+from raybeam.text import printable, user_path
 from raybeam.training.evaluation import Decoder, Evaluation
 
 CPU = torch.device("cpu")
@@ -60,16 +61,37 @@ class Predictor:
     def decoding(self, beam_size: int | None = None, scoring: Scoring | None = None) -> Self:
         if beam_size is not None and not (isinstance(beam_size, Integral) and beam_size >= 1):
             raise InputError(f"The beam size must be a whole number, at least 1, not {beam_size}.")
+        if beam_size is not None and beam_size >= 2**31:
+            raise InputError(f"beam_size must be less than {2**31:,}.")
+        beam_size = beam_size and int(beam_size)  # NumPy's integers would overflow in estimates
         return replace(self, beam_size=beam_size or self.beam_size, scoring=scoring or self.scoring)
 
     @property
     def needs_postags(self) -> bool:
         return bool(self.card.config.pos_dim and self.pipeline.vocabulary.needs_postags)
 
+    def doubt_postags(self, tags: Sequence[str], source: str) -> str | None:
+        """Describe a foreign tag set or a wrong column, which would silently lower the accuracy."""
+        if not (self.needs_postags and tags) or (share := self.known_share(tags)) >= 0.5:
+            return None
+        if share:
+            return f"The model knows only {share:.0%} of the POS tags in {source}."
+        found = f"has others, such as {tags[0]!r}" if any(tags) else "has none"
+        known = printable(", ".join(self.pipeline.vocabulary.postags[:3]))
+        return f"The model needs POS tags such as {known}, and {source} {found}. {WITHOUT_POS}"
+
+    def known_share(self, tags: Sequence[str]) -> float:
+        """Return the share of these POS tags that the model was trained with."""
+        return sum(map(set(self.pipeline.vocabulary.postags).__contains__, tags)) / len(tags)
+
+    def check_memory(self, words: int) -> None:
+        check_decoding(self.card.config, self.pipeline.vocabulary, self.beam_size, words)
+
     def encode(self, sentences: Sequence[Sentence]) -> DeviceSplit:
         if self.needs_postags and sentences and not any(s.has_postags for s in sentences):
             raise InputError(f"The model needs POS tags, and got none. {WITHOUT_POS}")
         sentences = self.pipeline.vocabulary.with_placeholder_pos(sentences)
+        self.check_memory(max((len(sentence.words) for sentence in sentences), default=0))
         return DeviceSplit(self.pipeline.vocabulary.encode(sentences), CPU)
 
     def batch_of(self, sentence: Sentence) -> Batch:

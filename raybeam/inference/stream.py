@@ -1,5 +1,6 @@
 """Beam search on words as they come."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -11,6 +12,9 @@ from raybeam.models.base import model_class
 from raybeam.search.decoding import keep_best, require_finite
 from raybeam.tasks.base import task_class
 
+POSTAGS_CHECKED = 20
+WORDS_ESTIMATED = 32  # by then the beam is full, and a stream keeps no earlier steps
+
 
 class Stream:
     """Gives each label as soon as all hypotheses agree on it, for then no later word can change it.
@@ -18,12 +22,18 @@ class Stream:
     Labels come by the position of their word, from 0, and not always in order.
     """
 
-    def __init__(self, predictor: Predictor) -> None:
+    def __init__(
+        self, predictor: Predictor, check_postags: Callable[[Sequence[str]], None] | None = None
+    ) -> None:
+        """`check_postags` is given the first few POS tags, or those of the first sentence."""
         config = predictor.card.config
         if not (model_class(config).can_stream and task_class(config).can_stream):
             this = f"model={config.model} with task={config.task}"
             raise InputError(f"Only model=simplified with task=tagging can stream, not {this}.")
         self._predictor, self._model = predictor, predictor.pipeline.model
+        predictor.check_memory(WORDS_ESTIMATED)
+        self._check_postags = check_postags
+        self._postags: list[str] = []
         self._begin()
 
     def _begin(self) -> None:
@@ -33,11 +43,18 @@ class Stream:
         self._positions = torch.zeros(0, dtype=torch.long)  # [open]
         self._words = 0
 
-    @torch.no_grad()
     def push(self, word: str, pos: str | None = None) -> dict[int, str]:
         """Take the sentence's next word. Return the labels that it has settled."""
+        settled = self._step(word, pos or NO_POS)
+        if self._check_postags:
+            self._postags.append(pos or NO_POS)
+            self._check_once(at_least=POSTAGS_CHECKED)
+        return settled
+
+    @torch.no_grad()
+    def _step(self, word: str, pos: str) -> dict[int, str]:
         predictor = self._predictor
-        batch = predictor.batch_of(Sentence((word,), (pos or NO_POS,), ()))
+        batch = predictor.batch_of(Sentence((word,), (pos,), ()))
         state = self._model.next_word(self._state, batch)
         outputs = self._model.score(state, 0)
         kept = keep_best(self._score, outputs, None, predictor.beam_size, predictor.scoring)
@@ -51,9 +68,15 @@ class Stream:
 
     def finish(self) -> dict[int, str]:
         """End the sentence. Return the best hypothesis's labels for the words still open."""
+        self._check_once(at_least=1)
         rest = self._settle(torch.ones_like(self._positions, dtype=torch.bool))
         self._begin()
         return rest
+
+    def _check_once(self, at_least: int) -> None:
+        if self._check_postags and len(self._postags) >= at_least:
+            check, self._check_postags = self._check_postags, None
+            check(self._postags)
 
     def _settle(self, done: torch.Tensor) -> dict[int, str]:
         settled = zip(self._positions[done].tolist(), self._open[0, done].tolist(), strict=True)

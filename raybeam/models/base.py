@@ -21,6 +21,11 @@ class Sizes:
     hidden_dim: int
 
 
+def embedding_weights(sizes: Sizes) -> int:
+    """Count the weights of the embeddings of words and of POS tags."""
+    return sizes.words * sizes.word_dim + sizes.postags * sizes.pos_dim
+
+
 class ModelBase(nn.Module):
     """A scorer, built as `Model(sizes, **options)`. Override whichever defaults do not fit."""
 
@@ -47,6 +52,11 @@ class ModelBase(nn.Module):
     def activation_count(cls, config: Config, sizes: Sizes, longest: int) -> int:
         """Estimate how many numbers one step of one hypothesis keeps for the backward pass."""
         return sizes.moves + 8 * sizes.hidden_dim
+
+    @classmethod
+    def decoding_count(cls, config: Config, sizes: Sizes) -> int:
+        """Estimate how many numbers one step of one hypothesis keeps until decoding ends."""
+        return 0
 
     def initialize(self, generator: torch.Generator) -> None:
         """Set the first weights. By default they stay as the constructor made or loaded them."""

@@ -65,8 +65,8 @@ def _flatten(model: nn.Module) -> dict[str, Tensor]:
         if kind in SCALARS:
             return value
         raise InputError(
-            f"The model's {name} holds a {kind.__name__}, which cannot be stored. Let "
-            "get_extra_state return tensors, numbers and text, or lists, tuples and dicts of them."
+            f"The model's {name} holds a value of type {kind.__name__}, which cannot be stored. "
+            "get_extra_state may return tensors, numbers and text, in lists, tuples and dicts."
         )
 
     for name, value in model.state_dict().items():

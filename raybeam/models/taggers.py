@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor, nn
 
+from raybeam.config import Config
 from raybeam.data.batching import Batch
-from raybeam.models.base import ModelBase, Sizes
-from raybeam.models.layers import BiLSTM, OptionalEmbedding, initialize_as_dynet
+from raybeam.models.base import ModelBase, Sizes, embedding_weights
+from raybeam.models.layers import BiLSTM, OptionalEmbedding, initialize_as_dynet, lstm_weights
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,16 @@ class Tagger(ModelBase, ABC):
         self.pos = OptionalEmbedding(sizes.postags, sizes.pos_dim)
         self.label = nn.Embedding(sizes.moves, sizes.label_dim)
         self.history = nn.LSTMCell(sizes.label_dim, sizes.hidden_dim)
+
+    @classmethod
+    def weight_count(cls, config: Config, sizes: Sizes) -> int:
+        history = sizes.moves * sizes.label_dim + lstm_weights(sizes.label_dim, sizes.hidden_dim)
+        return embedding_weights(sizes) + history
+
+    @classmethod
+    def decoding_count(cls, config: Config, sizes: Sizes) -> int:
+        """The compiled core keeps every hypothesis's h and c."""
+        return 2 * sizes.hidden_dim
 
     @abstractmethod
     def read(self, batch: Batch) -> Tensor:
@@ -67,6 +78,13 @@ class Main(Tagger, fast_path=True):
         )
         self.Wo = nn.Linear(hidden, sizes.moves)
 
+    @classmethod
+    def weight_count(cls, config: Config, sizes: Sizes) -> int:
+        hidden = sizes.hidden_dim
+        encoder = 2 * lstm_weights(sizes.word_dim + sizes.pos_dim, hidden)
+        layers = 4 * hidden**2 + (hidden + 1) * sizes.moves
+        return super().weight_count(config, sizes) + encoder + layers
+
     def read(self, batch: Batch) -> Tensor:
         forward, backward = self.encoder(self.embed(batch), batch.lengths).chunk(2, dim=2)
         return self.Wc((self.Wf(forward) + self.Wb(backward)).relu())
@@ -83,6 +101,11 @@ class Simplified(Tagger, fast_path=True):
     def __init__(self, sizes: Sizes) -> None:
         super().__init__(sizes)
         self.W = nn.Linear(sizes.hidden_dim + sizes.word_dim + sizes.pos_dim, sizes.moves)
+
+    @classmethod
+    def weight_count(cls, config: Config, sizes: Sizes) -> int:
+        inputs = sizes.hidden_dim + sizes.word_dim + sizes.pos_dim
+        return super().weight_count(config, sizes) + (inputs + 1) * sizes.moves
 
     def read(self, batch: Batch) -> Tensor:
         return self.embed(batch)

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from raybeam.config import Config
 from raybeam.data.batching import Batch
 from raybeam.errors import InputError
-from raybeam.models.base import ModelBase, Sizes
+from raybeam.models.base import ModelBase, Sizes, embedding_weights
 from raybeam.models.layers import OptionalEmbedding, initialize_as_dynet
 from raybeam.search.beam import take_parents
 
@@ -48,6 +48,13 @@ class Transformer(ModelBase):
     def check_options(cls, config: Config) -> None:
         if config.hidden_dim % (heads := config.option("model.heads")):
             raise InputError(f"model.heads={heads} must divide hidden_dim={config.hidden_dim}.")
+
+    @classmethod
+    def weight_count(cls, config: Config, sizes: Sizes) -> int:
+        hidden, inputs = sizes.hidden_dim, sizes.word_dim + sizes.pos_dim + sizes.label_dim
+        embeddings = embedding_weights(sizes) + sizes.moves * sizes.label_dim
+        blocks = config.option("model.layers") * hidden * (8 * hidden + 7)
+        return embeddings + (inputs + 1) * hidden + blocks + (hidden + 1) * sizes.moves
 
     @classmethod
     def activation_count(cls, config: Config, sizes: Sizes, longest: int) -> int:

@@ -2,12 +2,18 @@
 
 from raybeam.config import Config
 from raybeam.data.encoding import Dataset
-from raybeam.models.base import Sizes, model_class
+from raybeam.models.base import ModelBase, Sizes, model_class
 from raybeam.models.pipeline import sizes_of
 from raybeam.tasks.base import task_class
 
 CORE_BUDGET, CPU_BUDGET, GPU_BUDGET = 2**26, 2**27, 2**28
 """The most numbers that one search may keep for its backward pass."""
+
+OVERHEAD = 2
+"""Gradients, temporaries and the allocator's gaps multiply what a search keeps by about this."""
+
+NUMBERS_PER_MOVE = 16
+"""What decoding keeps of a hypothesis's step: its score, parent and move, and then its label."""
 
 MAX_TRIALS_PER_GPU = 16
 CUDA_CONTEXT_BYTES = 2**30  # with cuBLAS's and cuDNN's workspaces
@@ -17,6 +23,30 @@ def activations_per_token(config: Config, sizes: Sizes, longest: int) -> int:
     """Return how many numbers one hypothesis keeps for the backward pass, for each word."""
     per_step = model_class(config).activation_count(config, sizes, longest)
     return task_class(config).steps_per_word * per_step
+
+
+def weight_bytes(config: Config, sizes: Sizes, on_gpu: bool) -> int:
+    """Return the memory for the weights in training. Those of a plain plug-in are unknown."""
+    model = model_class(config)
+    weights = 0 if model is ModelBase else model.weight_count(config, sizes)
+    copies = 4 if config.optimizer == "adam" else 2  # with the gradient, and Adam's two moments
+    # The host also holds the best epoch's weights, and each checkpoint while it is written.
+    return 4 * weights * copies * (1 if on_gpu else 2)
+
+
+def training_bytes(config: Config, sizes: Sizes, words: int) -> int:
+    """Return the memory for training on one sentence, which is never split, on either path."""
+    return 4 * OVERHEAD * words * config.beam_size * activations_per_token(config, sizes, words)
+
+
+def decoding_bytes(config: Config, sizes: Sizes, words: int) -> int:
+    """Return the memory for decoding one sentence. A short one cannot fill a very wide beam."""
+    model, steps = model_class(config), words * task_class(config).steps_per_word
+    width = min(config.beam_size, sizes.moves ** min(steps, 32))
+    latest = model.activation_count(config, sizes, words)
+    earlier = model.decoding_count(config, sizes)
+    search = width * (latest + steps * earlier) + words * 4 * sizes.hidden_dim  # and the encoder
+    return 4 * (OVERHEAD * search + config.beam_size * steps * NUMBERS_PER_MOVE)
 
 
 def gpu_bytes(config: Config, dataset: Dataset) -> int:

@@ -15,6 +15,7 @@ from raybeam.data.encoding import Dataset
 from raybeam.plugin_files import PluginFile, register
 from raybeam.sweeps.cluster import Allocation, Cluster
 from raybeam.sweeps.connection import connect
+from raybeam.sweeps.memory import check_local_memory, check_workers_memory
 from raybeam.sweeps.options import ComputeOptions, Placement
 from raybeam.sweeps.plan import Plan, work
 from raybeam.training.trainer import Trainer
@@ -36,10 +37,15 @@ def estimate_sweep(
     """Estimate the time for the missing runs, or say why not. No Ray or machine is started."""
     with nullcontext() if placement.is_private else connect(placement):
         cluster = Cluster.local() if placement.is_private else Cluster.wait_for_machines(notify)
-        if not cluster.workers(cluster.min_gpu_share(placement.gpus_per_trial)):
+        if not cluster.workers(share := cluster.min_gpu_share(placement.gpus_per_trial)):
             notify("The time cannot be estimated, because no worker is running.")
             return None
-        allocation = cluster.allocate(placement, runs := plan.missing(), plan.dataset)
+        runs = plan.missing()
+        if placement.is_private:
+            check_local_memory(runs, plan.dataset, share > 0)
+        else:
+            check_workers_memory(runs, plan.dataset, cluster.workers(share), share)
+        allocation = cluster.allocate(placement, runs, plan.dataset)
         try:
             return estimate(runs, plan.dataset, cluster, allocation, compute)
         except RuntimeError as error:  # such as a model that is too large for memory

@@ -17,7 +17,9 @@ def run_locally(plan: Plan, compute: ComputeOptions, progress: Progress) -> list
     progress.on_plan(plan, missing := plan.missing())
     if missing:
         from raybeam.sweeps.local import train_locally
+        from raybeam.sweeps.memory import check_local_memory
 
+        check_local_memory(missing, plan.dataset)
         with plan.lease(missing, progress.activity) as (folder, runs):
             train_locally(runs, plan.dataset, folder, compute, progress)
     else:
@@ -34,7 +36,10 @@ def run_sweep(
     progress.on_plan(plan, missing := plan.missing(results))
     if missing:
         from raybeam.sweeps.connection import connect
+        from raybeam.sweeps.memory import check_local_memory
 
+        if placement.is_private:  # before Ray takes its time to start
+            check_local_memory(missing, plan.dataset, placement.gpus_per_trial != 0)
         with connect(placement):
             _train_on_ray(plan, missing, placement, compute, progress)
         plan.folder.cache_tables()
@@ -49,6 +54,7 @@ def _train_on_ray(
     plan: Plan, runs: list[Run], placement: Placement, compute: ComputeOptions, progress: Progress
 ) -> None:
     from raybeam.sweeps.cluster import Cluster
+    from raybeam.sweeps.memory import check_workers_memory
     from raybeam.sweeps.preflight import check_machines
     from raybeam.sweeps.tuner import train_with_tune
 
@@ -61,6 +67,7 @@ def _train_on_ray(
         cluster = cluster.wait_for_worker(min_share, notify)
         if not placement.is_private:
             check_machines(cluster.workers(min_share), folder.storage, min_share > 0, notify)
+            check_workers_memory(runs, plan.dataset, cluster.workers(min_share), min_share)
         allocation = cluster.allocate(placement, runs, plan.dataset)
         if compute.cuda_graphs and not allocation.gpu_share:
             notify("No GPU is used, so --cuda-graphs does nothing.")

@@ -153,6 +153,28 @@ def test_plain_text_needs_a_model_without_pos_tags():
     assert (model.tag([]), output("predict no-pos", "")) == ([], "")
 
 
+@pytest.mark.parametrize(
+    ("tags", "message"), [("DT NN RP", "has others, such as 'DT'"), ("DET NN RP", "only 33%")]
+)
+def test_python_warns_of_foreign_pos_tags(tags, message, recwarn):
+    def streamed(words, tags):
+        stream = model.stream()
+        for word, tag in zip(words, tags, strict=True):
+            stream.push(word, tag)
+        stream.finish()
+
+    model, words = raybeam.load_model("best"), ["the", "fox", "ga"]
+    for call in model.tag, streamed, lambda words, tags: model.beams([words], [tags]):
+        call(words, ["DET", "NOUN", "PART"])
+        assert not recwarn
+        call(words, tags.split())
+        (warning,) = recwarn
+        assert (message in str(warning.message), warning.filename) == (True, __file__)
+        recwarn.clear()
+    raybeam.load_model("no-pos").tag(words, tags.split())
+    assert not recwarn
+
+
 def test_a_beam_wide_enough_holds_every_output_with_its_score():
     predictor, short, long = Predictor.load("best"), DEV[0][0][:2], DEV[0]
     tags = long.postags[:2]

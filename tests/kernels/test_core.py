@@ -221,7 +221,8 @@ def test_weights_that_are_not_finite_stay_within_bounds(model, value):
         for path in list(paths(trainer))[1:]:
             steps = outcome(trainer, path, rows)["steps"]
             assert (steps == batch.lengths).all() or strategy == "stop"
-            best = path.n_best(batch, task, 3, 1, "log_softmax").moves[:, 0][inside]
+            found = path._core.n_best(batch, beam_size=3, n=1, scoring="log_softmax")
+            best = found.moves[:, 0][inside]
             assert 0 <= best.min() <= best.max() < task.labels
 
 

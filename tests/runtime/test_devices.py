@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from taggers import SMALL, TAGGERS, losses_and_gradients, random_dataset, small_trainer
+from taggers import CPU, SMALL, TAGGERS, losses_and_gradients, random_dataset, small_trainer
 from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 
@@ -51,6 +51,34 @@ def test_no_value_is_read_on_the_host_by_the_other_models(keys):
     trainer = small_trainer(backend=replace(trainer.backend, device=torch.device("meta")), **keys)
     trainer._backward(trainer.splits["train"].batch(np.array([1, 3])))
     assert all(parameter.grad.is_meta for parameter in trainer.parameters)
+
+
+WITHOUT_POS = [
+    {"pos_dim": 0, "model": model, "task": task}
+    for task in ("tagging", "parsing")
+    for model in (*TAGGERS, *["transformer"] * (task == "tagging"))
+]
+
+
+@pytest.mark.parametrize("keys", WITHOUT_POS)
+def test_an_embedding_of_width_zero_is_stored_but_left_out_of_the_backward_pass(keys):
+    trainer = small_trainer(backend=CPU, **keys)
+    trainer._backward(trainer.splits["train"].batch(np.array([0, 3])))
+    assert trainer.model.pos.weight.grad is None
+    assert trainer.model.word.weight.grad.any()
+    assert trainer.model.state_dict()["pos.weight"].shape == (4, 0)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("keys", WITHOUT_POS)
+@pytest.mark.parametrize("cuda_graphs", [False, True])
+def test_cuda_trains_without_pos_tags(keys, cuda_graphs):
+    losses = []
+    for backend in CPU, Backend(CUDA.device, cuda_graphs=cuda_graphs):
+        with backend.arithmetic():
+            trainer = small_trainer(backend=backend, strategy="oracle", batch_size=4, **keys)
+            losses.append(trainer.train_epoch(1).train_loss)
+    assert losses[1] == pytest.approx(losses[0], rel=1e-3)
 
 
 class Operators(TorchDispatchMode):

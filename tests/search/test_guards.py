@@ -62,3 +62,31 @@ def test_decoding_and_the_check_name_a_faulty_task_too(monkeypatch):
     monkeypatch.setattr(Odd, "costs", lambda *_: torch.zeros(6, 7))
     with pytest.raises(raybeam.InputError, match="task Odd's costs gave"):
         raybeam.check_task(task, lambda *_: 0)
+
+
+@pytest.mark.parametrize("term", ["top", "rival"])
+@pytest.mark.parametrize("j", [2, torch.tensor(2), torch.full((6,), 2)])
+def test_a_rank_may_be_one_number(term, j):
+    def losses(j):
+        def loss(n):
+            return getattr(n, term)(j).score[:, 0]
+
+        return raybeam.rollout(trainer.model, *search_arguments(trainer), beam_size=3, loss=loss)
+
+    trainer = small_trainer()
+    assert torch.equal(losses(j).loss, losses(torch.full((6, 1), 2)).loss)
+    with pytest.raises(raybeam.InputError, match="must be from 1 to"):
+        losses(0)
+
+
+def test_mixed_by_name_is_refused_with_a_strategy_that_works():
+    def loss(strategy):
+        arguments = trainer.model, *search_arguments(trainer)
+        return raybeam.rollout(*arguments, beam_size=2, strategy=strategy).loss
+
+    trainer = small_trainer()
+    with pytest.raises(raybeam.InputError, match="changes with the epoch") as error:
+        loss("mixed")
+    advice = str(error.value).partition("strategy=")[2]
+    for p, name in (0, "continue"), (1, "oracle"):
+        assert torch.equal(loss(eval(advice, globals() | {"p": p})), loss(name))

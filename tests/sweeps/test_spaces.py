@@ -5,6 +5,7 @@ import pytest
 from raybeam.config import Run
 from raybeam.errors import InputError
 from raybeam.sweeps.plan import work
+from raybeam.sweeps.space import Grid
 from raybeam.sweeps.syntax import load_space, parse_assignments
 
 
@@ -97,6 +98,8 @@ def test_yaml_means_what_the_user_meant(tmp_path):
         ("exclude:\n- {beamsize: 1}", ":2: Unknown key 'beamsize'"),
         ("exclude: [stop]", ":1: expected lines such as"),
         ("epochs_factor: 0", ":1: epochs_factor takes one whole number"),
+        pytest.param(f"epochs_factor: {'9' * 5000}", ":1: epochs_factor takes one", id="digits"),
+        ("epochs_factor: 99999\nunion: [{epochs_factor: 99999}]", ":1: epochs_factor takes one"),
         ("", ":1: expected lines such as"),
     ],
 )
@@ -116,3 +119,40 @@ def test_a_space_with_nothing_left_is_refused(tmp_path):
     (tmp_path / "mine.yaml").write_text("exclude: {model: main}")
     with pytest.raises(InputError, match="every run is excluded"):
         configs(tmp_path / "mine.yaml")
+
+
+@pytest.mark.parametrize("key", ["seed", "beam_size", "lr", "model.layers", "loss"])
+def test_a_number_of_5000_digits_gets_a_short_message(key, tmp_path):
+    (tmp_path / "mine.yaml").write_text(f"model: transformer\n{key}: {'9' * 5000}")
+    for space, keys in (tmp_path / "mine.yaml", ""), ("attention", f"{key}={'9' * 5000}"):
+        with pytest.raises(InputError, match=f"{key} .*999") as error:
+            configs(space, keys)
+        assert len(str(error.value)) < 400
+
+
+def test_exclusions_cost_one_comparison_a_run_however_many_there_are():
+    comparisons = []
+
+    class Seed(int):
+        __hash__ = int.__hash__
+
+        def __eq__(self, other):
+            comparisons.append(other)
+            return int(self) == other
+
+    exclusions = tuple({"seed": [Seed(seed)], "model": ["main"]} for seed in range(0, 400, 2))
+    points = Grid({"seed": list(range(400))}, exclusions).points()
+    assert [point.config.seed for point in points] == list(range(1, 400, 2))
+    assert 0 < len(comparisons) <= 400
+
+
+def test_excluded_options_take_the_type_of_the_component_that_has_them(tmp_path):
+    def kept(exclusion):
+        grid = "strategy: [stop, mixed]\nstrategy.decay: [0.5, 1]"
+        (tmp_path / "mine.yaml").write_text(f"{grid}\nexclude: {exclusion}")
+        return [config.options.get("strategy.decay") for config in configs(tmp_path / "mine.yaml")]
+
+    assert kept("{strategy.decay: 1.0}") == [None, 0.5]
+    assert kept("{strategy.decay: x, strategy: stop}") == [None, 0.5, 1]
+    with pytest.raises(InputError, match="decay should be a valid number"):
+        kept("{strategy.decay: x}")

@@ -6,7 +6,7 @@ import torch
 from taggers import CPU, losses_and_gradients, random_dataset, small_trainer
 from torch.testing import assert_close
 
-from raybeam.config import Config
+from raybeam.config import RECIPES, Config
 from raybeam.models.taggers import Simplified
 from raybeam.training.optimization import beam_size, learning_rate
 
@@ -17,6 +17,16 @@ def test_the_papers_rate_changes_once_an_epoch():
     assert [len(rate) for rate in rates] == [1] * 16
     assert [*rates[0], *rates[5], *rates[15]] == pytest.approx([0.1, 0.0750025, 1e-5])
     assert learning_rate(Config.resolve({"recipe": "paper", "epochs": 1}), 1, 0.5) == 0.1
+
+
+@pytest.mark.parametrize("recipe", RECIPES)
+def test_a_rate_rises_only_to_a_final_rate_that_was_asked_for(recipe):
+    def rates(**keys):
+        config = Config.resolve({"recipe": recipe, "warmup": 0, "lr": 5e-6, **keys})
+        return [learning_rate(config, epoch, 0.5) for epoch in range(1, 17)]
+
+    assert rates() == [5e-6] * 16
+    assert rates(final_lr=1e-3)[-1] == pytest.approx(1e-3, rel=0.01)
 
 
 def test_the_fast_rate_warms_up_and_then_falls():

@@ -1,0 +1,89 @@
+"""Refusing what cannot fit in memory before any of it is allocated, and saying what would fit."""
+
+from bisect import bisect_right
+from collections.abc import Callable, Iterable
+from functools import partial
+
+from raybeam.config import Config, Run
+from raybeam.data.encoding import Dataset, Vocabulary
+from raybeam.errors import InputError
+from raybeam.models.pipeline import sizes_of
+from raybeam.runtime.capacity import Capacity, capacity
+from raybeam.runtime.memory import decoding_bytes, training_bytes, weight_bytes
+
+SIZE_KEYS = "beam_size", "hidden_dim", "word_dim", "pos_dim", "label_dim"
+USUAL_WORDS = 100
+
+Need = Callable[[Config, int], int]
+"""The bytes that are needed with these keys, if the longest sentence has this many words."""
+
+
+def check_training(runs: Iterable[Run], dataset: Dataset, memory: Capacity) -> None:
+    """Raise an InputError for the first run that cannot train on, or decode, some sentence."""
+
+    def need(split: str, config: Config, words: int) -> int:
+        sizes = sizes_of(config, dataset.vocabulary)
+        search = training_bytes if split == "train" else decoding_bytes
+        return weight_bytes(config, sizes, memory.on_gpu) + search(config, sizes, words)
+
+    deciding = "model", "task", "own_keys", "optimizer", *SIZE_KEYS
+    distinct = {tuple(getattr(run.config, key) for key in deciding): run for run in runs}
+    for name, split in dataset.splits.items():
+        longest, number = int(split.lengths.max()), int(split.lengths.argmax()) + 1
+        sentence = f"Sentence {number:,} of the {name} split"
+        for run in distinct.values():
+            if problem := _problem(partial(need, name), run.config, longest, sentence, memory):
+                raise InputError(f"{run.name} {problem}")
+
+
+def check_decoding(config: Config, vocabulary: Vocabulary, beam_size: int, words: int) -> None:
+    """Raise an InputError if this machine cannot decode a sentence of so many words."""
+
+    def need(config: Config, words: int) -> int:
+        return decoding_bytes(config, sizes_of(config, vocabulary), words)
+
+    config = config.model_copy(update={"beam_size": beam_size})
+    if problem := _problem(need, config, words, "A sentence", capacity(), keys=["beam_size"]):
+        raise InputError(f"Decoding {problem}")
+
+
+def _problem(
+    need: Need,
+    config: Config,
+    words: int,
+    sentence: str,
+    memory: Capacity,
+    keys: Iterable[str] = SIZE_KEYS,
+) -> str | None:
+    """If the memory is too small, blame the size whose usual value would save the most."""
+    if (needed := need(config, words)) <= memory.size:
+        return None
+
+    def need_with(key: str, value: int) -> int:
+        if key == "words":
+            return need(config, value)
+        return need(config.model_copy(update={key: value}), words)
+
+    def most(key: str) -> int:
+        """Return the largest value that fits, rounded down to two digits, or else 0."""
+        n = bisect_right(range(1, given[key]), memory.size, key=partial(need_with, key))
+        return n - n % 10 ** max(len(str(n)) - 2, 0)
+
+    given = {key: getattr(config, key) for key in keys} | {"words": words}
+    usual = {key: Config.model_fields[key].default for key in keys} | {"words": USUAL_WORDS}
+    key = min(given, key=lambda key: need_with(key, min(given[key], usual[key])))
+
+    if key == "words":
+        cause = f"{sentence} has {words:,} words."
+        ways = [f"split the sentences of over {most(key):,} words"] if most(key) else []
+        ways += [f"set beam_size to {k} or less"] if (k := most("beam_size")) else []
+    else:
+        cause = f"{key}={given[key]} is too large."
+        ways = [f"set it to {most(key)} or less"] if most(key) else []
+    advice = ", or ".join(ways or ["lower the sizes, or use a machine with more memory"])
+    amounts = f"needs about {_gigabytes(needed)} of memory, and {memory.place} has"
+    return f"{amounts} {_gigabytes(memory.size)}. {cause} {advice.capitalize()}."
+
+
+def _gigabytes(size: int) -> str:
+    return f"{size / 2**30:,.1f} GiB"
