@@ -45,7 +45,7 @@ def test_its_one_file_works_as_a_plugin_just_as_it_does_built_in(tmp_path):
         trainer = small_trainer(**keys)
         return (
             [trainer.train_epoch(epoch).train_loss for epoch in (1, 2)],
-            CPU.max_tokens(trainer.pipeline, beam_size=4, longest=50),
+            CPU.path(trainer.pipeline).max_tokens(beam_size=4, longest=50),
             gpu_bytes(trainer.config, random_dataset()),
             work(trainer.config),
             Backend.choose(trainer.config, CPU.device).precision,
