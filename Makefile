@@ -1,12 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PIP := $(BIN)/pip --quiet --disable-pip-version-check
+PIP = $(@D)/bin/pip --quiet --disable-pip-version-check
 TORCH_CPU := torch==2.13.0+cpu
 DATA ?= toy
 
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 
-.PHONY: quickstart install test test-slow test-core lint weed rehearsal
+.PHONY: quickstart install test test-slow test-oldest test-core lint weed rehearsal check-links
 
 quickstart: .venv/installed
 	$(BIN)/raybeam sweep quickstart --data toy --out results
@@ -18,6 +18,11 @@ test: .venv/installed
 
 test-slow: .venv/installed
 	$(BIN)/pytest -m slow
+
+# The quick tests, with the oldest version of each dependency that pyproject.toml allows. Use the
+# oldest Python too, as these versions have no wheels for later ones.
+test-oldest: .venv-oldest/installed
+	.venv-oldest/bin/pytest --numprocesses 2 --dist loadfile
 
 # The compiled core's tests under AddressSanitizer and UndefinedBehaviorSanitizer, with its own
 # bounds checks on, and also in the vector widths of other processors. For GCC on Linux.
@@ -41,22 +46,35 @@ weed: .tools/bin/weed
 .tools/bin/weed:
 	micromamba create --yes --quiet --prefix $(CURDIR)/.tools --channel conda-forge seaweedfs
 
-# The real `ray up`, to three hosts in network namespaces. For root, on Debian or Ubuntu.
+# The real `ray up` with both cluster files, to hosts in namespaces. For root, on Debian or Ubuntu.
 rehearsal: .venv/installed weed
 	which sshd rsync tmux ip >/dev/null \
 	|| { apt-get update -qq && apt-get install -qq -y openssh-server rsync tmux iproute2; }
+	$(BIN)/pytest -m slow tests/sweeps/test_machines.py
 	PYTHONPATH=tests unshare --net --pid --fork --kill-child --mount-proc \
 		$(BIN)/python -u -m rehearsal "$(DATA)"
 
+# For the head of a cluster. `ray up` copies a link and not its target, and a dangling link keeps the
+# autoscaler from setting up any worker. Ray never deletes a file that it has copied, so we do.
+check-links:
+	@links=$$(find ~/inputs raybeam searchspaces -xtype l -print -delete) && [ -z "$$links" ] || { \
+		printf '%s\n' "These links point to files that are not on the cluster:" "$$links" \
+			"In your checkout, replace each with a copy (cp -RL). Then run ray up again."; \
+		exit 1; }
+
+.venv-oldest/installed: tests/lower_bounds.py
+.venv-oldest/installed: PACKAGES = ".[test]" $$($(PYTHON) tests/lower_bounds.py)
+.venv/installed: PACKAGES = ".[dev]"
+
 # On Linux, PyPI's torch brings gigabytes of CUDA with it. Without a GPU, look for the CPU build
 # first: where pip is set up to look, then at PyTorch's own index.
-.venv/installed: pyproject.toml
-	$(PYTHON) -m venv .venv
+.venv/installed .venv-oldest/installed: pyproject.toml
+	$(PYTHON) -m venv $(@D)
 	@if [ "$$(uname)" = Linux ] && ! nvidia-smi -L >/dev/null 2>&1; then \
 		echo "No GPU found: installing torch for the CPU."; \
 		$(PIP) install --no-deps $(TORCH_CPU) 2>/dev/null \
 		|| $(PIP) install --no-deps $(TORCH_CPU) --index-url https://download.pytorch.org/whl/cpu \
 		|| echo "No CPU build was found, so pip will take the default one."; \
 	fi
-	$(PIP) install --editable ".[dev]"
+	$(PIP) install --editable $(PACKAGES)
 	touch $@

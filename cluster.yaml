@@ -63,7 +63,10 @@ setup_commands:
     && sudo apt-get install -qq -y g++ make python3-venv tmux && break; sleep 10; done
   - make -C ~/raybeam install PYTHON=/usr/bin/python3
   - grep -q raybeam/.venv ~/.bashrc || echo 'source ~/raybeam/.venv/bin/activate' >> ~/.bashrc
-head_setup_commands: []
+  # The image puts its own cuDNN and cuBLAS on this path, where they would hide torch's.
+  - grep -qx 'unset LD_LIBRARY_PATH' ~/.bashrc || echo 'unset LD_LIBRARY_PATH' >> ~/.bashrc
+head_setup_commands:
+  - make -C ~/raybeam check-links
 worker_setup_commands: []
 
 head_start_ray_commands:

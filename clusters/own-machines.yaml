@@ -1,5 +1,5 @@
 # Machines of your own, over SSH. Each needs make, rsync, tmux and the same release of Python, from
-# 3.11. docs/clusters.md has the commands. Edit the lines marked EDIT.
+# 3.11 to 3.14. docs/clusters.md has the commands. Edit the lines marked EDIT.
 cluster_name: raybeam-own
 auth_mode: token
 
@@ -26,11 +26,13 @@ rsync_exclude: [__pycache__]
 setup_commands:
   - make -C ~/raybeam install
   - grep -q raybeam/.venv ~/.bashrc || echo 'source ~/raybeam/.venv/bin/activate' >> ~/.bashrc
+head_setup_commands:
+  - make -C ~/raybeam check-links
 
 # `ray stop` ends all of this user's Ray processes on the machine.
 head_start_ray_commands:
   - ray stop
-  # Under Ray's newer autoscaler, the workers would never join.
+  # Ray's newer autoscaler does not find the head among these machines, so no worker would join.
   - >-
     RAY_enable_autoscaler_v2=0 ray start --head --port=6379 --include-dashboard=false
     --disable-usage-stats --autoscaling-config=~/ray_bootstrap_config.yaml

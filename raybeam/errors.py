@@ -21,6 +21,10 @@ class StorageError(Exception):
     """The results cannot be read or written. The command line exits with 1."""
 
 
+class MachineError(StorageError):
+    """A sweep has no machine that works. As when the storage fails, the same command resumes."""
+
+
 def printable(text: str) -> str:
     r"""Spell out the characters that a terminal would act on, so that ESC becomes `\x1b`."""
     return UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)

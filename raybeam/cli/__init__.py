@@ -13,7 +13,7 @@ from raybeam.cli import options as o
 from raybeam.cli.exits import exit_statuses
 from raybeam.data.reading import DataRequest, Reading
 from raybeam.errors import InputError, printable
-from raybeam.sweeps.options import ComputeOptions, Placement
+from raybeam.sweeps.options import MAX_WAIT_MINUTES, ComputeOptions, Placement
 
 app = typer.Typer(
     help="Beam-aware training in PyTorch, and the Ray Tune runner that studies it.",
@@ -81,6 +81,7 @@ def _sweep(
     address: o.Address = None,
     gpus_per_trial: o.GpusPerTrial = None,
     max_concurrent: o.MaxConcurrent = None,
+    max_wait: o.MaxWait = MAX_WAIT_MINUTES,
     cuda_graphs: o.CudaGraphs = False,
     plain: o.Plain = False,
     train: o.Train = None,
@@ -95,7 +96,7 @@ def _sweep(
     with exit_statuses(trains=True):
         from raybeam.cli import sweep
 
-        placement = Placement(address, gpus_per_trial, max_concurrent)
+        placement = Placement(address, gpus_per_trial, max_concurrent, max_wait)
         compute = ComputeOptions(cuda_graphs, plain)
         reading = Reading.asked(file_format, columns, label, hold_out)
         request = DataRequest(data, reading, train, dev, test)

@@ -60,6 +60,9 @@ GpusPerTrial = Annotated[float | None, option("--gpus-per-trial", "SHARE", GPU_S
 MaxConcurrent = Annotated[
     Number, option("--max-concurrent", "N", "Trials at once, at most.", min=1)
 ]
+MaxWait = Annotated[
+    float, option("--max-wait", "MINUTES", "Stop after so long without a machine for a trial.")
+]
 Plain = Annotated[bool, option("--plain", None, "On a CPU, do without the compiled core.")]
 CudaGraphs = Annotated[bool, option("--cuda-graphs", None, "On a GPU, train with CUDA graphs.")]
 

@@ -1,7 +1,6 @@
 """The whole report: each table and chart as files, and one HTML page that shows them all."""
 
 import gc
-import os
 import re
 import signal
 from base64 import b64encode
@@ -14,6 +13,7 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from raybeam import __version__
+from raybeam.host import usable_cores
 from raybeam.report.charts import Chart
 from raybeam.report.formats import to_csv, to_latex, to_markdown
 from raybeam.report.paper.contrasts import CONTRASTS
@@ -41,7 +41,7 @@ class RenderedChart(NamedTuple):
 def write_report(location: str, sweep: str | None = None) -> str:
     """Write the report into a results folder, and return the location of its page."""
     folder, study = ResultsFolder.open_existing(location), load_study(location, sweep)
-    processes = min(len(CHARTS), os.cpu_count() or 1)  # charts take most of the time
+    processes = min(len(CHARTS), usable_cores())  # charts take most of the time
     with ProcessPoolExecutor(processes, initializer=_start_worker) as pool:
         folder.write_report(_report_files(study, pool), MAY_BE_STALE)
     return folder.storage.location("report/index.html")

@@ -1,19 +1,20 @@
 """The machines that a sweep can use, and the share of a GPU that each trial gets."""
 
 import math
-import os
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
 from raybeam.config import Run
 from raybeam.data.encoding import Dataset
 from raybeam.errors import InputError
+from raybeam.host import usable_cores
 from raybeam.runtime.memory import default_gpu_share, gpu_bytes
-from raybeam.sweeps.machine import MIN_GPU_SHARE, Machine, free_gpu_bytes, usable_gpus
+from raybeam.sweeps.machine import MIN_GPU_SHARE, Machine, free_gpu_bytes, visible_gpus
 from raybeam.sweeps.options import Placement
-from raybeam.sweeps.ray_internals import autoscaling_config
+from raybeam.sweeps.ray_internals import Autoscaler
+from raybeam.sweeps.waiting import POLL_SECONDS, WorkerWatch, check_mounts
 
 JOIN_SECONDS = 120
 
@@ -33,38 +34,43 @@ class Cluster:
     machines: list[Machine]
     addable: list[Machine] = field(default_factory=list)  # the autoscaler's workers, running or not
     joining: int = 0  # the number of expected machines whose resources are not known yet
+    autoscaler: Autoscaler | None = None
 
     @classmethod
     def local(cls) -> Self:
-        return cls([Machine(os.cpu_count() or 1, usable_gpus())])
+        return cls([Machine(usable_cores(), visible_gpus())])
 
     @classmethod
     def from_ray(cls) -> Self:
         import ray
 
-        alive = [n for n in ray.nodes() if n["Alive"]]
-        machines = [_machine(n["Resources"], n["NodeID"], n["NodeManagerHostname"]) for n in alive]
-        return cls.with_autoscaler(machines, ray.get_runtime_context().gcs_address)
+        return cls.of(_running_machines(), Autoscaler.find(ray.get_runtime_context().gcs_address))
 
     @classmethod
-    def with_autoscaler(cls, machines: list[Machine], gcs_address: str) -> Self:
-        config, addable, expected = autoscaling_config(gcs_address), [], 1  # the head is expected
+    def of(cls, machines: list[Machine], autoscaler: Autoscaler | None) -> Self:
+        config = autoscaler.config if autoscaler else {}
+        addable, expected = [], 1  # the head is expected
         for kind in config.get("available_node_types", {}).values():
             limit = min(kind.get("max_workers", 0), config.get("max_workers", 0))
             addable += limit * [_machine(kind.get("resources", {}))]
             if limit and not kind.get("resources"):  # the user's own machines declare nothing
                 expected += kind.get("min_workers", 0)
-        return cls(machines, addable, joining=max(expected - len(machines), 0))
+        return cls(machines, addable, max(expected - len(machines), 0), autoscaler)
 
     @classmethod
     def wait_for_machines(cls, notify: Callable[[str], None]) -> Self:
         """Wait for the user's own machines, since `ray up` returns before they have joined."""
         deadline = time.monotonic() + JOIN_SECONDS
-        if (cluster := cls.from_ray()).joining:
+        cluster = cls.from_ray()
+        if cluster.joining and cluster.autoscaler:
+            check_mounts(cluster.autoscaler)
             notify(f"Waiting up to {JOIN_SECONDS} s for the cluster's workers to join.")
         while cluster.joining and time.monotonic() < deadline:
             time.sleep(1)
             cluster = cls.from_ray()
+        if cluster.joining and cluster.autoscaler:
+            logs = cluster.autoscaler.log.with_suffix(".*")
+            notify(f"{cluster.joining} of the workers did not join. The reason is in {logs}.")
         return cluster
 
     def capacity(self, gpu_share: float) -> int:
@@ -85,15 +91,24 @@ class Cluster:
         """Return the machines that are running and can take a trial."""
         return [machine for machine in self.machines if machine.capacity(gpu_share)]
 
-    def wait_for_worker(self, gpu_share: float, notify: Callable[[str], None]) -> Self:
+    def watch(self, gpu_share: float, minutes: float, notify: Callable[[str], None]) -> WorkerWatch:
+        def has_worker() -> bool:
+            return any(machine.capacity(gpu_share) for machine in _running_machines())
+
+        return WorkerWatch(has_worker, self.autoscaler, minutes, notify)
+
+    def wait_for_worker(self, gpu_share: float, watch: WorkerWatch) -> Self:
         """If no machine can take a trial, have the autoscaler add one, and wait for it."""
         if self.workers(gpu_share):
             return self
         import ray
 
-        notify("Waiting for the autoscaler to start a worker. `ray status` shows its progress.")
-        ray.get(ray.remote(num_cpus=1, num_gpus=gpu_share)(lambda: None).remote())
-        return self.from_ray().wait_for_worker(gpu_share, notify)
+        demand = ray.remote(num_cpus=1, num_gpus=gpu_share)(lambda: None).remote()
+        while not (cluster := replace(self, machines=_running_machines())).workers(gpu_share):
+            watch.poll()
+            time.sleep(POLL_SECONDS)
+        ray.cancel(demand)
+        return cluster
 
     def allocate(self, placement: Placement, runs: Sequence[Run], dataset: Dataset) -> Allocation:
         """Give each trial the GPU share that was asked for, or choose one.
@@ -112,6 +127,13 @@ class Cluster:
                 min(math.ceil(concurrency / gpus), *(w.cores / w.gpus for w in workers)),
             )
         return Allocation(share, self.capacity(share), concurrency)
+
+
+def _running_machines() -> list[Machine]:
+    import ray
+
+    alive = [node for node in ray.nodes() if node["Alive"]]
+    return [_machine(n["Resources"], n["NodeID"], n["NodeManagerHostname"]) for n in alive]
 
 
 def _machine(resources: dict[str, float], *identity: str) -> Machine:

@@ -12,8 +12,9 @@ from unittest.mock import patch
 import psutil
 
 from raybeam.errors import InputError
+from raybeam.host import usable_cores
 from raybeam.sweeps import ray_internals
-from raybeam.sweeps.machine import usable_gpus
+from raybeam.sweeps.machine import visible_gpus
 from raybeam.sweeps.options import Placement
 
 ENVIRONMENT = {
@@ -64,9 +65,10 @@ def _descendants() -> set[psutil.Process]:
 def _start_private() -> None:
     import ray
 
-    gpus = usable_gpus()  # Ray would also count the GPUs that torch cannot use
+    # Ray would count cores that the process may not use, and GPUs that torch is not built for.
+    cores, gpus = usable_cores(), visible_gpus()
     with ray_internals.loopback_without_api_server():
-        ray.init(address="local", num_gpus=gpus, include_dashboard=False, **QUIET)
+        ray.init(address="local", num_cpus=cores, num_gpus=gpus, include_dashboard=False, **QUIET)
 
 
 def _join(address: str | None) -> None:

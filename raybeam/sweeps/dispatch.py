@@ -8,7 +8,7 @@ from collections import Counter, deque
 from collections.abc import Sequence
 
 from raybeam.config import Run
-from raybeam.errors import StorageError
+from raybeam.errors import MachineError, StorageError
 from raybeam.store.folder import ResultsFolder
 from raybeam.store.schema import SETTLED, Row
 from raybeam.sweeps.progress import Progress
@@ -50,6 +50,8 @@ class Dispatcher:
                 self._progress.on_end(self._assigned.pop(trial), outcome)
             case {"event": "storage_error", "text": text}:  # other runs would fail too
                 raise StorageError(text)
+            case {"event": "machine_error", "text": text}:  # as would all that are sent there
+                raise MachineError(text)
 
     def on_trial_error(self, trial: str, details: str) -> None:
         """Retry the trial's run, unless it had already ended or has been lost too often."""

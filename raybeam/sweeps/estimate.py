@@ -15,7 +15,8 @@ from raybeam.data.encoding import Dataset
 from raybeam.plugin_files import PluginFile, register
 from raybeam.sweeps.cluster import Allocation, Cluster
 from raybeam.sweeps.connection import connect
-from raybeam.sweeps.memory import check_local_memory, check_workers_memory
+from raybeam.sweeps.machine import has_gpus
+from raybeam.sweeps.memory import check_local_memory, check_workers_memory, fit_in_memory
 from raybeam.sweeps.options import ComputeOptions, Placement
 from raybeam.sweeps.plan import Plan, work
 from raybeam.training.trainer import Trainer
@@ -40,12 +41,16 @@ def estimate_sweep(
         if not cluster.workers(share := cluster.min_gpu_share(placement.gpus_per_trial)):
             notify("The time cannot be estimated, because no worker is running.")
             return None
+        for worker in cluster.workers(share) if share else []:
+            worker.call(partial(has_gpus, int(worker.gpus)), 0)
         runs = plan.missing()
         if placement.is_private:
             check_local_memory(runs, plan.dataset, share > 0)
         else:
             check_workers_memory(runs, plan.dataset, cluster.workers(share), share)
         allocation = cluster.allocate(placement, runs, plan.dataset)
+        if placement.is_private:
+            allocation = fit_in_memory(allocation, runs, plan.dataset, notify)
         try:
             return estimate(runs, plan.dataset, cluster, allocation, compute)
         except RuntimeError as error:  # such as a model that is too large for memory

@@ -3,10 +3,9 @@
 import platform
 from collections.abc import Sequence
 
-import torch
-
 from raybeam.config import Run
 from raybeam.data.encoding import Dataset
+from raybeam.runtime.self_check import check_gpus
 from raybeam.store.folder import ResultsFolder
 from raybeam.store.schema import Row
 from raybeam.sweeps.options import ComputeOptions
@@ -21,7 +20,7 @@ def train_locally(
     compute: ComputeOptions,
     progress: Progress,
 ) -> None:
-    on_gpu = torch.cuda.is_available()
+    on_gpu = check_gpus()
     if compute.cuda_graphs and not on_gpu:
         progress.on_notice("No GPU is used, so --cuda-graphs does nothing.")
     progress.expect(runs)

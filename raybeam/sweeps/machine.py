@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from raybeam.errors import InputError
+
 MIN_GPU_SHARE = 1e-4  # the smallest fraction of a resource that Ray supports
 
 
@@ -14,28 +16,46 @@ class Machine(NamedTuple):
 
     def call(self, function: Callable[[], Any], gpu_share: float) -> Any:
         """Run a function on this machine, and wait for its result."""
-        if self.ray_id is None:
-            return function()
-        import ray
-
-        return ray.get(self.submit(function, gpu_share))
+        return function() if self.ray_id is None else result_of(self.submit(function, gpu_share))
 
     def submit(self, function: Callable[[], Any], gpu_share: float) -> Any:
+        """Without a share of a GPU, the function sees all of them, and never waits for one."""
         import ray
         from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
         there = NodeAffinitySchedulingStrategy(str(self.ray_id), soft=False)
-        task = ray.remote(num_cpus=0, num_gpus=gpu_share)(lambda: function())
+        calls = 1 if self.gpus else 0  # only the end of a process frees what it holds on a GPU
+        task = ray.remote(num_cpus=0, num_gpus=gpu_share, max_calls=calls)(lambda: function())
         return task.options(scheduling_strategy=there).remote()
 
     def capacity(self, gpu_share: float) -> int:
         return int(min(self.cores, self.gpus * int(1 / gpu_share)) if gpu_share else self.cores)
 
 
-def usable_gpus() -> int:
+def result_of(call: Any) -> Any:
+    """Wait for a submitted call. An InputError is raised as it was, without Ray's traceback."""
+    import ray
+
+    try:
+        return ray.get(call)
+    except ray.exceptions.RayTaskError as error:
+        if isinstance(error.cause, InputError):
+            raise error.cause from None
+        raise
+
+
+def visible_gpus() -> int:
+    """Count the GPUs that torch is built for and allowed to use, whether or not they work."""
     import torch
 
-    return torch.cuda.device_count() if torch.cuda.is_available() else 0
+    return torch.cuda.device_count()
+
+
+def has_gpus(count: int) -> bool:
+    """Return whether torch has a GPU here. Raise if one of the first `count` does not work."""
+    from raybeam.runtime.self_check import check_gpus
+
+    return check_gpus(count)
 
 
 def free_gpu_bytes() -> int:

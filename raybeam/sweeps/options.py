@@ -9,6 +9,8 @@ if TYPE_CHECKING:
     from raybeam.config import Config
     from raybeam.runtime.backend import Backend
 
+MAX_WAIT_MINUTES = 30.0
+
 
 @dataclass(frozen=True)
 class ComputeOptions:
@@ -32,10 +34,13 @@ class Placement:
     address: str | None = None  # of a Ray cluster; by default, a private Ray is started
     gpus_per_trial: float | None = None  # by default, chosen from the GPUs' memory
     max_concurrent: int | None = None
+    max_wait: float = MAX_WAIT_MINUTES  # while no machine can take a trial
 
     def __post_init__(self) -> None:
         if not 0 <= (self.gpus_per_trial or 0) <= 1:
             raise InputError(f"--gpus-per-trial must be from 0 to 1, not {self.gpus_per_trial:g}.")
+        if not self.max_wait >= 0:
+            raise InputError(f"--max-wait must be 0 or more minutes, not {self.max_wait:g}.")
 
     @property
     def is_private(self) -> bool:

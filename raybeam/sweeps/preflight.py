@@ -1,4 +1,4 @@
-"""Checking before a sweep that every machine has the right versions and shares the storage."""
+"""Checking before a sweep that every machine has the right versions, storage and GPUs."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -11,10 +11,14 @@ import ray
 from raybeam import __version__
 from raybeam.errors import InputError, StorageError
 from raybeam.store.storage import STAGING, Storage
-from raybeam.sweeps.machine import MIN_GPU_SHARE, Machine, usable_gpus
+from raybeam.sweeps.machine import Machine, has_gpus, result_of
 
 SHARED_FOLDER_SECONDS = 5  # how long a network file system may take to show a new file
 ADVICE = "--out must be an s3:// URI, or a folder that all machines share under the same path."
+CRASH_ADVICE = (
+    "It may be out of memory, or LD_LIBRARY_PATH may hide torch's own CUDA libraries. "
+    "`raybeam train` on that machine shows more."
+)
 
 
 class Inspection(NamedTuple):
@@ -29,11 +33,15 @@ def check_machines(
     """`storage` requires the sweep's lease file, so it fails on a machine with another folder."""
     probe = replace(storage, retry_seconds=SHARED_FOLDER_SECONDS)
     names = {machine: f"{STAGING}/{storage.writer}-{machine.ray_id}" for machine in machines}
-    share = MIN_GPU_SHARE * on_gpus
-    calls = {m: m.submit(partial(_inspect, probe, names[m], on_gpus), share) for m in machines}
+    calls = {
+        machine: machine.submit(partial(_inspect, probe, name, int(on_gpus * machine.gpus)), 0)
+        for machine, name in names.items()
+    }
     for machine, call in calls.items():
         try:
-            found: Inspection = ray.get(call)
+            found: Inspection = result_of(call)
+        except ray.exceptions.WorkerCrashedError:
+            raise InputError(f"A short test crashed on {machine.host}. {CRASH_ADVICE}") from None
         except ray.exceptions.RayTaskError as error:
             cause = str(error).strip().splitlines()[-1]
             raise InputError(f"{machine.host} cannot run raybeam: {cause}") from None
@@ -53,13 +61,13 @@ def check_machines(
             notify(f"torch cannot use the GPUs of {machine.host}, so its trials train on the CPU.")
 
 
-def _inspect(storage: Storage, name: str, on_gpus: bool) -> Inspection:
-    problem = None
+def _inspect(storage: Storage, name: str, gpus: int) -> Inspection:
+    lacks_cuda, problem = gpus > 0 and not has_gpus(gpus), None
     try:
         storage.write(name, b"written by a worker")
     except StorageError as error:
         problem = str(error)
-    return Inspection(_versions(), on_gpus and not usable_gpus(), problem)
+    return Inspection(_versions(), lacks_cuda, problem)
 
 
 def _versions() -> str:

@@ -4,9 +4,10 @@ Ray is pinned to one release. When it is upgraded, tests/sweeps/test_ray_interna
 of these parts has moved. `patch.object` raises on a missing name, so none can fail silently.
 """
 
+import re
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Self
 from unittest.mock import patch
 
 import psutil
@@ -33,15 +34,43 @@ def without_sigterm_handler() -> AbstractContextManager[Any]:
     return patch.object(utils, "set_sigterm_handler")
 
 
-def autoscaling_config(gcs_address: str) -> dict[str, Any]:
-    """Return the cluster file that the autoscaler follows, or {} if there is no autoscaler.
+AUTOSCALER_FAILURE = re.compile(
+    r"(?:Failed to launch \d+ \S+ of type \S+[:.]|Ray installation failed on instance) .+"
+)
+"""How the autoscaler logs a machine that it could not get or set up. Other lines lack the cause."""
 
-    The file is named on the command line of Ray's monitor process. That process is on the head,
-    which is where `ray exec` and `ray job submit` run a command.
-    """
-    port = gcs_address.rpartition(":")[2]  # the host may be spelled in several ways
-    for process in psutil.process_iter(["cmdline"]):
-        flags = dict(word.partition("=")[::2] for word in process.info["cmdline"] or [])
-        if "--autoscaling-config" in flags and flags.get("--gcs-address", "").endswith(f":{port}"):
-            return yaml.safe_load(Path(flags["--autoscaling-config"]).expanduser().read_bytes())
-    return {}
+
+class Autoscaler(NamedTuple):
+    config: dict[str, Any]  # the cluster file that it follows
+    log: Path
+
+    @classmethod
+    def find(cls, gcs_address: str) -> Self | None:
+        """Both files are named on the command line of Ray's monitor process.
+
+        That process is on the head, which is where `ray exec` and `ray job submit` run a command.
+        """
+        port = gcs_address.rpartition(":")[2]  # the host may be spelled in several ways
+        for process in psutil.process_iter(["cmdline"]):
+            flags = dict(word.partition("=")[::2] for word in process.info["cmdline"] or [])
+            is_ours = flags.get("--gcs-address", "").endswith(f":{port}")
+            if is_ours and (file := flags.get("--autoscaling-config")):
+                config = yaml.safe_load(Path(file).expanduser().read_bytes())
+                return cls(config, Path(flags["--logs-dir"], "monitor.log"))
+        return None
+
+    def log_size(self) -> int:
+        return self.log.stat().st_size if self.log.exists() else 0
+
+    def last_failure(self, start: int) -> str | None:
+        """Return the last failure that was logged from this byte on.
+
+        Only the log has the cause, such as a quota. The newer autoscaler's status leaves it out.
+        """
+        if self.log_size() <= start:
+            return None
+        with self.log.open("rb") as log:
+            log.seek(start)
+            text = log.read().decode(errors="replace")
+        failures = AUTOSCALER_FAILURE.findall(text)
+        return failures[-1] if failures else None

@@ -64,8 +64,9 @@ def _train_on_ray(
     with plan.lease(runs, progress.activity) as (folder, runs):
         if not runs:
             return
-        cluster = cluster.wait_for_worker(min_share, notify)
-        if not placement.is_private:
+        workers = cluster.watch(min_share, placement.max_wait, notify)
+        cluster = cluster.wait_for_worker(min_share, workers)
+        if min_share or not placement.is_private:
             check_machines(cluster.workers(min_share), folder.storage, min_share > 0, notify)
             check_workers_memory(runs, plan.dataset, cluster.workers(min_share), min_share)
         allocation = cluster.allocate(placement, runs, plan.dataset)
@@ -74,4 +75,4 @@ def _train_on_ray(
         watch = shlex.join(["tensorboard", "--logdir", folder.storage.location("tensorboard")])
         notify(f"{allocation} To watch:\n{watch}")
         with progress.display():
-            train_with_tune(runs, plan.dataset, folder, allocation, compute, progress)
+            train_with_tune(runs, plan.dataset, folder, allocation, compute, progress, workers)

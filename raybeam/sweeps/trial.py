@@ -10,8 +10,9 @@ from ray import tune
 
 from raybeam.config import Config, Run
 from raybeam.data.encoding import Dataset
-from raybeam.errors import StorageError
+from raybeam.errors import InputError, StorageError
 from raybeam.plugin_files import PluginFile, register
+from raybeam.runtime.self_check import check_gpus
 from raybeam.store.folder import ResultsFolder
 from raybeam.store.schema import METRICS, Row
 from raybeam.sweeps.options import ComputeOptions
@@ -26,8 +27,12 @@ def run_trial(
     compute: ComputeOptions,
 ) -> None:
     register(files)
-    # Ray hides the other GPUs from a trial that has one, but hides none from a trial without.
-    on_gpu = bool(ray.get_gpu_ids()) and torch.cuda.is_available()
+    try:
+        # Ray hides the other GPUs from a trial that has one, but hides none from a trial without.
+        on_gpu = bool(ray.get_gpu_ids()) and check_gpus()
+    except InputError as error:  # on a machine that joined after the sweep's own check
+        tune.report({"event": "machine_error", "text": str(error)})
+        return
     run = Run(Config(**parameters["config"]), dataset.name, dataset.fingerprint)
     backend = compute.backend(run.config, on_gpu)
     torch.cuda.empty_cache()  # frees the memory of this actor's previous run

@@ -21,6 +21,7 @@ from raybeam.sweeps.dispatch import Dispatcher
 from raybeam.sweeps.options import ComputeOptions
 from raybeam.sweeps.progress import Progress
 from raybeam.sweeps.trial import run_trial
+from raybeam.sweeps.waiting import WorkerWatch
 
 MIN_PENDING, MAX_PENDING = 8, 200
 """Bounds on the trials that wait for resources, which make the autoscaler add machines."""
@@ -33,6 +34,7 @@ def train_with_tune(
     allocation: Allocation,
     compute: ComputeOptions,
     progress: Progress,
+    workers: WorkerWatch,
 ) -> None:
     """Give the runs to a fresh Tuner. A restored one would ignore a grid that has grown."""
     dispatcher = Dispatcher(runs, folder, progress, allocation.concurrency)
@@ -54,7 +56,10 @@ def train_with_tune(
                 trial_dirname_creator=lambda trial: trial.trial_id,
             ),
             run_config=tune.RunConfig(
-                name="raybeam", storage_path=scratch, verbose=0, callbacks=[_Relay(dispatcher)]
+                name="raybeam",
+                storage_path=scratch,
+                verbose=0,
+                callbacks=[_Relay(dispatcher, workers)],
             ),
         ).fit()
 
@@ -83,8 +88,8 @@ class _Suggester(Searcher):
 class _Relay(tune.Callback):
     """Queues events until the end of Tune's step, where our exceptions propagate unwrapped."""
 
-    def __init__(self, dispatcher: Dispatcher) -> None:
-        self.dispatcher = dispatcher
+    def __init__(self, dispatcher: Dispatcher, workers: WorkerWatch) -> None:
+        self.dispatcher, self.workers = dispatcher, workers
         self.calls: list[Callable[[], None]] = []
 
     def on_trial_result(
@@ -99,6 +104,8 @@ class _Relay(tune.Callback):
     def on_step_end(self, iteration: int, trials: list[Trial], **_: Any) -> None:
         while self.calls:
             self.calls.pop(0)()
+        if not self.dispatcher.is_done():
+            self.workers.poll()
 
     def __getstate__(self) -> dict[str, Any]:
         return {}

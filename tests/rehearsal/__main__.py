@@ -4,7 +4,6 @@ One sweep goes into a shared folder and loses a worker. The same sweep then goes
 """
 
 import json
-import os
 import shutil
 import subprocess
 import sys
@@ -23,44 +22,28 @@ from seaweed import BUCKET, Seaweed
 from raybeam.store.folder import ResultsFolder
 from raybeam.store.leases import read_leases
 from rehearsal.hosts import ADDRESSES, CHECKOUT, Host, lay_network
+from rehearsal.laptop import QUIET_RAY, enter_checkout, user
 
 CLUSTER = "clusters/own-machines.yaml"
 SPACE = {"model": "simplified", "strategy": ["continue", "reset"], "beam_size": [1, 4], "epochs": 6}
 OWN = {"loss": "focal_loss.py:focal", "loss.gamma": 0.5}
 RUNS = 8
-QUIET_RAY = {"RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9", "RAY_USAGE_STATS_ENABLED": "0"}
 
 
-def user(command):
-    """Type a command on the laptop. Return what it printed."""
-    print(f"\n$ {command}")
-    both = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "stdin": subprocess.DEVNULL}
-    output = subprocess.run(command, shell=True, text=True, **both).stdout
-    print("\n".join(output.splitlines()[-20:]))
-    return output
-
-
-def set_up_laptop(scratch, data):
-    """A copy of the checkout, with the edits that a user would make. Return the `--data`."""
-    config = yaml.safe_load((CHECKOUT / CLUSTER).read_bytes())
-    laptop = scratch / "laptop"
-    laptop.mkdir()
-    copied = [source for source in config["file_mounts"].values() if source != "inputs"]
-    subprocess.run(["cp", "-a", *copied, "clusters", laptop], cwd=CHECKOUT, check=True)
-    (laptop / "inputs").mkdir()
-    (laptop / "inputs/mine.yaml").write_text(yaml.dump(SPACE | OWN | {"seed": [0, 1]}))
-    shutil.copy(CHECKOUT / "examples/focal_loss.py", laptop / "inputs")
-    if Path(data).is_dir():
-        data = shutil.copytree(data, laptop / "inputs" / Path(data).name).relative_to(laptop)
+def set_up_laptop(scratch, data, environment):
+    """Make the edits that a user would make. Return the `--data`."""
+    corpus = Path(data).resolve()
+    config = enter_checkout(scratch, CLUSTER, environment)
+    Path("inputs/mine.yaml").write_text(yaml.dump(SPACE | OWN | {"seed": [0, 1]}))
+    shutil.copy(CHECKOUT / "examples/focal_loss.py", "inputs")
+    if corpus.is_dir():
+        data = shutil.copytree(corpus, f"inputs/{corpus.name}")
 
     config["provider"] |= {"head_ip": ADDRESSES["head"]}
     config["provider"] |= {"worker_ips": [ADDRESSES["one"], ADDRESSES["two"]]}
-    config["auth"] = {"ssh_user": "root", "ssh_private_key": str(scratch / "key")}
-    flags = " --node-ip-address=$(hostname -i) --object-store-memory=200000000"
-    config["head_start_ray_commands"][-1] += f"{flags} --num-cpus=0"
-    config["worker_start_ray_commands"][-1] += f"{flags} --num-cpus=2 --num-gpus=1"
-    (laptop / CLUSTER).write_text(yaml.dump(config))
-    os.chdir(laptop)
+    config["head_start_ray_commands"][-1] += " --num-cpus=0"
+    config["worker_start_ray_commands"][-1] += " --num-cpus=2 --num-gpus=1"
+    Path(CLUSTER).write_text(yaml.dump(config))
     return data
 
 
@@ -130,9 +113,7 @@ def rehearse(scratch, data):
     s3 = Seaweed(scratch / "s3")
     environment = s3.environment | QUIET_RAY
     *survivors, doomed = (Host(name, scratch, environment) for name in ("head", "one", "two"))
-    data = set_up_laptop(scratch, data)
-    os.environ.update(environment, HOME=str(Path.cwd()), TMPDIR=str(scratch))
-    os.environ["PATH"] = f"{CHECKOUT}/.venv/bin:{os.environ['PATH']}"
+    data = set_up_laptop(scratch, data, environment)
 
     user("ray get-auth-token --generate > /dev/null")
     user(f"ray up {CLUSTER} --yes")

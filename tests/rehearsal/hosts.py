@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+import sys
 from pathlib import Path
 
 import psutil
@@ -26,14 +27,14 @@ def lay_network(scratch):
 
 
 class Host:
-    """No package can be fetched here, so it starts out with this checkout's virtual environment."""
+    """No package can be fetched here, so it starts out with our virtual environment."""
 
     def __init__(self, name, scratch, environment):
         self.name, self.address, self.scratch = name, ADDRESSES[name], scratch
         own, home = scratch / name, scratch / name / "home"
         (own / "tmp").mkdir(parents=True)
         (home / "raybeam").mkdir(parents=True)
-        (home / "raybeam/.venv").symlink_to(CHECKOUT / ".venv")
+        (home / "raybeam/.venv").symlink_to(sys.prefix)
         (home / ".bashrc").write_text("".join(f"export {k}={v}\n" for k, v in environment.items()))
         users = Path("/etc/passwd").read_text()
         (own / "passwd").write_text(re.sub("(?m)^root:.*", f"root:x:0:0::{home}:/bin/bash", users))

@@ -2,6 +2,8 @@
 
 import subprocess
 import sys
+from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 import yaml
@@ -9,10 +11,11 @@ import yaml
 from raybeam.config import Config, Run
 from raybeam.errors import InputError
 from raybeam.runtime.memory import default_gpu_share
-from raybeam.sweeps import cluster, estimate, progress
+from raybeam.sweeps import cluster, connection, estimate, progress
 from raybeam.sweeps.cluster import Cluster
 from raybeam.sweeps.machine import MIN_GPU_SHARE, Machine
 from raybeam.sweeps.options import ComputeOptions, Placement
+from raybeam.sweeps.ray_internals import Autoscaler
 
 HEAD, CPU_BOX, GPU_BOX = (
     Machine(cores=0, gpus=0),
@@ -54,13 +57,23 @@ def test_the_autoscalers_workers_are_found_through_its_monitor(tmp_path):
     types = {"head": {"max_workers": 0}, "gpu": {"resources": {"GPU": 1}, "max_workers": 9}}
     types["own"] = {"min_workers": 2, "max_workers": 2}
     (tmp_path / "c").write_text(yaml.dump({"max_workers": 3, "available_node_types": types}))
-    flags = ["--gcs-address=127.0.0.1:7", f"--autoscaling-config={tmp_path}/c"]
+    flags = ["--gcs-address=127.0.0.1:7", f"--autoscaling-config={tmp_path}/c", "--logs-dir=l"]
     with subprocess.Popen(
         [sys.executable, "-c", "input()", *flags], stdin=subprocess.PIPE
     ) as monitor:
-        found = [Cluster.with_autoscaler([HEAD], f"localhost:{port}") for port in (7, 77)]
+        ours, others = (Autoscaler.find(f"localhost:{port}") for port in (7, 77))
         monitor.kill()
-    assert found == [Cluster([HEAD], 3 * [Machine(0, 1)] + 2 * [HEAD], joining=2), Cluster([HEAD])]
+    assert (ours.log, others) == (Path("l/monitor.log"), None)
+    assert Cluster.of([HEAD], ours) == Cluster([HEAD], 3 * [Machine(0, 1)] + 2 * [HEAD], 2, ours)
+    assert Cluster.of([HEAD], others) == Cluster([HEAD])
+
+
+def test_a_private_ray_and_its_estimate_get_only_the_usable_cores(ray, monkeypatch):
+    for module in cluster, connection:
+        monkeypatch.setattr(module, "usable_cores", lambda: 77)
+    monkeypatch.setattr(ray, "init", init := Mock())
+    connection._start_private()
+    assert init.call_args.kwargs["num_cpus"] == Cluster.local().capacity(0) == 77
 
 
 @pytest.mark.parametrize(

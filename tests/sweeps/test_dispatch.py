@@ -1,6 +1,9 @@
 """Assigning runs to trials, without Ray."""
 
+import pytest
+
 from raybeam.config import Config, Run
+from raybeam.errors import MachineError
 from raybeam.sweeps.dispatch import Dispatcher
 from raybeam.sweeps.progress import Progress
 
@@ -33,3 +36,12 @@ def test_a_lost_run_is_resumed_a_few_times_and_one_that_raised_is_not(results_fo
     assert (dispatcher.is_done(), len(progress.notices), progress.failed) == (True, 3, 2)
     assert progress.errors == [results_folder.read("runs").error.item(), "bad input"]
     assert "died 4 times. Its machine ran out of memory" in progress.errors[0]
+
+
+def test_a_late_machine_with_a_bad_gpu_stops_the_sweep_and_fails_no_run(results_folder):
+    run = Run(Config.resolve({}), "toy", "f")
+    dispatcher = Dispatcher([run], results_folder, Progress(), concurrency=1)
+    dispatcher.assign("a")
+    with pytest.raises(MachineError, match="old driver"):
+        dispatcher.on_report("a", {"event": "machine_error", "text": "old driver"})
+    assert results_folder.read("runs").empty

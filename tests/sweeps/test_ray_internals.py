@@ -49,10 +49,21 @@ def test_the_sigterm_handler_is_set_through_the_function_that_we_replace(ray):
     assert signal.getsignal(signal.SIGTERM) is before
 
 
-@pytest.mark.parametrize("flag", ["--autoscaling-config=", "--gcs-address="])
+@pytest.mark.parametrize("flag", ["--autoscaling-config=", "--gcs-address=", "--logs-dir="])
 def test_the_monitors_command_line_names_the_cluster_file(flag, ray):
     source = inspect.getsource(ray._private.services.start_monitor)
     assert flag in source, "the autoscaler's monitor has other flags now"
+
+
+def test_the_autoscaler_logs_its_failures_in_the_words_that_we_look_for(ray):
+    folder = Path(ray.__file__).parent / "autoscaler/v2/instance_manager"
+    source = "".join(file.read_text() for file in folder.rglob("*.py"))
+    messages = [re.sub("{.*?}", "1", text) for text in re.findall('"(.*?)"', source)]
+    assert list(filter(ray_internals.AUTOSCALER_FAILURE.match, sorted(messages))) == [
+        "Failed to launch 1 nodes of type 1: 1",
+        "Ray installation failed on instance 1: 1",
+    ]
+    assert ray._private.ray_constants.MONITOR_LOG_FILE_NAME == "monitor.log"
 
 
 def test_no_other_module_uses_them():
