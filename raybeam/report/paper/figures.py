@@ -27,7 +27,7 @@ def figure4(study: Study) -> Chart | None:
 @styled
 def figure5(study: Study) -> Chart | None:
     """Plot accuracy by epoch for continue and reset at k = 1, 2 and 4."""
-    runs = cell_runs(study, 2).query("strategy in @STRATEGIES[:2] and beam_size <= 4")
+    runs = cell_runs(study, 2).query("strategy in ('continue', 'reset') and beam_size <= 4")
     return _learning_curves(study, runs, "Training with a beam")
 
 
