@@ -24,6 +24,7 @@ V2 = "0::/slurm/job_7/step_0\n"
         ("0::/\n", {"memory.max": 2 * GB, "cpu.max": "50000 100000"}, 1, 2),
         (V1, {"memory/slurm/job_7/memory.limit_in_bytes": 8 * GB}, 4, 8),
         (V1, {"memory/memory.limit_in_bytes": 2**63 - 4096}, 4, 512),
+        (V1, {"memory/memory.limit_in_bytes": GB, "memory.max": 2 * GB}, 4, 1),  # in a container
         (V1, {"cpu/cpu.cfs_quota_us": 300000, "cpu/cpu.cfs_period_us": 100000}, 3, 512),
         (V1, {"cpu/cpu.cfs_quota_us": -1, "cpu/cpu.cfs_period_us": 100000}, 4, 512),
     ],

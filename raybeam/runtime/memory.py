@@ -17,6 +17,7 @@ NUMBERS_PER_MOVE = 16
 
 MAX_TRIALS_PER_GPU = 16
 CUDA_CONTEXT_BYTES = 2**30  # with cuBLAS's and cuDNN's workspaces
+PROCESS_BYTES, CUDA_LIBRARY_BYTES = 2**29, 2**30  # Python with torch and Ray, and what CUDA adds
 
 
 def activations_per_token(config: Config, sizes: Sizes, longest: int) -> int:
@@ -47,6 +48,18 @@ def decoding_bytes(config: Config, sizes: Sizes, words: int) -> int:
     earlier = model.decoding_count(config, sizes)
     search = width * (latest + steps * earlier) + words * 4 * sizes.hidden_dim  # and the encoder
     return 4 * (OVERHEAD * search + config.beam_size * steps * NUMBERS_PER_MOVE)
+
+
+def host_bytes(config: Config, dataset: Dataset, on_gpu: bool) -> int:
+    """Return a generous estimate of a trial's peak use of its machine's main memory."""
+    sizes = sizes_of(config, dataset.vocabulary)
+    fixed = PROCESS_BYTES + weight_bytes(config, sizes, on_gpu=False)
+    if on_gpu:
+        return fixed + CUDA_LIBRARY_BYTES
+    longest = {name: int(split.lengths.max()) for name, split in dataset.splits.items()}
+    sentence = training_bytes(config, sizes, longest["train"])
+    chunk = min(config.batch_size * sentence, 4 * OVERHEAD * CPU_BUDGET)
+    return fixed + max(sentence, chunk, decoding_bytes(config, sizes, max(longest.values())))
 
 
 def gpu_bytes(config: Config, dataset: Dataset) -> int:

@@ -44,13 +44,12 @@ def estimate_sweep(
         for worker in cluster.workers(share) if share else []:
             worker.call(partial(has_gpus, int(worker.gpus)), 0)
         runs = plan.missing()
-        if placement.is_private:
-            check_local_memory(runs, plan.dataset, share > 0)
-        else:
-            check_workers_memory(runs, plan.dataset, cluster.workers(share), share)
         allocation = cluster.allocate(placement, runs, plan.dataset)
         if placement.is_private:
+            check_local_memory(runs, plan.dataset, share > 0)
             allocation = fit_in_memory(allocation, runs, plan.dataset, notify)
+        else:
+            check_workers_memory(runs, plan.dataset, cluster.workers(share), share)
         try:
             return estimate(runs, plan.dataset, cluster, allocation, compute)
         except RuntimeError as error:  # such as a model that is too large for memory

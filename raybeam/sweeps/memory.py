@@ -1,18 +1,40 @@
 """Checking that runs fit in the memory of the machines that would train them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import accumulate
 
 from raybeam.config import Run
 from raybeam.data.encoding import Dataset
+from raybeam.host import usable_memory
 from raybeam.runtime.capacity import capacity
 from raybeam.runtime.limits import check_training
+from raybeam.runtime.memory import host_bytes
+from raybeam.sweeps.cluster import Allocation
 from raybeam.sweeps.machine import MIN_GPU_SHARE, Machine
+
+DRIVER_BYTES = 3 * 2**29  # the command itself, and a private Ray
 
 
 def check_local_memory(runs: Sequence[Run], dataset: Dataset, use_gpus: bool = True) -> None:
     check_training(runs, dataset, capacity(use_gpus))
+
+
+def fit_in_memory(
+    allocation: Allocation, runs: Sequence[Run], dataset: Dataset, notify: Callable[[str], None]
+) -> Allocation:
+    """Run no more trials at once than this machine can hold, if the largest runs meet."""
+    on_gpu, memory = allocation.gpu_share > 0, usable_memory()
+    needs = sorted((host_bytes(run.config, dataset, on_gpu) for run in runs), reverse=True)
+    fitting = max(1, sum(DRIVER_BYTES + total <= memory for total in accumulate(needs)))
+    if fitting >= min(allocation.capacity, allocation.concurrency):
+        return allocation
+    notify(
+        f"A run may need {needs[0] / 2**30:.1f} GiB of the {memory / 2**30:.1f} GiB of memory, "
+        f"so trials run {fitting} at a time."
+    )
+    return allocation._replace(concurrency=fitting)
 
 
 def check_workers_memory(

@@ -54,7 +54,7 @@ def _train_on_ray(
     plan: Plan, runs: list[Run], placement: Placement, compute: ComputeOptions, progress: Progress
 ) -> None:
     from raybeam.sweeps.cluster import Cluster
-    from raybeam.sweeps.memory import check_workers_memory
+    from raybeam.sweeps.memory import check_workers_memory, fit_in_memory
     from raybeam.sweeps.preflight import check_machines
     from raybeam.sweeps.tuner import train_with_tune
 
@@ -68,8 +68,11 @@ def _train_on_ray(
         cluster = cluster.wait_for_worker(min_share, workers)
         if min_share or not placement.is_private:
             check_machines(cluster.workers(min_share), folder.storage, min_share > 0, notify)
-            check_workers_memory(runs, plan.dataset, cluster.workers(min_share), min_share)
         allocation = cluster.allocate(placement, runs, plan.dataset)
+        if placement.is_private:
+            allocation = fit_in_memory(allocation, runs, plan.dataset, notify)
+        else:
+            check_workers_memory(runs, plan.dataset, cluster.workers(min_share), min_share)
         if compute.cuda_graphs and not allocation.gpu_share:
             notify("No GPU is used, so --cuda-graphs does nothing.")
         watch = shlex.join(["tensorboard", "--logdir", folder.storage.location("tensorboard")])

@@ -118,26 +118,11 @@ def test_a_stored_model_refuses_too(monkeypatch):
     assert (result.exit_code, "A sentence has 5,000 words" in result.stderr) == (2, True)
 
 
-@pytest.mark.parametrize(
-    ("membership", "files"),
-    [
-        ("0::/", {"memory.max": "1000"}),
-        ("0::/job/step", {"job/memory.max": "1000", "job/step/memory.max": "max"}),
-        ("4:memory:/docker/abc\n1:cpu:/", {"memory/memory.limit_in_bytes": "1000"}),
-        ("4:memory:/job\n0::/", {"memory/job/memory.limit_in_bytes": "1000", "memory.max": "2000"}),
-    ],
-)
-def test_a_control_group_limits_the_memory(membership, files, tmp_path):
-    files = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
-    for name, text in (files | {"proc/self/cgroup": membership}).items():
-        Path(name).parent.mkdir(parents=True, exist_ok=True)
-        Path(name).write_text(f"{text}\n")
-    assert memory_limit(tmp_path) == 1000 < memory_limit(tmp_path / "without groups")
-
-
-def test_ulimit_limits_the_memory(tmp_path, monkeypatch):
+def test_a_control_group_or_ulimit_limits_the_memory(monkeypatch):
+    monkeypatch.setattr(capacity, "usable_memory", lambda: 2000)
+    assert memory_limit.__wrapped__() == 2000
     monkeypatch.setattr(resource, "getrlimit", lambda kind: (1000, resource.RLIM_INFINITY))
-    assert memory_limit(tmp_path) == 1000
+    assert memory_limit.__wrapped__() == 1000
 
 
 def test_a_cluster_is_judged_by_its_smallest_worker_and_not_by_its_head(monkeypatch):

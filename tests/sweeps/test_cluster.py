@@ -7,12 +7,14 @@ from unittest.mock import Mock
 
 import pytest
 import yaml
+from launches import in_process
+from taggers import random_dataset
 
 from raybeam.config import Config, Run
 from raybeam.errors import InputError
-from raybeam.runtime.memory import default_gpu_share
-from raybeam.sweeps import cluster, connection, estimate, progress
-from raybeam.sweeps.cluster import Cluster
+from raybeam.runtime.memory import default_gpu_share, host_bytes
+from raybeam.sweeps import cluster, connection, estimate, memory, progress
+from raybeam.sweeps.cluster import Allocation, Cluster
 from raybeam.sweeps.machine import MIN_GPU_SHARE, Machine
 from raybeam.sweeps.options import ComputeOptions, Placement
 from raybeam.sweeps.ray_internals import Autoscaler
@@ -74,6 +76,31 @@ def test_a_private_ray_and_its_estimate_get_only_the_usable_cores(ray, monkeypat
     monkeypatch.setattr(ray, "init", init := Mock())
     connection._start_private()
     assert init.call_args.kwargs["num_cpus"] == Cluster.local().capacity(0) == 77
+
+
+@pytest.mark.parametrize(("spare", "trials"), [(100, 5), (14, 5), (13, 3), (12, 2), (1, 1)])
+def test_the_largest_runs_must_fit_side_by_side(spare, trials, monkeypatch):
+    monkeypatch.setattr(memory, "host_bytes", lambda config, *_: config.beam_size)
+    monkeypatch.setattr(memory, "usable_memory", lambda: memory.DRIVER_BYTES + spare)
+    runs = [Run(Config.resolve({"beam_size": k}), "toy", "f") for k in (1, 8, 1, 4, 1)]
+    on_four_cores, notices = Allocation(0, capacity=4, concurrency=5), []
+    assert memory.fit_in_memory(on_four_cores, runs, None, notices.append) == (0, 4, trials)
+    assert len(notices) == (trials < 4)
+
+
+def test_the_papers_largest_run_takes_under_2_gib_and_a_wider_one_more():
+    dataset = random_dataset(labels=1300, lengths=[100, 20])
+    usual, wide = (Config.resolve({"beam_size": 8, "hidden_dim": n}) for n in (256, 4096))
+    assert host_bytes(usual, dataset, False) < 2**31 < host_bytes(wide, dataset, False)
+
+
+@pytest.mark.parametrize(("gibibytes", "trials"), [(64, "4 trials"), (3, "2 trials")])
+def test_a_dry_run_counts_the_jobs_cores_and_memory(gibibytes, trials, tmp_path, monkeypatch):
+    monkeypatch.setattr(cluster, "usable_cores", lambda: 4)
+    monkeypatch.setattr(memory, "usable_memory", lambda: gibibytes * 2**30)
+    monkeypatch.setattr(estimate, "run_seconds", lambda *_: 60)
+    result = in_process(f"sweep quickstart --dry-run --gpus-per-trial 0 --out {tmp_path}")
+    assert f"with {trials} at once" in result.stdout
 
 
 @pytest.mark.parametrize(
