@@ -57,7 +57,8 @@ def check_gpus(count: int = 1) -> bool:
     `torch.cuda.is_available` does not tell: it is false with an old driver, as if there were no
     GPU, and true on a GPU for which torch has no code.
     """
-    name, capability = "GPU", None
+    name = "GPU"
+    capability: tuple[int, int] | None = None
     present = range(min(count, torch.cuda.device_count()))
     try:
         kinds = {

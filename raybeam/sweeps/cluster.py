@@ -82,7 +82,8 @@ class Cluster:
         """Return the least that a trial needs. Raise if no machine has it: Tune would hang."""
         share = MIN_GPU_SHARE if asked is None and self.capacity(1) else asked or 0.0
         if not self.capacity(0):
-            raise InputError("No machine in the cluster has a core, and none can be added.")
+            others = "its workers have not joined" if self.joining else "none can be added"
+            raise InputError(f"No machine in the cluster has a core, and {others}.")
         if not self.capacity(share):
             raise InputError(f"--gpus-per-trial is {share:g}, but no usable GPU was found.")
         return share and max(share, MIN_GPU_SHARE)

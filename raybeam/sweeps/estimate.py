@@ -13,9 +13,9 @@ from raybeam.config import Run
 from raybeam.data.batching import minibatches, spread_over_lengths
 from raybeam.data.encoding import Dataset
 from raybeam.plugin_files import PluginFile, register
+from raybeam.runtime.self_check import check_gpus
 from raybeam.sweeps.cluster import Allocation, Cluster
 from raybeam.sweeps.connection import connect
-from raybeam.sweeps.machine import has_gpus
 from raybeam.sweeps.memory import check_local_memory, check_workers_memory, fit_in_memory
 from raybeam.sweeps.options import ComputeOptions, Placement
 from raybeam.sweeps.plan import Plan, work
@@ -41,8 +41,6 @@ def estimate_sweep(
         if not cluster.workers(share := cluster.min_gpu_share(placement.gpus_per_trial)):
             notify("The time cannot be estimated, because no worker is running.")
             return None
-        for worker in cluster.workers(share) if share else []:
-            worker.call(partial(has_gpus, int(worker.gpus)), 0)
         runs = plan.missing()
         allocation = cluster.allocate(placement, runs, plan.dataset)
         if placement.is_private:
@@ -89,7 +87,7 @@ def run_seconds(
     config, lengths = run.config, dataset.splits["train"].lengths
     batches = minibatches(lengths, config.batch_size, np.random.default_rng(0))
     batches = spread_over_lengths(batches, lengths, max(4, TIMED_SENTENCES // config.batch_size))
-    backend = compute.backend(config, on_gpu)
+    backend = compute.backend(config, on_gpu and check_gpus())
     with backend.arithmetic():
         trainer = Trainer(config, dataset, backend)
         for _ in "warm-up", "timed":

@@ -51,13 +51,6 @@ def visible_gpus() -> int:
     return torch.cuda.device_count()
 
 
-def has_gpus(count: int) -> bool:
-    """Return whether torch has a GPU here. Raise if one of the first `count` does not work."""
-    from raybeam.runtime.self_check import check_gpus
-
-    return check_gpus(count)
-
-
 def free_gpu_bytes() -> int:
     import torch
 

@@ -11,7 +11,7 @@ import ray
 from raybeam import __version__
 from raybeam.errors import InputError, StorageError
 from raybeam.store.storage import STAGING, Storage
-from raybeam.sweeps.machine import Machine, has_gpus, result_of
+from raybeam.sweeps.machine import Machine, result_of
 
 SHARED_FOLDER_SECONDS = 5  # how long a network file system may take to show a new file
 ADVICE = "--out must be an s3:// URI, or a folder that all machines share under the same path."
@@ -62,12 +62,18 @@ def check_machines(
 
 
 def _inspect(storage: Storage, name: str, gpus: int) -> Inspection:
-    lacks_cuda, problem = gpus > 0 and not has_gpus(gpus), None
+    lacks_cuda, problem = gpus > 0 and not _has_gpus(gpus), None
     try:
         storage.write(name, b"written by a worker")
     except StorageError as error:
         problem = str(error)
     return Inspection(_versions(), lacks_cuda, problem)
+
+
+def _has_gpus(count: int) -> bool:
+    from raybeam.runtime.self_check import check_gpus  # a worker without GPUs need not load torch
+
+    return check_gpus(count)
 
 
 def _versions() -> str:

@@ -58,7 +58,7 @@ class WorkerWatch:
     def _reason(self) -> str:
         if not self._autoscaler:
             return "No autoscaler runs on this machine, so workers must be started in another way."
-        found = f'reports "{self._failure}"' if self._failure else "has reported no failure"
+        found = f'reports "{self._failure}"' if self._failure else "gives no reason"
         return f"The autoscaler {found}. Its logs are {self._autoscaler.log.with_suffix('.*')}."
 
 

@@ -1,4 +1,4 @@
-"""Waiting for machines: its limit, its reasons, and a cluster that starts with no workers."""
+"""Machines that are late, lost or broken, and a cluster that starts with no workers."""
 
 import os
 import shutil
@@ -10,7 +10,9 @@ import pytest
 import yaml
 
 from raybeam.errors import InputError, MachineError
-from raybeam.sweeps import waiting
+from raybeam.runtime import self_check
+from raybeam.sweeps import cluster, waiting
+from raybeam.sweeps.machine import Machine
 from raybeam.sweeps.options import Placement
 from raybeam.sweeps.ray_internals import Autoscaler
 
@@ -55,7 +57,7 @@ def test_a_wait_ends_with_the_autoscalers_reason(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     ("autoscaler", "reason"),
-    [(None, "No autoscaler runs"), (Autoscaler({}, Path("absent.log")), "reported no failure")],
+    [(None, "No autoscaler runs"), (Autoscaler({}, Path("absent.log")), "gives no reason")],
 )
 def test_the_limit_starts_anew_when_the_last_worker_is_lost(autoscaler, reason, monkeypatch):
     scene = Scene(autoscaler, monkeypatch)
@@ -66,10 +68,47 @@ def test_the_limit_starts_anew_when_the_last_worker_is_lost(autoscaler, reason, 
         scene.at(631)
 
 
+def test_listed_machines_that_never_join_are_reported(monkeypatch):
+    listed = {"max_workers": 2, "min_workers": 2}
+    config = {"max_workers": 2, "available_node_types": {"own": listed}}
+    only_head = cluster.Cluster.of([Machine(0, 0)], Autoscaler(config, Path("logs/monitor.log")))
+    monkeypatch.setattr(cluster.Cluster, "from_ray", lambda: only_head)
+    monkeypatch.setattr(cluster, "JOIN_SECONDS", 0)
+    found = cluster.Cluster.wait_for_machines((notices := []).append)
+    assert notices[-1] == "2 of the workers did not join. The reason is in logs/monitor.*."
+    with pytest.raises(InputError, match="its workers have not joined"):
+        found.min_gpu_share(None)
+
+
 @pytest.mark.parametrize("minutes", [-1, float("nan")])
 def test_a_limit_that_is_no_time_is_refused(minutes):
     with pytest.raises(InputError, match="--max-wait must be"):
         Placement(max_wait=minutes)
+
+
+@pytest.mark.parametrize("crashes", [False, True])
+def test_a_bad_gpu_stops_a_sweep_with_one_message(crashes, ray, results_folder, monkeypatch):
+    """Each call runs in this process, and fails as it would through Ray."""
+    from raybeam.sweeps.preflight import check_machines
+
+    def get(function):
+        try:
+            return function()
+        except InputError as error:
+            wrapped = ray.exceptions.RayTaskError("task", "Traceback", error).as_instanceof_cause()
+            raise ray.exceptions.WorkerCrashedError() if crashes else wrapped from None
+
+    def check_gpus(count):
+        raise InputError(f"One of {count} GPUs is too old.")
+
+    monkeypatch.setattr(ray, "get", get)
+    monkeypatch.setattr(Machine, "submit", lambda self, function, share: function)
+    monkeypatch.setattr(self_check, "check_gpus", check_gpus)
+    machines = [Machine(8, 2, host, host) for host in ("one", "two")]
+    check_machines(machines, results_folder.storage, False, print)
+    expected = "crashed on one.*LD_LIBRARY_PATH" if crashes else r"^One of 2 GPUs is too old\.$"
+    with pytest.raises(InputError, match=expected):
+        check_machines(machines, results_folder.storage, True, print)
 
 
 @pytest.fixture
