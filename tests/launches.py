@@ -121,7 +121,10 @@ def raiser(error):
 
 def assert_same_results(folder, undisturbed):
     for table in TABLES.keys() - {"sweeps"}:
-        ours, theirs = (pd.read_parquet(f"{f}/{table}") for f in (folder, undisturbed))
+        ours, theirs = (
+            pd.read_parquet(f"{f}/{table}").sort_values("run_id", kind="stable", ignore_index=True)
+            for f in (folder, undisturbed)
+        )
         kept = ours.columns.difference(TIMES_AND_HOSTS)
         assert len(ours)
         assert_frame_equal(ours[kept], theirs[kept], check_exact=True)

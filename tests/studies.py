@@ -29,6 +29,7 @@ def simulate(path, space, keys="", percent=plausible, data="simulated"):
             continue
         if isinstance(outcome, str):
             tables["runs"].append(row | {"status": outcome, "error": f"<i>{outcome}</i>"})
+            tables["epochs"] += [{"run_id": run.id, "epoch": 1}] * (outcome == "diverged")
             continue
         accuracies = {"dev_accuracy": outcome / 100, "test_accuracy": outcome / 100 - 0.1}
         about = {"status": "finished", "best_epoch": config.epochs, "seconds": config.beam_size}

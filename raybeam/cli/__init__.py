@@ -4,13 +4,12 @@ Each command imports what it needs when it runs, so that `--help` does not load 
 """
 
 import io
-import signal
 import sys
 
 import typer
 
 from raybeam.cli import options as o
-from raybeam.cli.exits import exit_statuses
+from raybeam.cli.exits import catch_interrupts, exit_statuses
 from raybeam.data.reading import DataRequest, Reading
 from raybeam.errors import InputError, printable
 from raybeam.sweeps.options import MAX_WAIT_MINUTES, ComputeOptions, Placement
@@ -125,6 +124,15 @@ def _report(folder: o.Folder, sweep: o.Sweep = None) -> None:
         print(printable(f"The report is written. Open {write_report(folder, sweep)}"))
 
 
+@app.command("merge")
+def _merge(sources: o.Sources, out: o.Destination, no_models: o.NoModels = False) -> None:
+    """Unite results folders, or pack their results for publishing."""
+    with exit_statuses():
+        from raybeam.cli.merge import merge
+
+        merge(sources, out, models=not no_models)
+
+
 @app.command("predict")
 def _predict(
     model: o.Model,
@@ -202,8 +210,7 @@ def _explain(
 
 
 def main() -> None:
-    for interrupt in signal.SIGINT, signal.SIGTERM:  # a shell's `&` leaves SIGINT ignored
-        signal.signal(interrupt, signal.default_int_handler)
+    catch_interrupts()
     if isinstance(sys.stdout, io.TextIOWrapper):  # the locale may lack a corpus's letters
         sys.stdout.reconfigure(errors="backslashreplace")
     app(prog_name="raybeam")

@@ -1,5 +1,6 @@
 """Turning exceptions into short messages and exit statuses."""
 
+import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,11 +12,36 @@ from raybeam.errors import InputError, StorageError, warn
 
 HOW_TO_RESUME = " Run the same command again to resume from the last finished epochs."
 
+_interrupts: list[int] = []
+
+
+def catch_interrupts() -> None:
+    """Make SIGTERM act like Ctrl-C, and undo a shell's `&`, which leaves SIGINT ignored."""
+
+    def interrupt(number: int, _: object) -> None:
+        _interrupts.append(number)
+        raise KeyboardInterrupt
+
+    for number in signal.SIGINT, signal.SIGTERM:
+        signal.signal(number, interrupt)
+
+
+@contextmanager
+def _unmasking_interrupts() -> Iterator[None]:
+    """A library that is interrupted while it is imported may raise another error instead."""
+    try:
+        yield
+    except Exception:
+        if _interrupts:
+            raise KeyboardInterrupt from None
+        raise
+
 
 @contextmanager
 def exit_statuses(trains: bool = False) -> Iterator[None]:
     try:
-        yield
+        with _unmasking_interrupts():
+            yield
     except InputError as error:
         warn(str(error))
         raise typer.Exit(2) from None

@@ -46,6 +46,13 @@ Number = int | None
 
 Out = Annotated[str, option("--out", "DIR", DIR)]
 Folder = Annotated[str, argument("DIR", DIR)]
+Sources = Annotated[list[str], argument("SOURCE...", "The results folders to take runs from.")]
+Destination = Annotated[
+    str, option("--out", "DIR", "The results folder to add them to, or a new one.")
+]
+NoModels = Annotated[
+    bool, option("--no-models", None, "Keep only the results, packed into one file for each table.")
+]
 Sweep = Annotated[Text, option("--sweep", "NAME", "A sweep's name or id, if there are several.")]
 Json = Annotated[bool, option("--json", None, "Print JSON.")]
 

@@ -2,20 +2,22 @@
 
 from raybeam.cli.terminal import count, duration, print_table, say
 from raybeam.store.folder import ResultsFolder
+from raybeam.store.inventory import HOW_TO_REPAIR
 from raybeam.store.schema import SETTLED
-from raybeam.sweeps.status import STATES, Status
+from raybeam.sweeps.status import STATES, Status, with_out
+from raybeam.text import printable
 
 MAX_MISSING_SHOWN = 10
 
 
 def show_status(location: str) -> None:
-    status = Status.of(ResultsFolder.open_existing(location))
+    status = Status.of(folder := ResultsFolder.open_existing(location))
     sweeps = [runs for _, runs in status.planned.groupby("sweep_id", sort=False)]
     print_table(
         ["sweep", "id", "data", "runs", *STATES],
         [
             [
-                *runs[["sweep", "sweep_id", "dataset"]].iloc[0],
+                *map(printable, runs[["sweep", "sweep_id", "dataset"]].iloc[0]),
                 len(runs),
                 *((runs.status == state).sum() for state in STATES),
             ]
@@ -23,20 +25,39 @@ def show_status(location: str) -> None:
         ],
     )
     _list_runs(status)
+    needs_repair = _list_problems(status, folder)
 
     say()
+    for stop in status.stops:
+        for line in f"Process {stop.pid} on {stop.host} {stop.reason}".splitlines():
+            say(printable(line))
     leased = {run_id for lease in status.leases for run_id in lease.run_ids}
     for lease in status.leases:
         time_left = duration(lease.activity.seconds_left)
-        say(f"Process {lease.pid} on {lease.host} is training. Time left: {time_left}.")
+        say(f"Process {lease.pid} on {printable(lease.host)} is training. Time left: {time_left}.")
     idle = [runs for runs in sweeps if set(runs.run_id[~runs.status.isin(SETTLED)]) - leased]
     if idle and not status.leases:
         time_left = duration(status.trial_seconds_left())
         say(f"Nothing is training. Time left, with one trial at a time: {time_left}.")
-    for runs in idle:
-        say(f"To resume: {runs.command.iloc[0]}")
-    if not (idle or status.leases):
+    commands = [printable(with_out(runs.command.iloc[0], location)) for runs in idle or sweeps]
+    for command in dict.fromkeys(commands) if idle else ():
+        say(f"To resume: {command}")
+    if not (idle or status.leases) and sweeps:
         say("Nothing is left to train.")
+        if needs_repair:
+            say(f"To repair: {commands[-1]}")
+
+
+def _list_problems(status: Status, folder: ResultsFolder) -> bool:
+    """Name what is damaged, copied or gone. Return whether a sweep would repair any of it."""
+    problems, notes = status.inventory.problems(), status.inventory.foreign_files()
+    finished = set(status.planned.run_id[status.planned.status == "finished"])
+    if not folder.is_packed() and (bare := sorted(finished - folder.runs_with_models())):
+        which = bare[0] if len(bare) == 1 else f"{bare[0]} and {count(len(bare) - 1, 'other')}"
+        notes.append(f"models/ lacks the model of {which}. raybeam train makes a model again.")
+    if lines := [*problems, *([HOW_TO_REPAIR] if problems else []), *notes]:
+        say("\n".join(["", "Problems:", *(f"  {printable(line)}" for line in lines)]))
+    return bool(problems)
 
 
 def _list_runs(status: Status) -> None:
@@ -47,8 +68,8 @@ def _list_runs(status: Status) -> None:
             notes += [f"dev {row['dev_accuracy']:.2%}"] if row["dev_accuracy"] is not None else []
             notes.append(f"on {row['place']}")
         elif row["status"] == "failed":
-            notes.append(row["error"].splitlines()[0])
-        lines[row["status"]].append("  ".join(["", run.id, run.name, *notes]))
+            notes.append((row["error"] or "").partition("\n")[0])
+        lines[row["status"]].append(printable("  ".join(["", run.id, run.name, *notes])))
     if (more := len(lines["missing"]) - MAX_MISSING_SHOWN) > 0:
         lines["missing"][MAX_MISSING_SHOWN:] = [f"  and {count(more, 'other')}"]
     for state, listed in lines.items():

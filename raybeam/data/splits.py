@@ -61,6 +61,7 @@ def _data_in(folder: Path) -> list[Path]:
         raw_text = (
             re.fullmatch(r".*-ud-\w+\.txt", path.name) and path.with_suffix(".conllu").exists()
         )
+        aside = aside or (path / "raybeam.json").exists()  # a results folder, such as test-run/
         return not (aside or raw_text or NOT_DATA.fullmatch(suffix_of(path)))
 
     return [path for path in sorted(folder.iterdir()) if is_data(path)]

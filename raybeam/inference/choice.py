@@ -1,11 +1,11 @@
 """Finding the folder of the model that a user names."""
 
-from dataclasses import replace
-
-from raybeam.errors import InputError, suggest
+from raybeam.errors import InputError, suggest, warn
 from raybeam.store.folder import MARKER, ResultsFolder
-from raybeam.store.model_files import CONFIG, VOCABULARY, WEIGHTS
+from raybeam.store.inventory import Inventory
+from raybeam.store.model_card import CONFIG, VOCABULARY, WEIGHTS
 from raybeam.store.storage import Storage
+from raybeam.text import printable
 
 
 def find_model(location: str, sweep: str | None) -> Storage:
@@ -13,8 +13,8 @@ def find_model(location: str, sweep: str | None) -> Storage:
     storage = Storage.at(location)
     names = storage.list() if storage.is_folder() else {}
     if MARKER in names:
-        best = _best_run(ResultsFolder.open_existing(location), sweep)
-        return replace(storage, root=storage.path(f"models/{best}"))
+        folder = ResultsFolder.open_existing(location)
+        return folder.model(_best_run(folder, sweep))
     if not names.keys() & {CONFIG, VOCABULARY, WEIGHTS}:
         raise InputError(f"{location} is neither a model's folder nor a results folder.")
     if sweep is not None:
@@ -23,14 +23,17 @@ def find_model(location: str, sweep: str | None) -> Storage:
 
 
 def _best_run(folder: ResultsFolder, sweep: str | None) -> str:
-    asked, location = folder.read("sweeps"), folder.storage.location()
+    inventory, location = Inventory.of(folder.storage), folder.storage.location()
+    asked, runs = (inventory.rows(table).to_pandas() for table in ("sweeps", "runs"))
+    for problem in inventory.problems():
+        warn(printable(problem))
     if sweep is not None:
         names = list(asked.sweep.unique())
         asked = asked[(asked.sweep == sweep) | (asked.sweep_id == sweep)]
         if asked.empty:
             raise InputError(f"No sweep {sweep!r}. {suggest(sweep, names)}")
-    runs = folder.read("runs").query("status == 'finished'")
-    runs = runs[runs.run_id.isin(asked.run_id)]
+        runs = runs[runs.run_id.isin(asked.run_id)]
+    runs = runs[runs.status == "finished"]
     if runs.empty:
         raise InputError(f"{location} holds no finished run{f' of {sweep}' if sweep else ''} yet.")
     if runs.data_fingerprint.nunique() > 1:
@@ -38,4 +41,15 @@ def _best_run(folder: ResultsFolder, sweep: str | None) -> str:
         choices = "".join(f"\n  {one.sweep_id}  {one.sweep} on {one.dataset}" for one in launches)
         problem = f"{location} holds runs on different data, whose accuracies cannot be compared."
         raise InputError(f"{problem} Choose a sweep by its name or id, with --sweep:{choices}")
-    return str(runs.set_index("run_id").dev_accuracy.idxmax())
+
+    accuracies = runs.set_index("run_id").dev_accuracy
+    usable = accuracies[accuracies.index.isin(folder.runs_with_models())]
+    advice = "raybeam train with a run's keys makes its model again."
+    if usable.empty:
+        raise InputError(f"{location} holds the results of its runs, but no model. {advice}")
+    if usable.max() < accuracies.max():
+        problem = (
+            f"The best run, {accuracies.idxmax()}, has no model, so {usable.idxmax()} is used."
+        )
+        warn(f"{problem} {advice}")
+    return str(usable.idxmax())

@@ -21,7 +21,8 @@ from raybeam.models.state import from_tensors
 from raybeam.runtime.backend import Backend
 from raybeam.runtime.limits import check_decoding
 from raybeam.search.decoding import Scoring, require_finite
-from raybeam.store.model_files import CONFIG, Card, read_model
+from raybeam.store.model_card import CONFIG, Card
+from raybeam.store.model_files import read_model
 from raybeam.text import printable, user_path
 from raybeam.training.evaluation import Decoder, Evaluation
 

@@ -6,9 +6,11 @@ from os import PathLike
 import pandas as pd
 
 from raybeam.config import spell
-from raybeam.errors import InputError, suggest
+from raybeam.errors import InputError, suggest, warn
 from raybeam.store.folder import ResultsFolder
+from raybeam.store.inventory import HOW_TO_REPAIR, Inventory
 from raybeam.store.schema import KEYS
+from raybeam.text import printable
 
 METHOD = ["model", "strategy", "loss", "accumulate_scores", "update_rule", "beam_size"]
 """The keys that tell the paper's cells apart, besides Table 6's doubled epochs."""
@@ -24,7 +26,7 @@ SETTING = [
 @dataclass(frozen=True)
 class Study:
     """The tables of a results folder. `runs` and `sweeps` have a row for each run of each sweep,
-    with its outcome. A run that has not ended has the status `missing`."""
+    with its outcome. A run that has not ended, or is not whole, has the status `missing`."""
 
     runs: pd.DataFrame  # the runs for the paper's tables, which share one setting
     sweeps: pd.DataFrame  # the runs of the chosen sweeps, whatever their setting
@@ -37,20 +39,27 @@ def load_study(folder: str | PathLike[str], sweep: str | None = None) -> Study:
 
     All runs with that setting fill the paper's tables, whichever sweep they belong to.
     """
-    results = ResultsFolder.open_existing(str(folder))
-    # A run's row is written last, so reading runs/ first ensures that its other rows are there.
-    asked, ended = results.read("sweeps"), results.read("runs")
+    inventory = Inventory.of(ResultsFolder.open_existing(str(folder)).storage, brief=False)
+    problems = inventory.problems()
+    for text in *problems, *([HOW_TO_REPAIR] if problems else []), *inventory.foreign_files():
+        warn(printable(text))
+    asked, ended, epochs, evals = (
+        inventory.rows(table).to_pandas() for table in ("sweeps", "runs", "epochs", "evals")
+    )
     if asked.empty:
-        raise InputError(f"{folder} holds no sweep yet.")
+        raise InputError(f"{folder} holds no sweep{'' if len(ended) else ' yet'}.")
     outcomes = ended.set_index("run_id").drop(columns=asked.columns, errors="ignore")
     asked = asked.join(outcomes, on="run_id").sort_values("launched_at", kind="stable")
     asked["status"] = asked.status.fillna("missing")
+    asked["error"] = asked.error.mask(
+        asked.status == "missing", asked.run_id.map(inventory.incomplete)
+    )
     asked["base_epochs"] = asked.epochs // asked.epochs_factor
     asked["setting"] = asked.groupby(SETTING, dropna=False).ngroup()
 
     chosen = asked if sweep is None else _named(asked, sweep)
     runs = asked[asked.setting.isin(_only_setting(chosen, str(folder)))]
-    return Study(runs, chosen, results.read("epochs"), results.read("evals"))
+    return Study(runs, chosen, epochs, evals)
 
 
 def _named(asked: pd.DataFrame, sweep: str) -> pd.DataFrame:

@@ -2,19 +2,24 @@
 
 import json
 import re
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+import threading
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
 import pandas as pd
 
 from raybeam.errors import InputError, StorageError
-from raybeam.store.schema import FORMAT_VERSION, TABLES, Row
+from raybeam.store.inventory import Inventory
+from raybeam.store.model_card import CONFIG, VOCABULARY, WEIGHTS, read_model_files
+from raybeam.store.schema import FOLDER_FORMAT, PACKED_FORMAT, TABLES, Row
 from raybeam.store.storage import Storage
 from raybeam.store.tables import StoredTable
 
 MARKER = "raybeam.json"
+CACHE_SECONDS = 300.0  # between updates of the tables' cache during a sweep
 
 
 @dataclass(frozen=True)
@@ -30,7 +35,9 @@ class ResultsFolder:
         try:
             names = storage.list()
             if MARKER in names:
-                _check_format(storage)
+                _format(storage)
+            elif TABLES.keys() <= names.keys():
+                raise InputError(_lacks_marker(storage))
             elif any(not name.startswith(".") and name != "lost+found" for name in names):
                 raise InputError(
                     f"{location} holds other files and is not a raybeam results folder. "
@@ -43,17 +50,29 @@ class ResultsFolder:
     @classmethod
     def open_existing(cls, location: str) -> Self:
         storage = Storage.at(location)
-        if not storage.is_folder() or MARKER not in storage.list():
-            raise InputError(f"{location} is not a raybeam results folder.")
-        _check_format(storage)
+        names = storage.list() if storage.is_folder() else {}
+        if MARKER not in names:
+            problem = f"{location} is not a raybeam results folder."
+            raise InputError(_lacks_marker(storage) if TABLES.keys() <= names.keys() else problem)
+        _format(storage)
         return cls(storage)
+
+    def exists(self) -> bool:
+        return MARKER in self.storage.list()
+
+    def is_packed(self) -> bool:
+        return _format(self.storage) == PACKED_FORMAT
+
+    def mark_as_packed(self) -> None:
+        if not self.is_packed():
+            self.storage.write(MARKER, _marker(PACKED_FORMAT).encode() + b"\n")
 
     def create(self) -> None:
         """Create the folder, its format marker and its tables, where they are missing."""
         try:
             self.storage.create()
-            if MARKER not in self.storage.list():
-                self.storage.write(MARKER, json.dumps({"format": FORMAT_VERSION}).encode() + b"\n")
+            if not self.exists():
+                self.storage.write(MARKER, _marker(FOLDER_FORMAT).encode() + b"\n")
             for name in TABLES:
                 self.table(name).create()
         except StorageError as error:
@@ -63,15 +82,34 @@ class ResultsFolder:
         return StoredTable(self.storage, name)
 
     def read(self, table: str) -> pd.DataFrame:
+        """Return a table's rows, each once. `Inventory` also knows which runs are whole."""
         return self.table(table).read().to_pandas()
 
     def read_runs(self, run_ids: Collection[str]) -> dict[str, Row]:
-        """Return the rows of `runs/` by run id. Runs that have not ended have none."""
-        return {row["run_id"]: row for row in self.table("runs").read(set(run_ids)).to_pylist()}
+        """Return the rows of `runs/` by run id. A run has none unless it has ended and is whole."""
+        rows = Inventory.of(self.storage, run_ids).rows("runs").to_pylist() if run_ids else []
+        return {row["run_id"]: row for row in rows}
 
     def cache_tables(self) -> None:
-        for name in TABLES:
-            self.table(name).read(cache=True)
+        with suppress(StorageError):  # a folder that cannot be written is only slower to read
+            for name in TABLES:
+                self.table(name).refresh_cache()
+
+    @contextmanager
+    def keeping_tables_cached(self) -> Iterator[None]:
+        """Update the cache now and then, so that `status` stays quick during a sweep."""
+        ended = threading.Event()
+
+        def keep_caching() -> None:
+            while not ended.wait(CACHE_SECONDS):
+                self.cache_tables()
+
+        (thread := threading.Thread(target=keep_caching, daemon=True)).start()
+        try:
+            yield
+        finally:
+            ended.set()
+            thread.join()
 
     def write_model(self, run_id: str, files: Mapping[str, bytes]) -> None:
         for name, content in files.items():
@@ -79,6 +117,23 @@ class ResultsFolder:
 
     def model_location(self, run_id: str) -> str:
         return self.storage.location(f"models/{run_id}")
+
+    def model(self, run_id: str) -> Storage:
+        return replace(self.storage, root=self.storage.path(f"models/{run_id}"), required_file=None)
+
+    def has_whole_model(self, run_id: str) -> bool:
+        with suppress(InputError):
+            return bool(read_model_files(self.model(run_id)))
+        return False
+
+    def runs_with_models(self) -> set[str]:
+        """Return the runs that have all of a model's files. The files are not read."""
+        files = set(self.storage.walk("models"))
+        return {
+            run_id
+            for run_id in {name.split("/")[1] for name in files}
+            if all(f"models/{run_id}/{name}" in files for name in (CONFIG, VOCABULARY, WEIGHTS))
+        }
 
     def checkpoints(self, run_id: str) -> list[str]:
         """Return the names of a run's checkpoints, the latest first."""
@@ -117,14 +172,24 @@ def _check_can_be_folder(path: Path) -> None:
         raise InputError(f"{path} cannot be a folder: {nearest} is a file.")
 
 
-def _check_format(storage: Storage) -> None:
+def _marker(version: int) -> str:
+    return json.dumps({"format": version})
+
+
+def _lacks_marker(storage: Storage) -> str:
+    return f"{storage.location(MARKER)} is missing. Write {_marker(FOLDER_FORMAT)} into it."
+
+
+def _format(storage: Storage) -> int:
+    """Return the folder's format, or raise InputError if this release cannot read it."""
     try:
         version = int(json.loads(storage.read(MARKER) or b"")["format"])
     except (ValueError, KeyError, TypeError):
-        problem = f"{storage.location(MARKER)} is damaged: it should state the folder's format."
-        raise InputError(problem) from None
-    if version > FORMAT_VERSION:
+        advice = f"It should state the folder's format, as in {_marker(FOLDER_FORMAT)}."
+        raise InputError(f"{storage.location(MARKER)} is damaged. {advice}") from None
+    if version > PACKED_FORMAT:
         raise InputError(
             f"{storage.location()} is in format {version}, and this raybeam reads formats up to "
-            f"{FORMAT_VERSION}. Upgrade raybeam, or choose another folder."
+            f"{PACKED_FORMAT}. Upgrade raybeam, or choose another folder."
         )
+    return version

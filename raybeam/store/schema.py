@@ -6,13 +6,18 @@ import pyarrow as pa
 
 from raybeam.config import Config
 
-FORMAT_VERSION = 1
+FOLDER_FORMAT = 1  # of a new results folder
+PACKED_FORMAT = 2  # of a folder with packs, which a release that reads only format 1 would misread
+MODEL_FORMAT = 1
 
 Row = dict[str, Any]
 Status = Literal["finished", "failed", "diverged"]
 
 SETTLED: tuple[Status, ...] = ("finished", "diverged")
 """Training such a run again would end the same way."""
+
+BY_PRECEDENCE: tuple[Status, ...] = ("failed", "diverged", "finished")
+"""Where a run was stored twice, the later status wins."""
 
 METRICS = "accuracy", "f1", "uas"
 """What tasks can measure. Each is a column of `evals/`, `epochs/` and `runs/`."""
@@ -81,3 +86,18 @@ _COLUMNS = {
     },
 }
 TABLES = {table: pa.schema(columns) for table, columns in _COLUMNS.items()}
+
+RUN_TABLES = "runs", "epochs", "evals"
+OWNER = dict.fromkeys(RUN_TABLES, "run_id") | {"sweeps": "sweep_id"}
+"""The column that a table's files are named after."""
+
+NEVER_NULL = {
+    "runs": ["run_id"],
+    "epochs": ["run_id", "epoch"],
+    "evals": ["run_id", "checkpoint", "split", "accuracy", "correct", "tokens"],
+    "sweeps": [
+        *("sweep_id", "sweep", "command", "epochs_factor", "run_id", "dataset", "data_fingerprint"),
+        *(key for key, field in Config.model_fields.items() if field.is_required()),
+    ],
+}
+"""A file without one of these columns is damaged."""

@@ -5,7 +5,7 @@ import os
 import platform
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -16,7 +16,7 @@ from urllib.parse import urlsplit
 from pyarrow import fs
 
 from raybeam.errors import InputError, StorageError
-from raybeam.text import user_path
+from raybeam.text import printable, user_path
 
 STAGING = ".staging"
 DISK_FULL = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
@@ -35,11 +35,11 @@ class Storage:
     @classmethod
     def at(cls, location: str) -> Self:
         if "://" not in location:
-            return cls(fs.LocalFileSystem(), user_path(location).resolve().as_posix())
+            return cls(fs.LocalFileSystem(), _utf8(user_path(location).resolve().as_posix()))
         if not location.startswith("s3://"):
             raise InputError(f"{location}: give a path or an s3:// URI.")
         try:
-            uri = urlsplit(location)
+            uri = urlsplit(_utf8(location))
             if "@" in uri.netloc:  # the command line is stored with the results
                 raise InputError("Configure S3 credentials as for the AWS CLI, not in the URI.")
             query = f"{uri.query}&allow_delayed_open=true".lstrip("&")  # saves requests on writes
@@ -72,6 +72,12 @@ class Storage:
         selector = fs.FileSelector(self.path(directory), allow_not_found=True)
         entries = self.retry("read", directory, lambda: self.filesystem.get_file_info(selector))
         return {entry.base_name: entry for entry in entries}
+
+    def walk(self, directory: str) -> Sequence[str]:
+        """Return the names of all files below a directory."""
+        selector = fs.FileSelector(self.path(directory), allow_not_found=True, recursive=True)
+        entries = self.retry("read", directory, lambda: self.filesystem.get_file_info(selector))
+        return [entry.path.removeprefix(f"{self.root}/") for entry in entries if entry.is_file]
 
     def read(self, name: str) -> bytes | None:
         """Return a file's content, or None if it does not exist."""
@@ -143,7 +149,12 @@ class Storage:
                 file.write(content)
                 file.flush()
                 os.fsync(file.fileno())
-            staged.replace(destination)
+            try:
+                staged.replace(destination)
+            except FileNotFoundError:
+                if staged.exists():
+                    raise
+                self._stage_and_rename(name, content)  # another process took it for a leftover
         finally:
             staged.unlink(missing_ok=True)
 
@@ -155,3 +166,14 @@ class Storage:
         # Ctrl-C would close the stream and store a partial file. It only reaches the main thread.
         with ThreadPoolExecutor(1) as thread:
             thread.submit(upload).result()
+
+
+def _utf8(location: str) -> str:
+    try:
+        location.encode()
+    except UnicodeEncodeError:
+        problem = (
+            "the path is not UTF-8, so pandas could not open it. Rename it, or choose another."
+        )
+        raise InputError(f"{printable(location)}: {problem}") from None
+    return location

@@ -1,10 +1,10 @@
 """The Parquet tables. Each is a directory with one file per run, so writers never share a file.
 
-Rewriting a run's file replaces its rows. Files are never merged, because pandas could then read
-a row twice. To read thousands of files quickly, we keep a cache of their rows in `.digests/`.
+Rewriting a run's file replaces its rows. Only `raybeam merge` puts many runs into one file, the
+pack. To read thousands of files quickly, we keep a cache of their rows in `.digests/`.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 
 import pyarrow as pa
@@ -12,33 +12,45 @@ import pyarrow.compute as pc
 import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 
-from raybeam.errors import InputError
-from raybeam.store.schema import KEY_DEFAULTS, TABLES, Row
+from raybeam.store.parquet import (
+    CHECKED_FORMAT,
+    UNREADABLE,
+    compact_parquet,
+    fixed_size_parquet,
+    lean_parquet,
+)
+from raybeam.store.scan import OWN_FILE, PACK, SCHEMA_FILE, STAMP, Scan, own_file
+from raybeam.store.schema import KEY_DEFAULTS, NEVER_NULL, OWNER, TABLES, Row
 from raybeam.store.storage import Storage
 
-SCHEMA_FILE = "0-schema.parquet"
-"""An empty file that sorts first. pandas takes the table's columns from it."""
-
-STAMP = "stamp"  # the cache's extra column: the name, size and time of a row's file
 MIN_FILES_TO_CACHE = 100  # the cache is rewritten once this many files are missing from it
-MAX_BYTES_PER_VALUE = 200  # in a row group of one row, including metadata
 
 
 class StoredTable:
     def __init__(self, storage: Storage, name: str) -> None:
         self.storage, self.name, self.schema = storage, name, TABLES[name]
+        self._stamped_schema = self.schema.append(pa.field(STAMP, pa.string()))
+        self._cache = f".digests/{name}"
 
     def create(self) -> None:
         """Create the table, or add the columns that a newer release has introduced."""
-        stored = self.storage.read(f"{self.name}/{SCHEMA_FILE}")
-        if not stored or set(self.schema.names) - set(pq.read_schema(pa.py_buffer(stored)).names):
-            self.storage.write(f"{self.name}/{SCHEMA_FILE}", _parquet(self.schema.empty_table()))
+        if set(self.schema.names) - self.stored_columns():
+            self.storage.write(self.path(SCHEMA_FILE), lean_parquet(self.schema.empty_table()))
 
-    def has(self, stem: str) -> bool:
-        return f"{stem}.parquet" in self.storage.list(self.name)
+    def stored_columns(self) -> set[str]:
+        """Return the columns that pandas would find."""
+        for file in SCHEMA_FILE, PACK:
+            if (content := self.storage.read(self.path(file))) is not None:
+                with suppress(*UNREADABLE):
+                    return set(pq.read_schema(pa.py_buffer(content)).names)
+                break
+        return set()
 
-    def write(self, stem: str, rows: Sequence[Row], grows_to: int | None = None) -> None:
-        """Replace the file `STEM.parquet`. Columns that a row omits are null.
+    def path(self, file: str) -> str:
+        return f"{self.name}/{file}"
+
+    def write(self, owner: str, rows: Sequence[Row], grows_to: int | None = None) -> None:
+        """Replace the file `OWNER.parquet`. Columns that a row omits are null.
 
         Pass `grows_to` if later writes will repeat these rows and add more, up to that number.
         """
@@ -46,70 +58,129 @@ class StoredTable:
             raise ValueError(f"{self.name} has no column {', '.join(sorted(unknown))}")
         table = pa.Table.from_pylist(rows, self.schema)
         if grows_to and self.storage.on_s3:
-            content = fixed_size_parquet(table, grows_to)
-        else:  # each column slows reading, and a missing column reads as null
-            empty = [name for name in self.schema.names if table[name].null_count == len(rows)]
-            content = _parquet(table.drop_columns(empty))
-        self.storage.write(f"{self.name}/{stem}.parquet", content)
+            self.storage.write(self.path(own_file(owner)), fixed_size_parquet(table, grows_to))
+        else:
+            self.write_table(owner, table)
 
-    def read(self, stems: Collection[str] | None = None, cache: bool = False) -> pa.Table:
-        """Read all files, or those with the given stems. `cache` speeds up the next read."""
-        stamps = {
-            file.path: f"{name} {file.size} {file.mtime_ns}"
-            for name, file in sorted(self.storage.list(self.name).items())
-            if file.is_file and not name.startswith((".", "_"))  # as pandas does
-            if stems is None or name.removesuffix(".parquet") in stems
-        }
-        known = self._read_cache()
-        known = known.filter(pc.is_in(known[STAMP], pa.array(stamps.values(), pa.string())))
+    def write_table(self, owner: str, rows: pa.Table) -> None:
+        # Each column slows reading, and a missing column reads as null.
+        empty = [name for name in rows.column_names if rows[name].null_count == len(rows)]
+        self.storage.write(self.path(own_file(owner)), lean_parquet(rows.drop_columns(empty)))
+
+    def write_pack(self, rows: pa.Table) -> None:
+        self.storage.write(self.path(PACK), compact_parquet(rows))
+
+    def read_pack(self) -> pa.Table:
+        """Return the pack's rows, whether or not other files supersede them."""
+        return self._read_files({PACK: ""})[0].drop_columns(STAMP)
+
+    def read(self, owners: Collection[str] | None = None) -> pa.Table:
+        """Return the rows of all owners, or of these, each once. Damaged files are left out."""
+        return self.scan(owners).rows
+
+    def scan(
+        self, owners: Collection[str] | None = None, columns: Sequence[str] | None = None
+    ) -> Scan:
+        """Read the table, or only what may concern `owners`, and note what is wrong with it."""
+        stamps, others = self._list(None if owners is None else set(owners))
+        columns = [*(columns or self.schema.names), STAMP]
+        rows, unreadable = self._read(stamps, columns)
+        if owners is not None:  # a file that is named for one of them stays, as it may be wrong
+            named = [stamp for file, stamp in stamps.items() if OWN_FILE.fullmatch(file)]
+            wanted = pc.or_(_is_in(rows[OWNER[self.name]], owners), _is_in(rows[STAMP], named))
+            rows = rows.filter(wanted)
+        for key in KEY_DEFAULTS.keys() & columns:
+            filled = rows[key].fill_null(KEY_DEFAULTS[key])
+            rows = rows.set_column(columns.index(key), key, filled)
+        return Scan.of(self.name, rows, stamps, [*others, *unreadable])
+
+    def refresh_cache(self) -> None:
+        stamps = {file: stamp for file, stamp in self._list()[0].items() if file != PACK}
+        if len(stamps) < MIN_FILES_TO_CACHE:
+            return
+        cached = self._read_cache([STAMP])[STAMP].unique().to_pylist()
+        if len(set(stamps.values()) - {*cached, stamps.get(SCHEMA_FILE)}) >= MIN_FILES_TO_CACHE:
+            rows, _ = self._read(stamps, self._stamped_schema.names)
+            self.storage.create()
+            self.storage.write(self._cache, lean_parquet(rows.combine_chunks()))
+
+    def delete_cache(self) -> None:
+        self.storage.delete(self._cache)
+
+    def _list(self, owners: Collection[str] | None = None) -> tuple[dict[str, str], list[str]]:
+        """Return the stamps of the Parquet files, and the other names that pandas would read."""
+        stamps, others = {}, []
+        for name, entry in self.storage.list(self.name).items():
+            if name.startswith((".", "_")):  # as pandas does
+                continue
+            if name == SCHEMA_FILE and owners is not None:
+                continue
+            if not (entry.is_file and ".parquet" in name):
+                others.append(name)
+            elif owners is None or not (own := OWN_FILE.fullmatch(name)) or own[1] in owners:
+                stamps[name] = f"{name} {entry.size} {entry.mtime_ns}"
+        return stamps, others
+
+    def _read(self, stamps: Mapping[str, str], columns: list[str]) -> tuple[pa.Table, list[str]]:
+        if len(stamps) < MIN_FILES_TO_CACHE:
+            rows, unreadable = self._read_files(stamps)
+            return rows.select(columns), unreadable
+        known = self._read_cache(columns)
+        known = known.filter(_is_in(known[STAMP], stamps.values()))
         cached = set(known[STAMP].unique().to_pylist())
-        fresh = {path: stamp for path, stamp in stamps.items() if stamp not in cached}
-        table = pa.concat_tables([known, self._read_files(fresh)]).combine_chunks().sort_by(STAMP)
-        if cache and len(fresh) >= MIN_FILES_TO_CACHE:
-            self.storage.write(f".digests/{self.name}", _parquet(table))
-        for key in KEY_DEFAULTS.keys() & self.schema.names:
-            filled = table[key].fill_null(KEY_DEFAULTS[key])
-            table = table.set_column(self.schema.get_field_index(key), key, filled)
-        return table.drop_columns(STAMP)
+        fresh, unreadable = self._read_files({f: s for f, s in stamps.items() if s not in cached})
+        return pa.concat_tables([known, fresh.select(columns)]), unreadable
 
-    def _read_cache(self) -> pa.Table:
-        schema = self.schema.append(pa.field(STAMP, pa.string()))
-        with suppress(pa.ArrowInvalid, OSError):  # a missing or damaged cache only costs time
-            content = self.storage.read(f".digests/{self.name}")
-            return pq.read_table(pa.py_buffer(content or b""), schema=schema)
-        return schema.empty_table()
+    def _read_cache(self, columns: list[str]) -> pa.Table:
+        with suppress(*UNREADABLE):  # a missing or damaged cache only costs time
+            cache = self._dataset([self._cache], self._stamped_schema).to_table(columns)
+            if not cache[STAMP].null_count:
+                return cache
+        return self._stamped_schema.empty_table().select(columns)
 
-    def _read_files(self, stamps: dict[str, str]) -> pa.Table:
-        files = ds.FileSystemDataset.from_paths(
-            list(stamps), self.schema, ds.ParquetFileFormat(), self.storage.filesystem
+    def _read_files(self, stamps: Mapping[str, str]) -> tuple[pa.Table, list[str]]:
+        """Return the rows of the readable files, and the names of the others.
+
+        Arrow reads many files at once, but its errors name no file and do not tell damage from an
+        unreachable disk. So we halve a batch that fails, and fetch a single file ourselves.
+        """
+        if not stamps:
+            return self._stamped_schema.empty_table(), []
+        with suppress(*UNREADABLE):
+            files = self._dataset(list(map(self.path, stamps)), self.schema)
+            rows = self._checked(files.to_table([*self.schema.names, "__filename"]))
+            paths = pa.array(files.files, pa.string())
+            stamp = pa.array(stamps.values()).take(pc.index_in(rows["__filename"], paths))
+            return rows.drop_columns("__filename").append_column(STAMP, stamp), []
+        if len(items := list(stamps.items())) == 1:
+            return self._read_file(*items[0])
+        middle = len(items) // 2
+        (first, bad), (second, more) = (
+            self._read_files(dict(half)) for half in (items[:middle], items[middle:])
         )
-        columns = [*self.schema.names, "__filename"]
-        try:
-            table = self.storage.retry("read", self.name, lambda: files.to_table(columns))
-        except pa.ArrowInvalid as error:
-            problem = f"{self.storage.location(self.name)} cannot be read: {error}"
-            raise InputError(f"{problem} Delete that file, and run the sweep again.") from None
-        stamp = pa.array([stamps[path] for path in table["__filename"].to_pylist()], pa.string())
-        return table.drop_columns("__filename").append_column(STAMP, stamp)
+        return pa.concat_tables([first, second]), bad + more
+
+    def _read_file(self, file: str, stamp: str) -> tuple[pa.Table, list[str]]:
+        if (content := self.storage.read(self.path(file))) is None:  # deleted since it was listed
+            return self._stamped_schema.empty_table(), []
+        with suppress(*UNREADABLE):
+            fragment = CHECKED_FORMAT.make_fragment(pa.py_buffer(content))
+            rows = self._checked(fragment.to_table(schema=self.schema))
+            return rows.append_column(STAMP, pa.array([stamp] * len(rows), pa.string())), []
+        return self._stamped_schema.empty_table(), [file]
+
+    def _dataset(self, names: Sequence[str], schema: pa.Schema) -> ds.Dataset:
+        paths = [self.storage.path(name) for name in names]
+        filesystem = self.storage.filesystem
+        return ds.FileSystemDataset.from_paths(paths, schema, CHECKED_FORMAT, filesystem)
+
+    def _checked(self, rows: pa.Table) -> pa.Table:
+        """Catch damage that no checksum covers: to a footer, or to a file of raybeam 0.1.0."""
+        rows.validate(full=True)
+        if any(rows[column].null_count for column in NEVER_NULL[self.name]):
+            raise ValueError("a column is missing")
+        return rows
 
 
-def fixed_size_parquet(table: pa.Table, max_rows: int) -> bytes:
-    """Serialize a growing table so that the file's size and its rows' offsets never change.
-
-    On S3, pandas fetches a file's size, footer and data in separate requests, and the file may be
-    replaced in between. With this layout, an older size and footer are still valid for the newer
-    file. pyarrow has no option for it. Padding the key-value metadata would push the footer past
-    the 64 KiB that one request fetches, so we leave a gap before the footer.
-    """
-    size = (max_rows + 1) * table.num_columns * MAX_BYTES_PER_VALUE
-    return _parquet(table, row_group_size=1, gap=size - len(_parquet(table, row_group_size=1)))
-
-
-def _parquet(table: pa.Table, row_group_size: int | None = None, gap: int = 0) -> bytes:
-    """Serialize without the optional features, which slow the reading of many small files."""
-    sink = pa.BufferOutputStream()
-    lean = {"write_statistics": False, "use_dictionary": False, "store_schema": False}
-    with pq.ParquetWriter(sink, table.schema, **lean) as writer:
-        writer.write_table(table, row_group_size)
-        sink.write(bytes(gap))
-    return sink.getvalue().to_pybytes()
+def _is_in(column: pa.ChunkedArray, values: Collection[str]) -> pa.ChunkedArray:
+    return pc.is_in(column, pa.array(values, pa.string()))

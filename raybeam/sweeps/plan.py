@@ -3,8 +3,10 @@
 import hashlib
 import json
 import math
+import os
+import platform
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Self
@@ -13,11 +15,15 @@ from raybeam.config import Config, Run
 from raybeam.data.encoding import Dataset
 from raybeam.data.reading import DataRequest
 from raybeam.data.sources import load_requested
-from raybeam.errors import InputError
+from raybeam.errors import InputError, StorageError
 from raybeam.store.folder import ResultsFolder
-from raybeam.store.leases import Activity, delete_abandoned_leases, hold_lease
+from raybeam.store.inventory import Inventory
+from raybeam.store.leases import Activity, LeaseError, delete_leftovers, hold_lease
+from raybeam.store.repair import repair, retire
 from raybeam.store.schema import SETTLED, Row
+from raybeam.store.stops import Stop, delete_stops
 from raybeam.sweeps.space import Space
+from raybeam.text import printable
 
 FEW_UPDATES = 1000  # with fewer, the default recipe may leave a model undertrained
 
@@ -30,6 +36,7 @@ class Plan:
     runs: list[Run]  # one for each point of the space; two presets can give the same run
     epochs_factors: list[int]  # one for each run
     command: str  # stored with the results, so that `raybeam status` can say how to resume
+    needs_models: bool = False  # whether a run whose model is gone must be trained again
 
     @classmethod
     def of(cls, space: Space, data: Dataset | DataRequest, out: str, command: str = "") -> Self:
@@ -41,8 +48,17 @@ class Plan:
         return cls(space, dataset, folder, runs, [p.epochs_factor for p in points], command)
 
     def results(self) -> list[Row]:
-        """Return each run's keys, merged with its row in `runs/` if it has ended."""
-        stored = self.folder.read_runs([run.id for run in self.runs])
+        """Return each run's keys, merged with its row in `runs/` if it has ended.
+
+        One that has ended but is not whole has the status `missing`, and an `error` that says why.
+        """
+        inventory = Inventory.of(self.folder.storage, self._run_ids())
+        stored = {row["run_id"]: row for row in inventory.rows("runs").to_pylist()}
+        faults = dict(inventory.incomplete)
+        for run_id, row in stored.items() if self.needs_models else ():
+            if row["best_epoch"] and not self.folder.has_whole_model(run_id):
+                faults[run_id] = f"its model in models/{run_id} is missing or damaged"
+        stored |= {run_id: {"status": "missing", "error": why} for run_id, why in faults.items()}
         return [stored.get(run.id, {}) | run.columns() for run in self.runs]
 
     def missing(self, results: list[Row] | None = None) -> list[Run]:
@@ -53,10 +69,22 @@ class Plan:
                 missing.setdefault(run.id, run)
         return sorted(missing.values(), key=lambda run: work(run.config), reverse=True)
 
+    def repair(self, notify: Callable[[str], None]) -> list[Row]:
+        """Repair any folder, say which runs must be trained again, and return `results()`."""
+        if self.folder.exists():
+            self.folder.cache_tables()
+            repair(self.folder, notify)
+        results = self.results()
+        faults = {row["run_id"]: row["error"] for row in results if row.get("status") == "missing"}
+        for run_id, fault in faults.items():
+            notify(f"Run {run_id} is trained again, because {fault}.")
+        return results
+
     def changed_data_warning(self) -> str | None:
         """Warn if the folder has runs on a corpus with the same name but other content."""
         name, now = self.dataset.name, self.dataset.fingerprint
-        sweeps = self.folder.read("sweeps")
+        columns = ["sweep_id", "dataset", "data_fingerprint"]
+        sweeps = self.folder.table("sweeps").scan(columns=columns).rows.to_pandas()
         earlier = sweeps[sweeps.dataset == name].data_fingerprint.unique()
         if not len(earlier) or now in earlier:
             return None
@@ -87,20 +115,43 @@ class Plan:
         self.folder.create()
         with hold_lease(self.folder, [run.id for run in runs], activity) as folder:
             self.record()
-            yield folder, self.missing()  # another process may just have trained some
+            delete_stops(folder.storage, self._run_ids())
+            leased = {run.id for run in runs}  # another process may just have trained some
+            missing = [run for run in self.missing() if run.id in leased]
+            retire(folder, [run.id for run in missing])
+            with self.folder.keeping_tables_cached():
+                yield folder, missing
+
+    @contextmanager
+    def recording_why_it_stops(self, runs: Sequence[Run]) -> Iterator[None]:
+        """If an error or an interrupt ends the training of `runs`, leave a note for `status`."""
+        try:
+            yield
+        except LeaseError:  # the runs are in other hands
+            raise
+        except (Exception, KeyboardInterrupt) as error:
+            ids, storage = [run.id for run in runs], self.folder.storage
+            stop = Stop(run_ids=ids, host=platform.node(), pid=os.getpid(), reason=_reason(error))
+            with suppress(InputError, StorageError):  # the error may be that nothing can be written
+                if self.folder.exists():
+                    self.record()
+                    delete_stops(storage, self._run_ids())
+                    storage.create()
+                    stop.write(storage, storage.writer)
+            raise
 
     def record(self) -> None:
         """Create the folder, and add this plan to `sweeps/` unless it is already there."""
         points = [(run.id, run.config.preset) for run in self.runs]
         asked = json.dumps([self.space.name, points, self.epochs_factors])
         sweep_id = hashlib.sha256(asked.encode()).hexdigest()[:16]
-        if not self.folder.table("sweeps").has(sweep_id):
+        if not self.folder.table("sweeps").scan([sweep_id], ["sweep_id"]).count(sweep_id):
             self.folder.create()
             sweep = {
                 "sweep_id": sweep_id,
                 "sweep": self.space.name,
                 "launched_at": datetime.now(UTC),
-                "command": self.command,
+                "command": self.command.encode(errors="backslashreplace").decode(),
                 "given_keys": self.space.keys,
             }
             rows = [
@@ -110,11 +161,22 @@ class Plan:
             self.folder.table("sweeps").write(sweep_id, rows)
 
     def clean_up(self) -> None:
-        """Delete the checkpoints and leases that killed processes have left behind."""
+        """Delete the checkpoints, leases and unfinished writes that killed processes have left."""
         for run_id, row in self.folder.read_runs(self.folder.runs_with_checkpoints()).items():
             if row["status"] in SETTLED:
                 self.folder.delete_checkpoints(run_id)
-        delete_abandoned_leases(self.folder.storage)
+        delete_leftovers(self.folder.storage)
+        delete_stops(self.folder.storage, self._run_ids())
+
+    def _run_ids(self) -> set[str]:
+        return {run.id for run in self.runs}
+
+
+def _reason(error: BaseException) -> str:
+    if isinstance(error, KeyboardInterrupt):
+        return "was interrupted, by Ctrl-C or SIGTERM."
+    kind = "" if isinstance(error, InputError | StorageError) else f"{type(error).__name__}: "
+    return f"stopped with an error: {kind}" + "\n".join(map(printable, str(error).splitlines()))
 
 
 def _load(request: DataRequest, outputs: dict[str, str]) -> Dataset:

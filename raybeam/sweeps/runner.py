@@ -4,6 +4,7 @@ torch and Ray are imported only when there is something to train, and Ray only a
 """
 
 import shlex
+from dataclasses import replace
 
 from raybeam.config import Run
 from raybeam.store.schema import Row
@@ -13,14 +14,21 @@ from raybeam.sweeps.progress import Progress
 
 
 def run_locally(plan: Plan, compute: ComputeOptions, progress: Progress) -> list[Row]:
-    """Train the missing runs one by one in this process, and return `plan.results()`."""
-    progress.on_plan(plan, missing := plan.missing())
+    """Train the missing runs one by one in this process, and return `plan.results()`.
+
+    The caller is after the models, so a run whose model is gone counts as missing.
+    """
+    plan = replace(plan, needs_models=True)
+    progress.on_plan(plan, missing := plan.missing(plan.repair(progress.on_notice)))
     if missing:
         from raybeam.sweeps.local import train_locally
         from raybeam.sweeps.memory import check_local_memory
 
         check_local_memory(missing, plan.dataset)
-        with plan.lease(missing, progress.activity) as (folder, runs):
+        with (
+            plan.recording_why_it_stops(missing),
+            plan.lease(missing, progress.activity) as (folder, runs),
+        ):
             train_locally(runs, plan.dataset, folder, compute, progress)
     else:
         plan.record()
@@ -32,7 +40,7 @@ def run_sweep(
     plan: Plan, placement: Placement, compute: ComputeOptions, progress: Progress
 ) -> list[Row]:
     """Train the missing runs as Ray Tune trials, and return `plan.results()`."""
-    results = plan.results()
+    results = plan.repair(progress.on_notice)
     progress.on_plan(plan, missing := plan.missing(results))
     if missing:
         from raybeam.sweeps.connection import connect
@@ -40,7 +48,7 @@ def run_sweep(
 
         if placement.is_private:  # before Ray takes its time to start
             check_local_memory(missing, plan.dataset, placement.gpus_per_trial != 0)
-        with connect(placement):
+        with plan.recording_why_it_stops(missing), connect(placement):
             _train_on_ray(plan, missing, placement, compute, progress)
         plan.folder.cache_tables()
         results = plan.results()

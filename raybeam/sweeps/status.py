@@ -1,15 +1,20 @@
 """The status of a results folder's runs, worked out from its files without Ray."""
 
+import shlex
 from dataclasses import dataclass
 from typing import Self
 
 import pandas as pd
+import pyarrow.compute as pc
 
 from raybeam.config import Config, Run
 from raybeam.store.folder import ResultsFolder
-from raybeam.store.leases import Lease, read_leases
+from raybeam.store.inventory import Inventory
+from raybeam.store.leases import Lease, watch_leases
 from raybeam.store.schema import KEYS, SETTLED, Row
+from raybeam.store.stops import Stop, read_stops
 from raybeam.sweeps.plan import work
+from raybeam.text import user_path
 
 STATES = "finished", "diverged", "running", "failed", "missing"
 
@@ -18,23 +23,33 @@ STATES = "finished", "diverged", "running", "failed", "missing"
 class Status:
     planned: pd.DataFrame  # a row for each run of each sweep; its `status` is one of STATES
     leases: list[Lease]  # one for each process that is training
+    stops: list[Stop]  # one for each launch whose runs are neither done nor taken over
+    inventory: Inventory
 
     @classmethod
     def of(cls, folder: ResultsFolder) -> Self:
-        leases = [lease for lease in read_leases(folder.storage) if not lease.has_expired()]
+        leases, silent = watch_leases(folder.storage)
         places = {run: at for lease in leases for run, at in lease.activity.places.items()}
-        ended = folder.read("runs").set_index("run_id")[["status", "error", "seconds"]]
-        begun = {*places, *folder.runs_with_checkpoints()}
-        epochs = folder.table("epochs").read(begun).to_pandas()
+        inventory = Inventory.of(folder.storage)
+        ended = inventory.rows("runs").select(["run_id", "status", "error", "seconds"])
+        ended = ended.to_pandas().set_index("run_id")
+        begun = [*places, *folder.runs_with_checkpoints()] or [""]
+        epochs = inventory.rows("epochs").filter(pc.field("run_id").isin(begun)).to_pandas()
         latest = epochs.groupby("run_id")[["epoch", "dev_accuracy"]].last()
 
-        planned = folder.read("sweeps").sort_values("launched_at", kind="stable")
+        planned = inventory.rows("sweeps").to_pandas().sort_values("launched_at", kind="stable")
         planned = planned.drop_duplicates(["sweep_id", "run_id"])
+        planned = planned.astype({"run_id": object})  # pandas cannot join on empty Arrow strings
         planned = planned.join(ended, on="run_id").join(latest, on="run_id")
         planned["place"] = planned.run_id.map(places)
         running = planned.place.notna() & ~planned.status.isin(SETTLED)
         planned["status"] = planned.status.fillna("missing").mask(running, "running")
-        return cls(planned.fillna({"epoch": 0}).astype({"epoch": int}), leases)
+        planned = planned.fillna({"epoch": 0}).astype({"epoch": int})
+
+        leased = {run_id for lease in leases for run_id in lease.run_ids}
+        idle = set(planned.run_id[~planned.status.isin(SETTLED)]) - leased
+        stops = [*read_stops(folder.storage).values(), *(lease.as_stop() for lease in silent)]
+        return cls(planned, leases, [stop for stop in stops if idle & {*stop.run_ids}], inventory)
 
     def runs(self, *states: str) -> list[tuple[Run, Row]]:
         """Return the distinct runs in any of these states, each with its row."""
@@ -55,6 +70,22 @@ class Status:
             typical[run.data_fingerprint] * work(run.config) * (1 - row["epoch"] / row["epochs"])
             for run, row in left
         )
+
+
+def with_out(command: str, location: str) -> str:
+    """Point a stored command at `location`, since its folder may have been moved or merged."""
+    words, out = [], "results"
+    arguments = iter(shlex.split(command))
+    for word in arguments:
+        if word == "--out":
+            out = next(arguments, out)
+        elif word.startswith("--out="):
+            out = word.removeprefix("--out=")
+        else:
+            words.append(word)
+    if "://" not in location:
+        out, location = (str(user_path(path).resolve()) for path in (out, location))
+    return command if out == location or not words else shlex.join([*words, "--out", location])
 
 
 def _run(row: Row) -> Run:

@@ -7,6 +7,7 @@ import sys
 
 import pandas as pd
 import pytest
+from launches import RAYBEAM
 from launches import in_process as raybeam
 
 from raybeam.config import Config, choices
@@ -41,6 +42,8 @@ def in_an_empty_folder_without_ray(tmp_path, monkeypatch):
         ("train seed=1 seed=2", "given twice"),
         ("train --data tyo", "Did you mean toy?"),
         ("train --out ftp://localhost/x", "give a path or an s3:// URI"),
+        ("train --out r\udce9sultats", r"r\udce9sultats: the path is not UTF-8"),
+        ("merge nowhere --out here", "not a raybeam results folder"),
         ("status nowhere", "not a raybeam results folder"),
         ("sweep table2 --max-concurrent 0", "--max-concurrent"),
         ("sweep tabel2", "Did you mean table2?"),
@@ -143,3 +146,16 @@ def test_what_is_not_imported(modules, absent):
     assert not absent & set(
         subprocess.check_output([sys.executable, "-c", code], text=True).split()
     )
+
+
+@pytest.mark.parametrize(
+    ("module", "statement"), [("typer", "raise"), ("pyarrow", "raise ImportError")]
+)
+def test_an_interrupt_during_an_import_ends_quietly(module, statement, tmp_path):
+    """The stand-in for a library is interrupted as it loads, and may turn that into an error."""
+    (tmp_path / f"{module}.py").write_text(
+        f"import signal\ntry: signal.raise_signal(signal.SIGINT)\nexcept BaseException: {statement}"
+    )
+    (tmp_path / "pandas.py").write_text("import pyarrow")
+    ended = subprocess.run([*RAYBEAM, "status", "results"], capture_output=True, text=True)
+    assert (ended.returncode, ended.stderr) == (130, "Interrupted.\n")

@@ -118,3 +118,27 @@ def test_a_run_outlasts_a_restart_of_the_server(server, out, tmp_path):
         assert in_process(f"{TRAIN} --out {out}").exit_code == 0
     in_process(f"{TRAIN} --out {tmp_path}")
     assert_same_results(out, tmp_path)
+
+
+def test_merging_to_within_and_from_s3_and_repairing_there(out, tmp_path):
+    for seed, folder in (
+        (0, tmp_path / "a"),
+        (1, f"{out}/b"),
+        (0, tmp_path / "all"),
+        (1, tmp_path / "all"),
+    ):
+        assert in_process(f"{TRAIN} seed={seed} --out {folder}").exit_code == 0
+    for command in (
+        f"merge {tmp_path}/a --out {out}/b",
+        f"merge {out}/b --out {out}/packed --no-models",
+        f"merge {out}/packed {out}/b --out {tmp_path}/back",
+    ):
+        assert in_process(command).exit_code == 0
+    for folder in f"{out}/b", f"{out}/packed", tmp_path / "back":
+        assert_same_results(folder, tmp_path / "all")
+    assert len(list(tmp_path.glob("back/models/*/model.safetensors"))) == 2
+
+    storage = ResultsFolder.open(f"{out}/packed").storage
+    storage.write("runs/00-packed (1).parquet", storage.read("runs/00-packed.parquet"))
+    assert "is trained again" in in_process(f"{TRAIN} --out {out}/packed").stdout
+    assert_same_results(f"{out}/packed", tmp_path / "all")

@@ -5,8 +5,9 @@ import time
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+from launches import wait_for
 
-from raybeam.store import tables
+from raybeam.store import parquet, tables
 from raybeam.store.folder import ResultsFolder
 from raybeam.store.schema import TABLES
 
@@ -28,12 +29,29 @@ def test_the_cache_never_stands_in_for_a_file_that_has_changed(tmp_path, monkeyp
         os.truncate(tmp_path / ".digests/runs", 100)
 
 
+def test_the_cache_is_kept_up_during_a_sweep_and_spares_reading(results_folder, monkeypatch):
+    monkeypatch.setattr(tables, "MIN_FILES_TO_CACHE", 2)
+    monkeypatch.setattr("raybeam.store.folder.CACHE_SECONDS", 0.01)
+    with results_folder.keeping_tables_cached():
+        for run_id in "ab":
+            results_folder.table("runs").write(run_id, [{"run_id": run_id}])
+        wait_for(lambda: results_folder.storage.read(".digests/runs"), seconds=10)
+    read_files, opened = tables.StoredTable._read_files, []
+    monkeypatch.setattr(
+        tables.StoredTable,
+        "_read_files",
+        lambda t, files: opened.extend(files) or read_files(t, files),
+    )
+    assert results_folder.read("runs").run_id.tolist() == ["a", "b"]
+    assert opened == ["0-schema.parquet"]
+
+
 def test_an_older_size_and_footer_still_read_a_file_that_has_grown():
     """This is what pandas sees on S3 if the file is replaced between its requests."""
     schema, epochs = TABLES["epochs"], 100
     rows = [dict.fromkeys(schema.names, n) | {"run_id": 16 * "a"} for n in range(epochs)]
     old, new = (
-        pa.py_buffer(tables.fixed_size_parquet(pa.Table.from_pylist(rows[:n], schema), epochs))
+        pa.py_buffer(parquet.fixed_size_parquet(pa.Table.from_pylist(rows[:n], schema), epochs))
         for n in (3, epochs)
     )
     assert old.size == new.size

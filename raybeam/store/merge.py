@@ -1,0 +1,190 @@
+"""Uniting results folders. Each run is taken whole from the folder in which it got furthest."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from raybeam.errors import InputError
+from raybeam.store.folder import ResultsFolder
+from raybeam.store.inventory import Inventory
+from raybeam.store.leases import delete_leftovers, hold_lease
+from raybeam.store.repair import repair, retire
+from raybeam.store.scan import PACK, SCHEMA_FILE, own_file
+from raybeam.store.schema import BY_PRECEDENCE, OWNER, RUN_TABLES, SETTLED, TABLES, Row
+from raybeam.text import printable
+
+
+class Merged(NamedTuple):
+    added: int  # finished and diverged runs that were taken from a source
+    settled: int  # those that the folder now holds
+
+
+def merge(
+    sources: Sequence[str], out: str, notify: Callable[[str], None], *, models: bool = True
+) -> Merged:
+    """Add the sources' runs and sweeps to `out`. Without `models`, pack its tables instead."""
+    theirs = [_Contents(ResultsFolder.open_existing(source)) for source in sources]
+    folder = ResultsFolder.open(out)
+    for one in folder, *(contents.folder for contents in theirs):
+        _check_columns(one)
+    for contents in theirs:
+        for problem in contents.inventory.problems():
+            notify(printable(f"In {contents.folder.storage.location()}: {problem}"))
+
+    folder.create()
+    repair(folder, notify)
+    run_ids = {run_id for contents in theirs for run_id in contents.run_ids}
+    if not models:  # packing moves the files of all runs, so nothing may be training
+        run_ids |= {*folder.read("sweeps").run_id, *folder.read("runs").run_id}
+    with hold_lease(folder, run_ids) as leased:
+        ours = _Contents(leased)
+        added = _copy(ours, theirs) if models else _pack(ours, theirs)
+    delete_leftovers(folder.storage)
+    folder.cache_tables()
+    return Merged(len(added), len(ours.settled | added))
+
+
+@dataclass(frozen=True, eq=False)
+class _Contents:
+    """What one folder has to offer. Runs whose rows are not whole are left out."""
+
+    folder: ResultsFolder
+
+    @cached_property
+    def inventory(self) -> Inventory:
+        return Inventory.of(self.folder.storage, brief=False)
+
+    @cached_property
+    def rows(self) -> dict[str, dict[str, pa.Table]]:
+        """By table and owner."""
+        incomplete = self.inventory.incomplete
+        return {
+            table: {
+                owner: rows for owner, rows in scan.by_owner().items() if owner not in incomplete
+            }
+            for table, scan in self.inventory.scans.items()
+        }
+
+    @cached_property
+    def ended(self) -> dict[str, Row]:
+        return {row["run_id"]: row for row in self.inventory.rows("runs").to_pylist()}
+
+    @cached_property
+    def settled(self) -> set[str]:
+        return {run_id for run_id, row in self.ended.items() if row["status"] in SETTLED}
+
+    @cached_property
+    def run_ids(self) -> set[str]:
+        return {*self.ended, *self.rows["epochs"]}
+
+    @cached_property
+    def with_model(self) -> set[str]:
+        return self.folder.runs_with_models()
+
+    @cached_property
+    def _files(self) -> dict[str, list[str]]:
+        """By the start of their run's id, which is all that a TensorBoard run's name has."""
+        files = defaultdict(list)
+        for directory in "models", "checkpoints", "tensorboard":
+            for name in self.folder.storage.walk(directory):
+                run = name.split("/")[1]
+                files[run[-8:] if directory == "tensorboard" else run[:8]].append(name)
+        return files
+
+    def files(self, run_id: str) -> Iterator[str]:
+        """Yield the names of a run's model, its curves, and any checkpoints that it still needs."""
+        kinds = ["models"] if run_id in self.settled else ["checkpoints"]
+        wanted = ("tensorboard/", *(f"{kind}/{run_id}/" for kind in kinds))
+        return (name for name in self._files.get(run_id[:8], ()) if name.startswith(wanted))
+
+    def progress(self, run_id: str, models: bool) -> tuple[int, ...]:
+        """Say how far a run got here. Of equals, the first folder's is kept."""
+        if run_id in self.settled:
+            precedence = BY_PRECEDENCE.index(self.ended[run_id]["status"])
+            return 1, precedence, models and run_id in self.with_model
+        return 0, len(self.rows["epochs"].get(run_id, ())), run_id in self.ended
+
+
+def _winners(ours: _Contents, theirs: Sequence[_Contents], models: bool) -> dict[str, _Contents]:
+    """Return the runs that got further in a source than here, each with that source."""
+    winners = {
+        run_id: max([ours, *theirs], key=lambda contents: contents.progress(run_id, models))
+        for run_id in sorted({run_id for contents in theirs for run_id in contents.run_ids})
+    }
+    return {run_id: source for run_id, source in winners.items() if source is not ours}
+
+
+def _sweeps(folders: Sequence[_Contents]) -> dict[str, pa.Table]:
+    return {key: rows for one in reversed(folders) for key, rows in one.rows["sweeps"].items()}
+
+
+def _copy(ours: _Contents, theirs: Sequence[_Contents]) -> set[str]:
+    """Write each winner as its training would have: the row in `runs/` last."""
+    folder, winners = ours.folder, _winners(ours, theirs, models=True)
+    for sweep_id, rows in _sweeps(theirs).items():
+        if sweep_id not in ours.rows["sweeps"]:
+            folder.table("sweeps").write_table(sweep_id, rows)
+
+    def lacks_only_the_model(run_id: str) -> bool:
+        return run_id in ours.settled and ours.ended[run_id] == winners[run_id].ended[run_id]
+
+    replaced = {run_id for run_id in winners if not lacks_only_the_model(run_id)}
+    retire(folder, replaced)
+    for run_id, source in winners.items():
+        copied = set(source.files(run_id))
+        _delete_other_attempt(ours, run_id, copied)
+        for name in sorted(copied):
+            if (content := source.folder.storage.read(name)) is not None:
+                folder.storage.write(name, content)
+        for table in reversed(RUN_TABLES) if run_id in replaced else ():
+            if run_id in source.rows[table]:
+                folder.table(table).write_table(run_id, source.rows[table][run_id])
+    return {run_id for run_id, source in winners.items() if run_id in source.settled}
+
+
+def _delete_other_attempt(ours: _Contents, run_id: str, copied: set[str]) -> None:
+    """Delete the checkpoints and curves of an attempt that a source has overtaken."""
+    if copied:
+        ours.folder.delete_checkpoints(run_id)
+        curves = {name for name in ours.files(run_id) if name.startswith("tensorboard/")}
+        for name in curves - copied:  # its name differs if the corpus's did
+            ours.folder.storage.delete(name)
+
+
+def _pack(ours: _Contents, theirs: Sequence[_Contents]) -> set[str]:
+    """Write each table's pack before deleting the files that it replaces."""
+    folder, winners = ours.folder, _winners(ours, theirs, models=False)
+    added = {run_id: source for run_id, source in winners.items() if run_id in source.settled}
+    runs = dict.fromkeys(ours.settled, ours) | added
+    folder.mark_as_packed()
+    retire(folder, added)
+    for name in "sweeps", *reversed(RUN_TABLES):
+        if name == "sweeps":
+            rows = _sweeps([ours, *theirs])
+        else:
+            rows = {run: one.rows[name][run] for run, one in runs.items() if run in one.rows[name]}
+        table, scan = folder.table(name), ours.inventory.scans[name]
+        files = folder.storage.list(name)
+        packed = {owner for owner, source in scan.sources.items() if source.is_pack}
+        if added or packed != rows.keys() or files.keys() & {PACK, SCHEMA_FILE} != {PACK}:
+            pack = pa.concat_tables([table.schema.empty_table(), *rows.values()])
+            table.write_pack(pack.combine_chunks().sort_by(OWNER[name]))
+        for file in files.keys() & {SCHEMA_FILE, *map(own_file, rows)}:
+            folder.storage.delete(table.path(file))
+        table.delete_cache()
+    for run_id in folder.runs_with_checkpoints() & added.keys():
+        folder.delete_checkpoints(run_id)
+    return set(added)
+
+
+def _check_columns(folder: ResultsFolder) -> None:
+    for name, schema in TABLES.items():
+        if (stored := folder.table(name).stored_columns()) > set(schema.names):
+            raise InputError(
+                f"{folder.storage.location(name)} has columns that this raybeam would lose: "
+                f"{', '.join(sorted(stored - set(schema.names)))}. Upgrade raybeam."
+            )

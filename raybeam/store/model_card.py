@@ -1,0 +1,62 @@
+"""A model's `config.json`, and the check that the model's files are whole. Needs no torch."""
+
+import hashlib
+import json
+
+from pydantic import BaseModel, ValidationError
+
+from raybeam.config import Config, Precision
+from raybeam.data.reading import Reading
+from raybeam.errors import InputError
+from raybeam.store.schema import MODEL_FORMAT
+from raybeam.store.storage import Storage
+
+WEIGHTS, CONFIG, VOCABULARY = "model.safetensors", "config.json", "vocabulary.json"
+
+
+class Card(BaseModel):
+    """What `config.json` holds."""
+
+    format: int = MODEL_FORMAT
+    run_id: str
+    dataset: str
+    data_fingerprint: str
+    reading: Reading
+    precision_used: Precision
+    config: Config
+    sha256: dict[str, str]  # of the weights and the vocabulary
+
+
+def read_model_files(storage: Storage) -> tuple[Card, dict[str, bytes]]:
+    """Return a model's card, and its weights and vocabulary by file name, or raise InputError."""
+
+    def read(name: str) -> bytes:
+        if (content := storage.read(name)) is None:
+            raise InputError(f"{storage.location(name)} is missing, so the model is not whole.")
+        return content
+
+    card = _card(read(CONFIG), storage.location(CONFIG))
+    files = {name: read(name) for name in (WEIGHTS, VOCABULARY)}
+    for name, content in files.items():
+        if sha256(name, content) != card.sha256.get(name):
+            raise InputError(f"{storage.location(name)} is damaged, or is another model's.")
+    return card, files
+
+
+def sha256(name: str, content: bytes) -> str:
+    """Ignore the line endings of text files, which Git may change."""
+    return hashlib.sha256(content if name == WEIGHTS else content.replace(b"\r", b"")).hexdigest()
+
+
+def _card(content: bytes, location: str) -> Card:
+    try:
+        match fields := json.loads(content):
+            case {"format": int(version)} if version > MODEL_FORMAT:
+                raise InputError(f"{location} is in format {version}. Upgrade raybeam to load it.")
+        return Card.model_validate(fields)
+    except ValidationError as error:
+        first = error.errors()[0]
+        problem = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
+        raise InputError(f"{location} is damaged, or needs a later raybeam ({problem}).") from None
+    except ValueError as error:
+        raise InputError(f"{location} is damaged: {error}") from None

@@ -1,0 +1,93 @@
+"""Putting a folder's tables in order, so that pandas too sees each run once.
+
+Nothing is deleted: whatever leaves a table is first stored under `set-aside/`.
+"""
+
+from collections.abc import Callable, Collection
+from itertools import count
+
+import pyarrow.compute as pc
+
+from raybeam.store.folder import ResultsFolder
+from raybeam.store.inventory import Inventory
+from raybeam.store.leases import LeaseError, hold_lease
+from raybeam.store.parquet import compact_parquet
+from raybeam.store.scan import PACK, Scan, own_file
+from raybeam.store.schema import OWNER, RUN_TABLES
+from raybeam.store.tables import StoredTable
+from raybeam.text import printable
+
+SET_ASIDE = "set-aside"
+
+
+def repair(folder: ResultsFolder, notify: Callable[[str], None]) -> None:
+    """Set damaged and copied files aside. A copy that is all there is becomes the original."""
+    found = Inventory.of(folder.storage)
+    for text in found.foreign_files():
+        notify(printable(text))
+    if not (scans := {name: scan for name, scan in found.scans.items() if scan.needs_repair}):
+        return
+    folder.storage.create()
+    try:
+        with hold_lease(folder, set().union(*map(_owners, scans.values()))) as leased:
+            for name, scan in scans.items():
+                _repair_table(leased.table(name), scan, notify)
+    except LeaseError:
+        notify("The folder needs repair, but another process is using it. See raybeam status.")
+
+
+def retire(folder: ResultsFolder, run_ids: Collection[str]) -> None:
+    """Set aside the results of leased runs that are about to be trained or stored anew.
+
+    The row in `runs/` goes first, so a run is never taken for finished with another attempt's rows.
+    """
+    rows = folder.table("runs").scan(run_ids, ["run_id", "status"]).rows.to_pylist()
+    ended = [row["run_id"] for row in rows if row["status"] != "failed"]
+    for table in map(folder.table, RUN_TABLES):
+        _withdraw_from_pack(table, run_ids)
+        for file in map(own_file, ended):
+            if (content := table.storage.read(table.path(file))) is not None:
+                _keep(table, file, content)
+                table.storage.delete(table.path(file))
+
+
+def _owners(scan: Scan) -> set[str]:
+    """Return the runs whose files a repair would touch."""
+    damaged = {file.removesuffix(".parquet") for file in scan.damaged}
+    return damaged.union(scan.superseded, *scan.copies.values())
+
+
+def _repair_table(table: StoredTable, seen: Scan, notify: Callable[[str], None]) -> None:
+    """Repair what was `seen` before the lease began, if it is still wrong."""
+    storage, scan = table.storage, table.scan()
+    wrong = {*seen.damaged, *seen.copies} & {*scan.damaged, *scan.copies}
+    for file in sorted(wrong):
+        kept = _keep(table, file, storage.read(table.path(file)) or b"")
+        fault = "damaged" if file in scan.damaged else "a copy"
+        notify(printable(f"{storage.location(table.path(file))} was {fault}, and is now {kept}."))
+    restored = {owner for owner, source in scan.sources.items() if source.file in wrong}
+    for owner, rows in scan.by_owner().items() if restored else ():
+        if owner in restored:
+            table.write_table(owner, rows)
+    for file in wrong - set(map(own_file, restored)):
+        storage.delete(table.path(file))
+    _withdraw_from_pack(table, seen.superseded & scan.superseded)
+    table.create()
+
+
+def _withdraw_from_pack(table: StoredTable, owners: Collection[str]) -> None:
+    if owners and len(pack := table.read_pack()):
+        leaves = pc.field(OWNER[table.name]).isin(list(owners))
+        if len(leaving := pack.filter(leaves)):
+            _keep(table, PACK, compact_parquet(leaving))
+            table.write_pack(pack.filter(~leaves))
+
+
+def _keep(table: StoredTable, file: str, content: bytes) -> str:
+    """Store a file under `set-aside/` without replacing another, and return its location."""
+    for n in count(1):
+        name = f"{SET_ASIDE}/{table.name}/{f'{n}-' if n > 1 else ''}{file}"
+        if table.storage.read(name) in (None, content):
+            break
+    table.storage.write(name, content)
+    return table.storage.location(name)
