@@ -1,7 +1,10 @@
 """The findings' intervals, on simulated runs."""
 
+from statistics import mean, variance
+
 import numpy as np
 import pytest
+from scipy.stats import t
 
 from raybeam.report.intervals import combine, interval
 
@@ -48,3 +51,36 @@ def test_what_both_sides_share_cancels():
     correct = dict(enumerate(np.random.default_rng(0).integers(0, 98, (3, 50))))
     better = {seed: counts + 2 for seed, counts in correct.items()}
     assert interval(combine([(1, better), (-1, correct)]), tokens) == pytest.approx((2, 2, 2))
+
+
+def documented_half_width(correct, tokens):
+    """The formula of docs/report.md, term by term and in its letters."""
+    S, N = correct.shape
+
+    def d(s, without=None):
+        kept = [i for i in range(N) if i != without]
+        return 100 * sum(correct[s][kept]) / sum(tokens[kept])
+
+    p = [[N * d(s) - (N - 1) * d(s, without=i) for i in range(N)] for s in range(S)]
+    m = [mean(p[s][i] for s in range(S)) for i in range(N)]
+    square = t.ppf(0.975, N - 1) ** 2 * variance(m) / N
+    if S == 1:
+        return square**0.5, None
+    R = sum(variance([p[s][i] - m[i] for i in range(N)]) for s in range(S)) / ((S - 1) * N)
+    B = variance([d(s) for s in range(S)])
+    return (square + t.ppf(0.975, S - 1) ** 2 * max(B - R, 0) / S) ** 0.5, B > R
+
+
+@pytest.mark.parametrize(
+    ("leads", "seeds_count"), [([0], None), ([0, 0, 0], False), ([0, 1, 3], True)]
+)
+def test_the_interval_is_the_documented_one(leads, seeds_count):
+    rng = np.random.default_rng(0)
+    tokens, noise = rng.integers(5, 30, 40), rng.integers(-2, 3, 40)
+    correct = np.array([rng.permutation(noise) + lead for lead in leads], dtype=float)
+    half_width, exceeds_noise = documented_half_width(correct, tokens)
+    centre = 100 * correct.mean(0).sum() / tokens.sum()
+    assert exceeds_noise == seeds_count
+    assert interval(correct, tokens) == pytest.approx(
+        (centre, centre - half_width, centre + half_width)
+    )
