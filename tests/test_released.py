@@ -116,6 +116,24 @@ def test_results_in_format_1_take_more_runs(format1):
     assert runs.dev_accuracy.to_dict().items() > format1["dev_accuracy"].items()
 
 
+def test_results_in_format_2_open_whole_and_take_more_runs(format1):
+    packed = shutil.copytree(FIXTURES / "format2", Path("packed"))
+    before = stamps(packed)
+    swept = in_process("sweep space.yaml --data corpus --out packed")
+    assert (swept.exit_code, "3 runs, 3 already done" in swept.stdout) == (0, True)
+    assert in_process("status packed").stdout.endswith("Nothing is left to train.\n")
+    assert in_process("report packed").exit_code == 0
+    cells = pd.read_csv(next(packed.glob("report/grid-*.csv")))
+    assert sorted(cells["mean"] / 100) == pytest.approx(sorted(format1["dev_accuracy"].values()))
+    for table in TABLES:
+        ours, original = (pd.read_parquet(f"{folder}/{table}") for folder in (packed, "results"))
+        pd.testing.assert_frame_equal(ours[original.columns], original, check_exact=True)
+
+    assert in_process("train hidden_dim=4 epochs=1 --data corpus --out packed").exit_code == 0
+    assert len(pd.read_parquet("packed/runs")) == 4
+    assert before.items() <= stamps(packed).items()
+
+
 def test_models_in_format_1_give_what_they_gave(format1):
     assert len(format1["best"]) == 4
     for folder, expected in format1["best"].items():
