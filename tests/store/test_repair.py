@@ -202,6 +202,14 @@ def test_train_makes_a_model_again_and_a_sweep_does_not(damage, run_id, original
     assert_repaired(original)
 
 
+def test_a_run_that_diverged_late_is_whole_only_with_its_evals(run_id):
+    path = f"results/runs/{run_id}.parquet"
+    pd.read_parquet(path).assign(status="diverged").drop(columns="dev_accuracy").to_parquet(path)
+    assert "2 already done" in output(SWEEP)
+    Path(f"results/evals/{run_id}.parquet").unlink()
+    assert f"evals/{run_id}.parquet is missing" in output("status results")
+
+
 def test_an_interrupted_repair_goes_on(run_id, original, before_epoch):
     Path(f"results/evals/{run_id}.parquet").unlink()
     before_epoch[2] = raiser(KeyboardInterrupt)
