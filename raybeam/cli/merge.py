@@ -5,10 +5,9 @@ from collections.abc import Sequence
 from raybeam.cli.terminal import count, say
 from raybeam.errors import warn
 from raybeam.store.merge import merge as merge_folders
-from raybeam.text import printable
 
 
 def merge(sources: Sequence[str], out: str, *, models: bool) -> None:
     added, settled = merge_folders(sources, out, warn, models=models)
     holds = f"{count(settled, 'finished or diverged run')}{'' if models else ', packed'}"
-    say(f"Added {count(added, 'run')}. {printable(out)} now holds {holds}.")
+    say(f"Added {count(added, 'run')}. {out} now holds {holds}.")

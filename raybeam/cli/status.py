@@ -5,7 +5,6 @@ from raybeam.store.folder import ResultsFolder
 from raybeam.store.inventory import HOW_TO_REPAIR
 from raybeam.store.schema import SETTLED
 from raybeam.sweeps.status import STATES, Status, with_out
-from raybeam.text import printable
 
 MAX_MISSING_SHOWN = 10
 
@@ -17,7 +16,7 @@ def show_status(location: str) -> None:
         ["sweep", "id", "data", "runs", *STATES],
         [
             [
-                *map(printable, runs[["sweep", "sweep_id", "dataset"]].iloc[0]),
+                *runs[["sweep", "sweep_id", "dataset"]].iloc[0],
                 len(runs),
                 *((runs.status == state).sum() for state in STATES),
             ]
@@ -29,17 +28,16 @@ def show_status(location: str) -> None:
 
     say()
     for stop in status.stops:
-        for line in f"Process {stop.pid} on {stop.host} {stop.reason}".splitlines():
-            say(printable(line))
+        say(f"Process {stop.pid} on {stop.host} {stop.reason}")
     leased = {run_id for lease in status.leases for run_id in lease.run_ids}
     for lease in status.leases:
         time_left = duration(lease.activity.seconds_left)
-        say(f"Process {lease.pid} on {printable(lease.host)} is training. Time left: {time_left}.")
+        say(f"Process {lease.pid} on {lease.host} is training. Time left: {time_left}.")
     idle = [runs for runs in sweeps if set(runs.run_id[~runs.status.isin(SETTLED)]) - leased]
     if idle and not status.leases:
         time_left = duration(status.trial_seconds_left())
         say(f"Nothing is training. Time left, with one trial at a time: {time_left}.")
-    commands = [printable(with_out(runs.command.iloc[0], location)) for runs in idle or sweeps]
+    commands = [with_out(runs.command.iloc[0], location) for runs in idle or sweeps]
     for command in dict.fromkeys(commands) if idle else ():
         say(f"To resume: {command}")
     if not (idle or status.leases) and sweeps:
@@ -56,7 +54,7 @@ def _list_problems(status: Status, folder: ResultsFolder) -> bool:
         which = bare[0] if len(bare) == 1 else f"{bare[0]} and {count(len(bare) - 1, 'other')}"
         notes.append(f"models/ lacks the model of {which}. raybeam train makes a model again.")
     if lines := [*problems, *([HOW_TO_REPAIR] if problems else []), *notes]:
-        say("\n".join(["", "Problems:", *(f"  {printable(line)}" for line in lines)]))
+        say("\n".join(["", "Problems:", *(f"  {line}" for line in lines)]))
     return bool(problems)
 
 
@@ -69,7 +67,7 @@ def _list_runs(status: Status) -> None:
             notes.append(f"on {row['place']}")
         elif row["status"] == "failed":
             notes.append((row["error"] or "").partition("\n")[0])
-        lines[row["status"]].append(printable("  ".join(["", run.id, run.name, *notes])))
+        lines[row["status"]].append("  ".join(["", run.id, run.name, *notes]))
     if (more := len(lines["missing"]) - MAX_MISSING_SHOWN) > 0:
         lines["missing"][MAX_MISSING_SHOWN:] = [f"  and {count(more, 'other')}"]
     for state, listed in lines.items():

@@ -5,7 +5,6 @@ from raybeam.store.folder import MARKER, ResultsFolder
 from raybeam.store.inventory import Inventory
 from raybeam.store.model_card import CONFIG, VOCABULARY, WEIGHTS
 from raybeam.store.storage import Storage
-from raybeam.text import printable
 
 
 def find_model(location: str, sweep: str | None) -> Storage:
@@ -26,7 +25,7 @@ def _best_run(folder: ResultsFolder, sweep: str | None) -> str:
     inventory, location = Inventory.of(folder.storage), folder.storage.location()
     asked, runs = (inventory.rows(table).to_pandas() for table in ("sweeps", "runs"))
     for problem in inventory.problems():
-        warn(printable(problem))
+        warn(problem)
     if sweep is not None:
         names = list(asked.sweep.unique())
         asked = asked[(asked.sweep == sweep) | (asked.sweep_id == sweep)]

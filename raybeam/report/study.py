@@ -10,7 +10,6 @@ from raybeam.errors import InputError, suggest, warn
 from raybeam.store.folder import ResultsFolder
 from raybeam.store.inventory import HOW_TO_REPAIR, Inventory
 from raybeam.store.schema import KEYS
-from raybeam.text import printable
 
 METHOD = ["model", "strategy", "loss", "accumulate_scores", "update_rule", "beam_size"]
 """The keys that tell the paper's cells apart, besides Table 6's doubled epochs."""
@@ -42,7 +41,7 @@ def load_study(folder: str | PathLike[str], sweep: str | None = None) -> Study:
     inventory = Inventory.of(ResultsFolder.open_existing(str(folder)).storage, brief=False)
     problems = inventory.problems()
     for text in *problems, *([HOW_TO_REPAIR] if problems else []), *inventory.foreign_files():
-        warn(printable(text))
+        warn(text)
     asked, ended, epochs, evals = (
         inventory.rows(table).to_pandas() for table in ("sweeps", "runs", "epochs", "evals")
     )

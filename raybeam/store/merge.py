@@ -15,7 +15,6 @@ from raybeam.store.leases import delete_leftovers, hold_lease
 from raybeam.store.repair import repair, retire
 from raybeam.store.scan import PACK, SCHEMA_FILE, own_file
 from raybeam.store.schema import BY_PRECEDENCE, OWNER, RUN_TABLES, SETTLED, TABLES, Row
-from raybeam.text import printable
 
 
 class Merged(NamedTuple):
@@ -33,7 +32,7 @@ def merge(
         _check_columns(one)
     for contents in theirs:
         for problem in contents.inventory.problems():
-            notify(printable(f"In {contents.folder.storage.location()}: {problem}"))
+            notify(f"In {contents.folder.storage.location()}: {problem}")
 
     folder.create()
     repair(folder, notify)

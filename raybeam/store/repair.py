@@ -15,7 +15,6 @@ from raybeam.store.parquet import compact_parquet
 from raybeam.store.scan import PACK, Scan, own_file
 from raybeam.store.schema import OWNER, RUN_TABLES
 from raybeam.store.tables import StoredTable
-from raybeam.text import printable
 
 SET_ASIDE = "set-aside"
 
@@ -24,7 +23,7 @@ def repair(folder: ResultsFolder, notify: Callable[[str], None]) -> None:
     """Set damaged and copied files aside. A copy that is all there is becomes the original."""
     found = Inventory.of(folder.storage)
     for text in found.foreign_files():
-        notify(printable(text))
+        notify(text)
     if not (scans := {name: scan for name, scan in found.scans.items() if scan.needs_repair}):
         return
     folder.storage.create()
@@ -64,7 +63,7 @@ def _repair_table(table: StoredTable, seen: Scan, notify: Callable[[str], None])
     for file in sorted(wrong):
         kept = _keep(table, file, storage.read(table.path(file)) or b"")
         fault = "damaged" if file in scan.damaged else "a copy"
-        notify(printable(f"{storage.location(table.path(file))} was {fault}, and is now {kept}."))
+        notify(f"{storage.location(table.path(file))} was {fault}, and is now {kept}.")
     restored = {owner for owner, source in scan.sources.items() if source.file in wrong}
     for owner, rows in scan.by_owner().items() if restored else ():
         if owner in restored:

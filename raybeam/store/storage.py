@@ -15,8 +15,8 @@ from urllib.parse import urlsplit
 
 from pyarrow import fs
 
-from raybeam.errors import InputError, StorageError
-from raybeam.text import printable, user_path
+from raybeam.errors import InputError, StorageError, printable
+from raybeam.text import user_path
 
 STAGING = ".staging"
 DISK_FULL = errno.ENOSPC, errno.EDQUOT, errno.EFBIG

@@ -15,7 +15,7 @@ from raybeam.config import Config, Run
 from raybeam.data.encoding import Dataset
 from raybeam.data.reading import DataRequest
 from raybeam.data.sources import load_requested
-from raybeam.errors import InputError, StorageError
+from raybeam.errors import InputError, StorageError, printable_lines
 from raybeam.store.folder import ResultsFolder
 from raybeam.store.inventory import Inventory
 from raybeam.store.leases import Activity, LeaseError, delete_leftovers, hold_lease
@@ -23,7 +23,6 @@ from raybeam.store.repair import repair, retire
 from raybeam.store.schema import SETTLED, Row
 from raybeam.store.stops import Stop, delete_stops
 from raybeam.sweeps.space import Space
-from raybeam.text import printable
 
 FEW_UPDATES = 1000  # with fewer, the default recipe may leave a model undertrained
 
@@ -176,7 +175,7 @@ def _reason(error: BaseException) -> str:
     if isinstance(error, KeyboardInterrupt):
         return "was interrupted, by Ctrl-C or SIGTERM."
     kind = "" if isinstance(error, InputError | StorageError) else f"{type(error).__name__}: "
-    return f"stopped with an error: {kind}" + "\n".join(map(printable, str(error).splitlines()))
+    return f"stopped with an error: {kind}{printable_lines(str(error))}"
 
 
 def _load(request: DataRequest, outputs: dict[str, str]) -> Dataset:
