@@ -29,7 +29,7 @@ def enter_checkout(scratch, cluster_file, environment):
     copied = [source for source in config["file_mounts"].values() if source != "inputs"]
     subprocess.run(["cp", "-a", *copied, "clusters", laptop], cwd=CHECKOUT, check=True)
     os.chdir(laptop)
-    os.environ.update(environment, HOME=str(laptop), TMPDIR=str(scratch))
+    os.environ.update(environment, HOME=str(laptop), TMPDIR=str(scratch), COLUMNS="500")
     os.environ["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
 
     config["auth"] = {"ssh_user": "root", "ssh_private_key": str(scratch / "key")}
