@@ -147,7 +147,7 @@ def describe(device: str) -> str:
         return torch.cuda.get_device_name()
     capabilities = torch.cpu.get_capabilities()
     name = capabilities.get("cpu_name") or platform.machine()
-    return f"{name} ({build.chosen().name})"
+    return f"{name} ({build.candidates()[0].name})"
 
 
 def main() -> None:

@@ -61,15 +61,13 @@ def runnable() -> list[InstructionSet]:
     return [one for one in INSTRUCTION_SETS if all(map(capabilities.get, one.needs))]
 
 
-def chosen() -> InstructionSet:
-    """The quickest, unless the environment variable RAYBEAM_ISA names another."""
+def candidates() -> tuple[InstructionSet, ...]:
+    """Those to try in turn: all that can run, or the one that RAYBEAM_ISA names."""
     options = {one.name: one for one in runnable()}
-    name = os.environ.get("RAYBEAM_ISA") or next(iter(options))
-    if name not in options:
-        raise InputError(
-            f"RAYBEAM_ISA is {name!r}, which cannot run here. {suggest(name, options)}"
-        )
-    return options[name]
+    if (name := os.environ.get("RAYBEAM_ISA")) and name not in options:
+        hint = suggest(name, options)
+        raise InputError(f"RAYBEAM_ISA is {name!r}, which cannot run here. {hint}")
+    return (options[name],) if name else tuple(options.values())
 
 
 def command(instructions: InstructionSet) -> list[str]:
@@ -83,11 +81,13 @@ def command(instructions: InstructionSet) -> list[str]:
 def build(instructions: InstructionSet) -> Path:
     """Return the shared library from the cache, after compiling it if it is not there.
 
-    Its name is a hash of the sources, flags and system, so machines may share a cache. Of
+    Its name is a hash of the sources, command and system, so machines may share a cache. Of
     processes that start together, one compiles while the others wait, and the file appears whole.
     """
     compiler, *flags, source = command(instructions)
-    digest = hashlib.sha256(repr((flags, platform.machine(), platform.libc_ver())).encode())
+    digest = hashlib.sha256(
+        repr((compiler, flags, platform.machine(), platform.libc_ver())).encode()
+    )
     for file in sorted(SOURCES.iterdir()):
         digest.update(file.read_bytes())
     library = cache_folder() / "core" / f"{instructions.name}-{digest.hexdigest()[:16]}.so"

@@ -26,7 +26,7 @@ PARAMETERS = (
 """Both taggers' parameters, in the order of `Parameters` in cpp/tagger.h."""
 
 MIN_PACKED_SENTENCES = 4
-"""With fewer, the weights are read as they lie, since packing them takes longer than it saves."""
+"""With fewer, the weights stay unpacked, since packing them would take longer than it saves."""
 
 
 class Core:
@@ -67,7 +67,7 @@ class Core:
         self._ids = [tensor.long().contiguous() for tensor in tensors]  # kept alive for the core
         view = c.Batch(*(tensor.data_ptr() for tensor in self._ids), *batch.words.shape)
         packed = self._bfloat16 or view.sentences >= MIN_PACKED_SENTENCES
-        mode = c.Mode(training, self._bfloat16, packed)
+        mode = c.BatchMode(training, self._bfloat16, packed)
         self._values = _matrices(self._parameters)
         self.call("start", self._values, view, mode)
         return view

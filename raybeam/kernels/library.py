@@ -44,7 +44,7 @@ class Batch(Structure):
     )
 
 
-class Mode(Structure):
+class BatchMode(Structure):
     _fields_ = _fields(c_bool, "training bfloat16 packed")
 
 
@@ -62,7 +62,7 @@ class Decoding(Structure):
 
 SIGNATURES: dict[str, list[Any]] = {  # each takes a tagger first, and returns nothing
     "destroy": [],
-    "start": [POINTER(Matrix), POINTER(Batch), POINTER(Mode)],
+    "start": [POINTER(Matrix), POINTER(Batch), POINTER(BatchMode)],
     "roll_out": [POINTER(Batch), POINTER(Search), POINTER(Matrix)],
     "n_best": [POINTER(Batch), POINTER(Decoding), POINTER(Matrix), c_void_p],
     "score": [POINTER(Matrix)],

@@ -21,7 +21,7 @@ class CoreState(NamedTuple):
     sentences: int
     width: int
     first: int  # the core's number for the beams' first hypothesis
-    link: Tensor  # a number without meaning, through which every output depends on the weights
+    link: Tensor  # a dummy scalar that makes autograd run `_Model.backward` after all the steps
 
 
 @dataclass(frozen=True)

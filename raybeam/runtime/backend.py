@@ -12,7 +12,7 @@ from typing import Self
 import torch
 
 from raybeam.config import Config, Precision
-from raybeam.kernels.build import BuildError, InstructionSet, chosen
+from raybeam.kernels.build import BuildError, InstructionSet, candidates
 from raybeam.models.base import model_class
 from raybeam.models.pipeline import Pipeline
 from raybeam.runtime import memory
@@ -36,7 +36,7 @@ class Backend:
         """Take the compiled core where it applies. Its first use on a machine compiles it."""
         core = notice = None
         if device.type == "cpu" and model_class(config).has_fast_path and not plain:
-            core, notice = _load_core(chosen())
+            core, notice = _load_core(candidates())
         precision = choose_precision(config, device, core)
         return cls(device, precision, cuda_graphs and device.type == "cuda", core, notice)
 
@@ -75,14 +75,15 @@ class Backend:
 
 
 @cache
-def _load_core(instructions: InstructionSet) -> tuple[InstructionSet | None, str | None]:
-    """A failure is remembered too, so that a process tries to compile only once."""
-    try:
-        if core_agrees(instructions):
-            return instructions, None
-        reason = f"the core for {instructions.name} gives wrong results there; please report this"
-    except BuildError as error:
-        reason = str(error)
+def _load_core(options: tuple[InstructionSet, ...]) -> tuple[InstructionSet | None, str | None]:
+    """Return the first that compiles and computes rightly, or else a notice that says why not."""
+    for instructions in options:  # an old compiler may lack the newest instructions
+        try:
+            if core_agrees(instructions):
+                return instructions, None
+            reason = "the compiled core gives wrong results there; please report this"
+        except BuildError as error:
+            reason = str(error)
     return None, f"{platform.node()} takes the slower plain path: {reason}."
 
 

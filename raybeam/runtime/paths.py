@@ -1,4 +1,4 @@
-"""The two ways to compute a search: the plain rollout with autograd, and the compiled core."""
+"""The paths that compute a search: plain PyTorch, the compiled core, or the core as a scorer."""
 
 from functools import cached_property
 from typing import Any
@@ -23,7 +23,7 @@ MAX_CORE_NORM = 1e9
 
 
 class PlainPath:
-    """The definition, for any model, task and device."""
+    """The reference: the search in Python and autograd, for any model, task and device."""
 
     name = "plain"
     instruction_set: str | None = None

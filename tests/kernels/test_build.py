@@ -19,6 +19,7 @@ from raybeam.kernels.core import Core
 from raybeam.runtime import backend
 
 TRAIN = "train hidden_dim=4 epochs=1 recipe=paper --data corpus"
+BEST = build.candidates()[0]
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
@@ -46,7 +47,7 @@ def compiler(tmp_path, monkeypatch):
 def test_processes_that_start_together_compile_once(compiler, tmp_path):
     compiler(f'echo >> {tmp_path}/calls; printf a > "$output"; sleep 0.3; printf b >> "$output"')
     with ThreadPoolExecutor(6) as pool:
-        seen = pool.map(lambda _: build.build(build.chosen()).read_text(), range(6))
+        seen = pool.map(lambda _: build.build(BEST).read_text(), range(6))
     assert list(seen) == ["ab"] * 6
     assert (tmp_path / "calls").read_text() == "\n"
 
@@ -56,7 +57,7 @@ def test_each_instruction_set_and_source_has_its_own_file(compiler, tmp_path, mo
     files = set(map(build.build, build.INSTRUCTION_SETS))
     monkeypatch.setattr(build, "SOURCES", tmp_path / "edited")
     build.SOURCES.mkdir()
-    assert len(files | {build.build(build.chosen())}) == len(build.INSTRUCTION_SETS) + 1
+    assert len(files | {build.build(BEST)}) == len(build.INSTRUCTION_SETS) + 1
 
 
 @pytest.mark.parametrize(
@@ -77,18 +78,23 @@ def test_without_the_core_a_run_is_plain_and_says_so(script, reason, compiler, w
 
 
 def test_a_core_that_computes_wrongly_is_not_used(monkeypatch):
-    assert backend._load_core.__wrapped__(build.chosen()) == (build.chosen(), None)
+    assert backend._load_core.__wrapped__(build.candidates()) == (BEST, None)
     add_gradients = Core.add_gradients
     monkeypatch.setattr(Core, "add_gradients", lambda core, to: add_gradients(core, to, 0.999))
-    core, notice = backend._load_core.__wrapped__(build.chosen())
+    core, notice = backend._load_core.__wrapped__((BEST,))
     assert (core, "gives wrong results" in notice) == (None, True)
+
+
+def test_instructions_that_do_not_compile_give_way_to_the_next():
+    too_new = BEST._replace(name="too_new", flags="-mno-such-instructions")
+    assert backend._load_core((too_new, BEST)) == (BEST, None)
 
 
 def test_a_cache_that_cannot_be_written_is_named(compiler, tmp_path):
     compiler('touch "$output"')
     (tmp_path / "cache").touch()
     with pytest.raises(build.BuildError, match="RAYBEAM_CACHE"):
-        build.build(build.chosen())
+        build.build(BEST)
 
 
 @pytest.mark.parametrize(
@@ -105,7 +111,7 @@ def test_the_row_records_the_path(more, path, workplace):
     assert "plain path" not in in_process(f"{TRAIN} {more}").output
     (row,) = pd.read_parquet("results/runs").itertuples()
     assert row.compute_path == path
-    assert (row.instruction_set == build.chosen().name) == (path != "plain")
+    assert (row.instruction_set == BEST.name) == (path != "plain")
 
 
 def test_the_path_is_no_part_of_the_run_id(workplace):
@@ -129,7 +135,7 @@ def test_the_quickest_instruction_set_is_chosen(capabilities, expected, monkeypa
     found = dict.fromkeys(capabilities.split(), True)
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: found)
     monkeypatch.delenv("RAYBEAM_ISA", raising=False)
-    assert build.chosen().name == expected
+    assert build.candidates()[0].name == expected
 
 
 def test_an_instruction_set_can_be_forced_if_it_runs_here(monkeypatch):
@@ -137,7 +143,7 @@ def test_an_instruction_set_can_be_forced_if_it_runs_here(monkeypatch):
     assert backend.Backend.choose(Config.resolve({}), torch.device("cpu")).core.name == "portable"
     monkeypatch.setenv("RAYBEAM_ISA", "mmx")
     with pytest.raises(InputError, match="RAYBEAM_ISA is 'mmx'"):
-        build.chosen()
+        build.candidates()
 
 
 @pytest.mark.slow

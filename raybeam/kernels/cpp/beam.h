@@ -108,7 +108,7 @@ class Neighbours {
     return a.parent != b.parent ? a.parent < b.parent : a.label < b.label;
   }
 
-  // Find top(1..k+1) with a heap. Most vectors of scores hold nothing above its worst.
+  // Find top(1..k+1) with a heap. A vector of scores is skipped if none beats the heap's worst.
   void rank() {
     const Int labels = outputs.columns;
     for (Int parent = 0; parent < length(beam); ++parent) {

@@ -20,7 +20,7 @@ EXPORTED Tagger* raybeam_create(bool main) {
 EXPORTED void raybeam_destroy(Tagger* tagger) { delete tagger; }
 
 EXPORTED void raybeam_start(Tagger* tagger, const Parameters* parameters, const Batch* batch,
-                            const Mode* mode) {
+                            const BatchMode* mode) {
   outside_python([&] { tagger->start(*parameters, *batch, *mode); });
 }
 

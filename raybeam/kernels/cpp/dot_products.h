@@ -1,4 +1,4 @@
-// x * transpose(w), with w read as it lies. One pass over w serves all rows of x, so a wider beam
+// x * transpose(w), with w left unpacked. One pass over w serves all rows of x, so a wider beam
 // costs little more memory traffic. This is for weights that change after every sentence, where
 // packing them would take longer than it saves.
 #pragma once

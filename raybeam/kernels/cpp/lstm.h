@@ -18,7 +18,7 @@ class Lstm {
   SparseRows dh, dx;  // the caller fills the first by node, and `backward` the second by input
 
   // Begin a batch, once the weights are bound.
-  void start(const LstmParameters& parameters, Mode mode, Int roots) {
+  void start(const LstmParameters& parameters, BatchMode mode, Int roots) {
     fixed_bias_ = parameters.fixed_bias[0], training_ = mode.training;
     const Int hidden = recurrent.inputs();
     x_.reset(0, input.inputs());
@@ -137,10 +137,10 @@ class Lstm {
     return {load(at, left), load(at + n, left), load(at + 2 * n, left), load(at + 3 * n, left)};
   }
 
-  struct Node {
+  struct Links {
     Int parent, input;
   };
-  std::vector<Node> nodes_;
+  std::vector<Links> nodes_;
   std::vector<Int> levels_;  // level t has the nodes from levels_[t] up to levels_[t + 1]
   Buffer x_, from_input_;    // by input
   Buffer gates_, c_;         // by node

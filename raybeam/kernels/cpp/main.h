@@ -63,7 +63,7 @@ class Main final : public Tagger {
     visitor(Wo_, m.Wo), visitor(bias_, m.Wo_bias);
   }
 
-  void read(const Parameters& parameters, Mode mode) override {
+  void read(const Parameters& parameters, BatchMode mode) override {
     training_ = mode.training;
     rightward_.lstm.start(parameters.rightward, mode, 1);
     leftward_.lstm.start(parameters.leftward, mode, 1);

@@ -48,8 +48,8 @@ void add_product(Matrix x, Right w, Matrix y, Int depth_block = 256 * Format::kD
   }
 }
 
-// The same, with w read as it lies. Its rows must be whole vectors. Shallow blocks make one pass
-// over w from start to end.
+// The same, with w in its own row-major layout. Its rows must be whole vectors. Shallow blocks make
+// one pass over w from start to end.
 inline void add_unpacked_product(Matrix x, Matrix w, Matrix y) {
   assert(w.columns % kLanes == 0);
   add_product<Float32>(x, {w.data, kPanel, w.stride}, y, kShallow);

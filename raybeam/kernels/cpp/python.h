@@ -28,7 +28,8 @@ template <class Work>
 void outside_python(Work work) {
   struct Unlocked {
     Unlocked() { python_thread = PyEval_SaveThread(); }
-    ~Unlocked() { PyEval_RestoreThread(python_thread); }
+    // While Python exits, this ends a daemon thread by unwinding it.
+    ~Unlocked() noexcept(false) { PyEval_RestoreThread(python_thread); }
   };
   try {
     Unlocked unlocked;

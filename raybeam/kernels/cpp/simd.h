@@ -32,7 +32,7 @@ INLINE To bit_cast(From from) {
   return to;
 }
 
-INLINE Vector broadcast(float x) { return x - Vector{}; }
+INLINE Vector broadcast(float x) { return bit_cast<Vector>(Bits{} + bit_cast<std::uint32_t>(x)); }
 
 INLINE Vector load(const float* from) {
   Vector v;

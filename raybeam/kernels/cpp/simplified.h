@@ -14,7 +14,7 @@ class Simplified final : public Tagger {
     visitor(bias_, m.W_bias);
   }
 
-  void read(const Parameters&, Mode) override {
+  void read(const Parameters&, BatchMode) override {
     from_x_.forward(x_, bias_.as_bias(context_.reset(x_.rows, labels())));
   }
 

@@ -35,7 +35,7 @@ class Tagger {
   virtual ~Tagger() = default;
 
   // Read a batch. Each sentence then has one hypothesis, the empty output.
-  void start(const Parameters& parameters, const Batch& batch, Mode mode) {
+  void start(const Parameters& parameters, const Batch& batch, BatchMode mode) {
     visit(parameters, [&](Weight& weight, Matrix value) { weight.bind(value, mode); });
     history_.start(parameters.history, mode, batch.sentences);
     embed(batch);
@@ -56,7 +56,8 @@ class Tagger {
     return outputs_;
   }
 
-  // Add a hypothesis to the next step, and return its number. Past its last word, it stays there.
+  // Add a hypothesis to the next step, and return its number. Past the end of its sentence, a
+  // hypothesis keeps reading the last word.
   Int extend(Int parent, Int label) {
     const Hypothesis before = hypotheses_[parent];
     hypotheses_.push_back(
@@ -85,7 +86,7 @@ class Tagger {
     }
   }
 
-  // From there to the gradient of each weight.
+  // Backpropagate those gradients to every weight.
   void backward() {
     dx_.reset(x_.columns);
     backward_outputs();
@@ -113,7 +114,7 @@ class Tagger {
 
  protected:
   // Compute from x_ what a sentence's hypotheses share.
-  virtual void read(const Parameters& parameters, Mode mode) = 0;
+  virtual void read(const Parameters& parameters, BatchMode mode) = 0;
   // Fill the outputs of the hypotheses from `first` on.
   virtual void score(Int first, Matrix h, Matrix outputs) = 0;
   // From d_outputs_ and d_entries_ to history_.dh and dx_.

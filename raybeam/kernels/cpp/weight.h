@@ -9,7 +9,7 @@
 namespace raybeam {
 
 // How a batch is computed.
-struct Mode {
+struct BatchMode {
   bool training;  // whether a backward pass may follow
   bool bfloat16;  // for the factors of matrix products
   bool packed;    // whether the weights are used often enough to repay packing them
@@ -21,7 +21,7 @@ class Weight {
   Gradient gradient;
 
   // Begin a batch. The values may have changed since the last.
-  void bind(Matrix parameter, Mode mode) {
+  void bind(Matrix parameter, BatchMode mode) {
     value = parameter, mode_ = mode;
     forward_panels_ = backward_panels_ = std::nullopt;
     gradient.reset(value.columns, mode.bfloat16);
@@ -40,7 +40,8 @@ class Weight {
     });
   }
 
-  // Given the gradient of y, add that of x to `dx`, and take the weight's own. Once a batch.
+  // Given the gradient of y, add that of x to `dx`, and record the weight's. Call this at most once
+  // for a batch, since a second call would replace the record.
   void backward(Matrix x, const SparseRows& dy, SparseRows& dx) {
     gradient.include_product(dy, x);
     propagate(dy, 0, dx);
@@ -85,7 +86,7 @@ class Weight {
   }
 
  private:
-  Mode mode_{};
+  BatchMode mode_{};
   std::optional<Right> forward_panels_, backward_panels_;
   Buffer forward_memory_, backward_memory_;
 };
