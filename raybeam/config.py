@@ -99,7 +99,7 @@ class Config(BaseModel, frozen=True, extra="forbid"):
     batch_size: Count
     lr: Positive
     final_lr: NonNegative
-    schedule: Literal["per_step", "per_epoch"]
+    schedule: Literal["per_step", "per_epoch"]  # a step of the optimizer, not of the search
     warmup: Share
     clip_norm: Positive
     weight_decay: NonNegative

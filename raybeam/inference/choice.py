@@ -36,8 +36,8 @@ def _best_run(folder: ResultsFolder, sweep: str | None) -> str:
     if runs.empty:
         raise InputError(f"{location} holds no finished run{f' of {sweep}' if sweep else ''} yet.")
     if runs.data_fingerprint.nunique() > 1:
-        launches = asked.drop_duplicates("sweep_id").itertuples()
-        choices = "".join(f"\n  {one.sweep_id}  {one.sweep} on {one.dataset}" for one in launches)
+        sweeps = asked.drop_duplicates("sweep_id").itertuples()
+        choices = "".join(f"\n  {one.sweep_id}  {one.sweep} on {one.dataset}" for one in sweeps)
         problem = f"{location} holds runs on different data, whose accuracies cannot be compared."
         raise InputError(f"{problem} Choose a sweep by its name or id, with --sweep:{choices}")
 

@@ -13,7 +13,7 @@ from raybeam.config import Config
 from raybeam.data.batching import Batch
 from raybeam.models.base import ModelBase, Sizes, embedding_weights
 from raybeam.models.layers import BiLSTM, OptionalEmbedding, initialize_as_dynet, lstm_weights
-from raybeam.tasks.parsing import NONE, Configuration
+from raybeam.tasks.parsing import NONE, StackAndBuffer
 
 FEATURES = 4  # s0, s1, s2 and b0
 
@@ -21,7 +21,7 @@ FEATURES = 4  # s0, s1, s2 and b0
 class ParserState(NamedTuple):
     vectors: Tensor  # [batch * (words + 2), features]; each sentence's NONE, words and root
     first: Tensor  # [batch, 1, 1]; where a sentence's word 0 is among them
-    configuration: Configuration
+    stack_and_buffer: StackAndBuffer
 
 
 class SimplifiedParser(ModelBase):
@@ -59,16 +59,18 @@ class SimplifiedParser(ModelBase):
         vectors = vectors.where(place < batch.lengths.view(-1, 1, 1), root)
         vectors = vectors.where(place != NONE, none)
         first = torch.arange(sentences, device=vectors.device).view(-1, 1, 1) * (words + 2) - NONE
-        return ParserState(vectors.flatten(0, 1), first, Configuration.first(batch))
+        return ParserState(vectors.flatten(0, 1), first, StackAndBuffer.first(batch))
 
     def score(self, state: ParserState, step: int) -> Tensor:
-        stack, b0 = state.configuration.stack, state.configuration.b0
+        stack, b0 = state.stack_and_buffer.stack, state.stack_and_buffer.b0
         seen = state.first + torch.cat([stack[:, :, : FEATURES - 1], b0.unsqueeze(2)], dim=2)
         features = state.vectors.index_select(0, seen.flatten()).view(*b0.shape, -1)
         return self.output(self.hidden(features).relu())
 
     def advance(self, state: ParserState, parent: Tensor, move: Tensor) -> ParserState:
-        return state._replace(configuration=state.configuration.advance(parent, move == self.shift))
+        return state._replace(
+            stack_and_buffer=state.stack_and_buffer.advance(parent, move == self.shift)
+        )
 
 
 class MainParser(SimplifiedParser):

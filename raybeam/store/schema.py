@@ -14,7 +14,7 @@ Row = dict[str, Any]
 Status = Literal["finished", "failed", "diverged"]
 
 SETTLED: tuple[Status, ...] = ("finished", "diverged")
-"""Training such a run again would end the same way."""
+"""The final statuses. Such a run is not trained again, since it would end the same way."""
 
 BY_PRECEDENCE: tuple[Status, ...] = ("failed", "diverged", "finished")
 """Where a run was stored twice, the later status wins."""

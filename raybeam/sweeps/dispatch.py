@@ -24,7 +24,7 @@ class Dispatcher:
         self._folder, self._progress, self._concurrency = folder, progress, concurrency
         self._waiting = deque(runs)
         self._assigned: dict[str, Run] = {}  # by trial id
-        self._losses: Counter[str] = Counter()  # by run id
+        self._lost_trials: Counter[str] = Counter()  # by run id
         self._notices: set[str] = set()  # every trial on a machine may send the same one
         progress.expect(runs)
 
@@ -57,17 +57,17 @@ class Dispatcher:
         """Retry the trial's run, unless it had already ended or has been lost too often."""
         if not (run := self._assigned.pop(trial, None)):
             return
-        self._losses[run.id] += 1
+        self._lost_trials[run.id] += 1
         row = self._folder.read_runs([run.id]).get(run.id)
         if row and row["status"] in SETTLED:
             self._progress.on_end(run, row)
-        elif self._losses[run.id] <= MAX_RETRIES:
+        elif self._lost_trials[run.id] <= MAX_RETRIES:
             self._waiting.appendleft(run)
             self._progress.on_lost(run)
         else:
             cause = "It may have been killed, or run out of memory"
             if "OutOfMemoryError" in details or "low on memory" in details:
                 cause = "Its machine ran out of memory; try --max-concurrent"
-            error = f"The trial's process died {self._losses[run.id]} times. {cause}."
+            error = f"The trial's process died {self._lost_trials[run.id]} times. {cause}."
             row = record_end(self._folder, run, "failed", error=error, traceback=details)
             self._progress.on_end(run, row)

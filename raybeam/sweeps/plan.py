@@ -195,4 +195,4 @@ def work(config: Config) -> float:
     """Roughly estimate a run's duration in arbitrary units. Only ratios are meaningful."""
     model = config.component("model").traits
     per_token = model.time_per_token + config.beam_size * model.time_per_hypothesis
-    return config.epochs * per_token * (1 + 8 / config.batch_size)
+    return config.epochs * per_token * (1 + 1 / config.batch_size)

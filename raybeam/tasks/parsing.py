@@ -27,7 +27,7 @@ NO_HEAD = -2  # equal to no word, and not to NONE either
 
 
 @dataclass(frozen=True)
-class Configuration:
+class StackAndBuffer:
     """A parser's state. Empty slots and finished sentences make illegal moves, which are safe."""
 
     stack: Tensor  # [batch, width, words + 3]; the top first, and NONE below the bottom
@@ -41,13 +41,13 @@ class Configuration:
             batch.words.new_zeros(sentences, 1),
         )
 
-    def advance(self, parent: Tensor, shift: Tensor) -> "Configuration":
+    def advance(self, parent: Tensor, shift: Tensor) -> "StackAndBuffer":
         """Both are [batch, k]. Left and right differ only in the arc that they leave behind."""
         stack, b0 = take_parents(self.stack, parent), take_parents(self.b0, parent)
         pushed = torch.cat([b0.unsqueeze(2), stack[:, :, :-1]], dim=2)
         popped = torch.nn.functional.pad(stack[:, :, 1:], (0, 1), value=NONE)
         words = stack.shape[2] - 3
-        return Configuration(
+        return StackAndBuffer(
             pushed.where(shift.unsqueeze(2), popped), (b0 + shift).clamp(max=words)
         )
 
@@ -85,19 +85,19 @@ class Parsing(TaskBase):
     def move_names(labels: Sequence[str]) -> list[str]:
         return [f"{side} {label}" for side in ("left", "right") for label in labels] + ["shift"]
 
-    def start(self) -> Configuration:
-        return Configuration.first(self._batch)
+    def start(self) -> StackAndBuffer:
+        return StackAndBuffer.first(self._batch)
 
-    def advance(self, state: Configuration, parent: Tensor, move: Tensor) -> Configuration:
+    def advance(self, state: StackAndBuffer, parent: Tensor, move: Tensor) -> StackAndBuffer:
         return state.advance(parent, shift=move == 2 * self._labels)
 
-    def legal(self, state: Configuration, step: int) -> Tensor:
+    def legal(self, state: StackAndBuffer, step: int) -> Tensor:
         has_s0, has_s1 = (state.stack[:, :, n, None] != NONE for n in (0, 1))
         at_root = (state.b0 >= self._root).unsqueeze(2)
         left = has_s0 & (self._for_root & ~has_s1).where(at_root, self._for_words)
         return torch.cat([left, has_s1 & self._for_words, ~at_root], dim=2)
 
-    def costs(self, state: Configuration, step: int) -> Tensor:
+    def costs(self, state: StackAndBuffer, step: int) -> Tensor:
         """The gold arcs still within reach that a move makes wrongly, or puts out of reach."""
         stack, b0 = state.stack, state.b0
         s0, s1 = stack[:, :, 0], stack[:, :, 1]
@@ -129,7 +129,7 @@ class Parsing(TaskBase):
         words = len(self._word)
         labels, heads = moves.new_zeros(2, sentences, n, words + 1)  # the last is a spare
         state = self.start()
-        state = Configuration(state.stack.expand(-1, n, -1), state.b0.expand(-1, n))
+        state = StackAndBuffer(state.stack.expand(-1, n, -1), state.b0.expand(-1, n))
         for move in moves.unbind(2):
             is_arc = (move >= 0) & (move < 2 * self._labels)
             word = state.stack[:, :, 0].where(is_arc, words).clamp(0, words).unsqueeze(2)

@@ -119,7 +119,8 @@ class Trainer:
             else:
                 self._backward(train.batch(chunk))
         for parameter in self.parameters:
-            if parameter.grad is None:  # one-word sentences; momentum and decay must still apply
+            # One-word sentences give the label LSTM no gradient. Momentum and decay still apply.
+            if parameter.grad is None:
                 parameter.grad = torch.zeros_like(parameter)
         torch.nn.utils.clip_grad_norm_(self.parameters, self.config.clip_norm)
         for group in self.optimizer.param_groups:

@@ -107,7 +107,7 @@ def _report(problem: str, excerpt: Excerpt, file: InputFile, format_name: str) -
         raise LineError(line, f"{problem} To read it as it is, give --format {format_name}.")
 
 
-def words_are_tags(excerpt: Excerpt) -> str | None:
+def words_look_like_labels(excerpt: Excerpt) -> str | None:
     words, labels = excerpt.words, excerpt.labels
     varied = labels.distinct >= max(FEW_WORDS, 2 * words.distinct, len(labels.values) / 10)
     if words.is_span_labels or varied:
@@ -253,7 +253,7 @@ def _examples(column: Profile) -> str:
 
 CHECKS: tuple[Callable[[Excerpt], str | None], ...] = (
     words_are_ids,
-    words_are_tags,
+    words_look_like_labels,
     words_are_quoted,
     labels_hold_several_tags,
     words_are_sentences,

@@ -12,7 +12,14 @@ from itertools import chain, islice
 
 from raybeam.data.formats.advice import share, suggest_columns
 from raybeam.data.formats.columns import BY_WIDTH, Layout, by_number
-from raybeam.data.formats.delimited import Row, is_list, items_of, read_rows, split_row, with_cell
+from raybeam.data.formats.delimited import (
+    Row,
+    is_printed_list,
+    items_of,
+    read_rows,
+    split_row,
+    with_cell,
+)
 from raybeam.data.formats.header import (
     column_names,
     commonest_delimiter,
@@ -137,7 +144,7 @@ def _hold_sentences(rows: list[dict[Column, str]], chosen: Columns) -> bool:
 
     def holds_sentence(cells: dict[Column, str]) -> bool:
         words, *labels = (cells.get(name, "") for name in (chosen.word or 1, chosen.label) if name)
-        if is_list(words) and words[1] in "'\"":
+        if is_printed_list(words) and words[1] in "'\"":
             return True
         lengths = {len(split_at_spaces(cell)) for cell in (words, *labels)}
         return len(lengths) == 1 and lengths.pop() > 1
@@ -151,7 +158,9 @@ def _sentence_rows(
     """A column holds either printed lists, or text with spaces between the items."""
     word, pos, label, _ = sheet.chosen
     wanted = [name for name in (word, pos, label if sheet.labelled else None) if name]
-    listed = {name for name in wanted if share(is_list(cells[name]) for cells in sample) >= 0.5}
+    listed = {
+        name for name in wanted if share(is_printed_list(cells[name]) for cells in sample) >= 0.5
+    }
     join = as_json if word in listed else " ".join
 
     def parse(line: Line, cells: dict[Column, str]) -> Passage:

@@ -65,7 +65,7 @@ def with_cell(text: str, delimiter: str, cell: str) -> str:
     return text + delimiter + (quoted(cell) if needs_quotes else cell)
 
 
-def is_list(cell: str) -> bool:
+def is_printed_list(cell: str) -> bool:
     """Whether a cell is meant as a printed list. The text `[CLS] a [SEP]` is not."""
     return bool(re.match(r"""\[([\w.]+\()?['"].*\]$""", cell, re.S) or LIST.fullmatch(cell))
 
