@@ -1,6 +1,6 @@
 """What a sweep costs besides its training, and how trials are placed on a cluster's GPUs.
 
-python -m benchmarks.scale [--only overhead placement] [--keep DIR]
+python -m benchmarks.scale [--only overhead placement] [--seeds N] [--epochs N] [--keep DIR]
 """
 
 import argparse
@@ -46,16 +46,15 @@ def timed(command: list[str]) -> tuple[float, float]:
     return time.perf_counter() - started, busy
 
 
-def overhead(scratch: Path) -> None:
+def overhead(scratch: Path, options: argparse.Namespace) -> None:
     """`paper` has 160 configurations, of which a quarter train for twice the epochs."""
-    data = near_empty_corpus(scratch)
-    print("runs  epochs  wall s  wall s/run  driver s/run")
-    for seeds, epochs in (3, 16), (3, 1), (30, 1):
-        runs, out = 160 * seeds, str(scratch / f"{160 * seeds}x{epochs}")
-        sweep = [*RAYBEAM, "sweep", "paper", *NEAR_EMPTY, f"epochs={epochs}"]
-        sweep += ["--seeds", str(seeds), "--data", data, "--out", out]
-        wall, driver = timed(sweep)
-        print(f"{runs:4}  {epochs:6}  {wall:6.0f}  {wall / runs:10.3f}  {driver / runs:12.3f}")
+    runs, out = 160 * options.seeds, str(scratch / "overhead")
+    sweep = [*RAYBEAM, "sweep", "paper", *NEAR_EMPTY, f"epochs={options.epochs}"]
+    sweep += ["--seeds", str(options.seeds), "--data", near_empty_corpus(scratch), "--out", out]
+    wall, driver = timed(sweep)
+    print(
+        f"{runs} runs: {wall:.0f} s, {wall / runs:.3f} s a run, {driver / runs:.3f} in the driver"
+    )
 
     read = f"import pandas; assert len(pandas.read_parquet({out + '/runs'!r})) == {runs}"
     commands = {
@@ -69,7 +68,7 @@ def overhead(scratch: Path) -> None:
         print(f"With {runs} runs stored, {name}: {seconds:.1f} s")
 
 
-def placement(scratch: Path) -> None:
+def placement(scratch: Path, options: argparse.Namespace) -> None:
     """Four nodes of four GPUs. Prints how many trials each GPU held at once, at most."""
     start, most = Progress.on_start, Counter[str]()
 
@@ -94,13 +93,15 @@ def main() -> None:
     parts = {"overhead": overhead, "placement": placement}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--seeds", type=int, default=3, help="each adds 160 runs")
+    parser.add_argument("--epochs", type=int, default=1)
     parser.add_argument("--keep", type=Path, help="a new folder in which to leave the results")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
         scratch = options.keep or Path(temporary)
         scratch.mkdir(exist_ok=True)
         for name in options.only:
-            parts[name](scratch)
+            parts[name](scratch, options)
 
 
 if __name__ == "__main__":
