@@ -1,12 +1,14 @@
 """Training and decoding speed, as multiples of the one-sentence-at-a-time baseline.
 
-python -m benchmarks.speed --data DIR [--device cuda] [--processes N]
+python -m benchmarks.speed --data DATA [--device cuda] [--processes N]
 """
 
 import argparse
 import itertools
+import json
 import platform
 import random
+import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -100,12 +102,16 @@ def measure_raybeam(
 
 def run_rounds(options: argparse.Namespace) -> dict[tuple, list[Measurement]]:
     """Take turns, so that a slow spell of the machine hits both sides of a ratio."""
-    dataset = Dataset.of(load_corpus(str(options.data)))
-    results = defaultdict(list)
-    with CONTEXT.Manager() as manager:
+    corpus, results = load_corpus(options.data), defaultdict(list)
+    dataset = Dataset.of(corpus)
+    with CONTEXT.Manager() as manager, tempfile.TemporaryDirectory() as scratch:
+        train = Path(scratch, "train.jsonl")  # the only format that the baseline reads
+        fields = "words", "postags", "supertags"
+        rows = (dict(zip(fields, s[:3], strict=True)) for s in corpus.splits["train"])
+        train.write_text("\n".join(map(json.dumps, rows)))
         together = manager.Barrier(options.processes)
         for _, model, k in itertools.product(range(options.rounds), options.model, options.k):
-            arguments = options.data / "train.jsonl", model, k, options.device
+            arguments = train, model, k, options.device
             for work, measurement in in_processes(1, measure_baseline, *arguments)[0].items():
                 results[work, model, k, "baseline", ""].append(measurement)
             for recipe, loss in itertools.product(options.recipe, options.loss):
@@ -152,7 +158,7 @@ def describe(device: str) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--data", type=Path, required=True, help="with train.jsonl and dev.jsonl")
+    parser.add_argument("--data", required=True, help="a folder or a built-in corpus")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--processes", type=int, default=1, help="at once; their rates add up")
     parser.add_argument("--rounds", type=int, default=3)

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 from types import SimpleNamespace
 
+import pandas as pd
 import pytest
 import torch
 from studies import simulate
@@ -87,3 +88,15 @@ def test_regret_shrinks_and_the_bound_holds(regret):
     assert (means.regret <= means.regret_at_most + 1e-4).all()
     assert means.regret_at_most.iloc[-1] < means.regret.iloc[0] / 2
     assert (means.expected <= means.bound).all()
+
+
+def test_the_manuals_table_with_the_papers_recipe_is_that_of_the_shipped_rows():
+    section = (ROOT / "docs/study.md").read_text().split("\n## ")[1]
+    rows = re.findall(r"^\| (\w+) \| (\w+) \| ([\d.]+) \| ([\d.]+) \|$", section, re.M)
+    usual = "loss == 'log_neighbors' and accumulate_scores and update_rule == 'always'"
+    runs = pd.read_parquet(ROOT / "analysis/ewt-small/runs")
+    runs = runs.query(f"{usual} and recipe == 'paper' and epochs == 8 and seed == 0")
+    stored = 100 * runs.set_index(["model", "strategy", "beam_size"]).dev_accuracy
+    assert len(rows) == 10
+    for model, strategy, *cells in rows:
+        assert cells == [f"{stored[model, strategy, k]:.2f}" for k in (1, 4)]

@@ -38,16 +38,17 @@ def test_a_sweep_trains_what_the_folder_lacks_and_a_failing_run_stops_no_other(t
     before = stamps(results)
 
     sweep = f"sweep quickstart strategy=continue {keys}"
-    result = raybeam(f"{sweep} hidden_dim=64,2000000000 seed=0,1 {data}", tmp_path)
+    (tmp_path / "own.py").write_text("def raises(n):\n    raise RuntimeError('no loss')\n")
+    result = raybeam(f"{sweep} loss=log_neighbors,own.py:raises seed=0,1 {data}", tmp_path)
     assert (result.returncode, result.stderr) == (1, "")
     assert "4 runs, 1 already done, 3 to train" in result.stdout
     assert len(result.stdout.splitlines()) < 20, "Ray's own output should not show"
     assert "lost" not in result.stdout, "a run that raised would raise again"
     assert before.items() <= stamps(results).items()
 
-    runs = pd.read_parquet(results / "runs").sort_values("hidden_dim")
+    runs = pd.read_parquet(results / "runs").sort_values("loss")
     assert runs.status.tolist() == ["finished", "finished", "failed", "failed"]
-    assert runs.error.iloc[-1].startswith("RuntimeError")
+    assert runs.error.iloc[-1] == "own.py:2: RuntimeError: no loss"
     cell = 100 * runs.dev_accuracy
     assert f"{cell.mean():.2f} ± {cell.std(ddof=0):.2f}" in result.stdout
     assert "(2 failed)" in result.stdout
