@@ -123,7 +123,7 @@ class Predictor:
 
     def _decoder(self, precision: Precision) -> Decoder:
         backend = replace(Backend.choose(self.card.config, CPU), precision=precision)
-        return Decoder(self.pipeline, backend)
+        return Decoder(backend.path(self.pipeline), backend)
 
 
 def _distinct(beam: Iterable[Hypothesis]) -> list[Hypothesis]:

@@ -1,6 +1,5 @@
 """The paths that compute a search: plain PyTorch, the compiled core, or the core as a scorer."""
 
-from functools import cached_property
 from typing import Any
 
 import torch
@@ -93,17 +92,13 @@ class CorePath(PlainPath):
     def n_best(
         self, batch: Batch, task: Task[Any], beam_size: int, n: int, scoring: Scoring
     ) -> Outputs:
-        if self._may_overflow:  # only the plain path follows every NaN to the output
+        norm = torch.nn.utils.get_total_norm(self.pipeline.model.parameters())
+        if not norm < MAX_CORE_NORM:  # only the plain path follows every NaN to the output
             plain = PlainPath(self.pipeline, self.pipeline.model, self._budget)
             return plain.n_best(batch, task, beam_size, n, scoring)
         if not self._decodes:
             return super().n_best(batch, task, beam_size, n, scoring)
         return self._core.n_best(batch, beam_size=beam_size, n=n, scoring=scoring)
-
-    @cached_property
-    def _may_overflow(self) -> bool:
-        """Asked once, since each decoding of a split makes its own path."""
-        return not torch.nn.utils.get_total_norm(self.pipeline.model.parameters()) < MAX_CORE_NORM
 
     def _rollout(self, batch: Batch, beam_size: int) -> Rollout:
         return self._core.rollout(

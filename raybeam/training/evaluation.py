@@ -12,6 +12,7 @@ from raybeam.data.encoding import UNSEEN_LABEL, Ints
 from raybeam.errors import InputError
 from raybeam.models.pipeline import Pipeline
 from raybeam.runtime.backend import Backend
+from raybeam.runtime.paths import PlainPath
 from raybeam.search.decoding import Scoring, require_finite
 from raybeam.search.guards import component_name, expect
 from raybeam.store.schema import METRICS
@@ -30,8 +31,14 @@ class Evaluation:
 
 @dataclass(frozen=True)
 class Decoder:
-    pipeline: Pipeline
+    """A trainer passes its own path, so that training and decoding share the core's memory."""
+
+    path: PlainPath
     backend: Backend
+
+    @property
+    def pipeline(self) -> Pipeline:
+        return self.path.pipeline
 
     def search(
         self, split: DeviceSplit, beam_size: int, scoring: Scoring, n: int = 1
@@ -40,9 +47,8 @@ class Decoder:
 
         The caller must pass the scores to `require_finite` before it trusts the outputs.
         """
-        pipeline, backend, plugins = self.pipeline, self.backend, self.pipeline.config.plugins
+        path, pipeline, backend = self.path, self.pipeline, self.backend
         pipeline.model.eval()
-        path = backend.path(pipeline)
         max_tokens = path.max_tokens(beam_size, int(split.lengths.max(initial=1)))
         everything = np.arange(len(split.lengths))
         for sentences in split.chunks(everything, max_tokens, backend.decoded_at_once(beam_size)):
@@ -50,7 +56,7 @@ class Decoder:
             task = pipeline.task(batch)
             outputs = path.n_best(batch, task, beam_size, n, scoring)
             prediction = getattr(task, "prediction", Prediction)(outputs.moves)
-            if "task" in plugins:
+            if "task" in pipeline.config.plugins:
                 self._check(prediction, f"The task {component_name(task)}'s prediction", batch, n)
             yield sentences, prediction, outputs.scores
 

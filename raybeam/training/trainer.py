@@ -45,7 +45,7 @@ class Trainer:
         self.model = self.pipeline.model.to(device)
         check_storable(self.model)
         self.path = backend.path(self.pipeline)
-        self.decoder = Decoder(self.pipeline, backend)
+        self.decoder = Decoder(self.path, backend)
         groups = model_class(config).parameter_groups(self.model, config)
         self.parameters = [parameter for group in groups for parameter in group["params"]]
         self.optimizer = make_optimizer(config, groups)

@@ -74,7 +74,9 @@ def test_the_best_epoch_is_kept_and_tested_once(toy, tmp_path, monkeypatch):
     assert pipeline.vocabulary == toy.vocabulary
     for stored in pd.read_parquet(tmp_path / "evals").itertuples():
         split = DeviceSplit(toy.splits[stored.split], CPU.device)
-        again = Decoder(pipeline, CPU).evaluate(split, pipeline.config.beam_size, "last_step")
+        again = Decoder(CPU.path(pipeline), CPU).evaluate(
+            split, pipeline.config.beam_size, "last_step"
+        )
         assert again.correct.tolist() == stored.correct.tolist()
         assert again.metrics["accuracy"] == stored.accuracy == row[f"{stored.split}_accuracy"]
 
