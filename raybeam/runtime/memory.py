@@ -6,7 +6,7 @@ from raybeam.models.base import ModelBase, Sizes, model_class
 from raybeam.models.pipeline import sizes_of
 from raybeam.tasks.base import task_class
 
-CORE_BUDGET, CPU_BUDGET, GPU_BUDGET = 2**26, 2**27, 2**28
+CORE_BUDGET, CPU_BUDGET, GPU_BUDGET = 3 * 2**24, 2**27, 2**28
 """The most numbers that one search may keep for its backward pass."""
 
 OVERHEAD = 2
