@@ -18,7 +18,6 @@ from raybeam.runtime.paths import PlainPath
 from raybeam.search import LOSSES, STRATEGIES, Rollout, Task
 from raybeam.search.decoding import Outputs, Scoring, n_best
 from raybeam.search.grouped import Groups, Search
-from raybeam.search.rollout import rollout
 
 OWN_KEYS = (
     *("strategy", "loss", "accumulate_scores", "update_rule", "epochs", "select", "patience"),
@@ -102,14 +101,8 @@ class StackPath(PlainPath):
 
     def backward(self, batch: Batch, arguments: dict[str, Any]) -> Rollout:
         scorer, groups = self._scorer_class(self.weights), self._groups.repeat(len(batch.lengths))
-        result = rollout(
-            scorer,
-            batch := self._for_each_run(batch),
-            self.pipeline.task(batch),
-            beam_size=arguments["beam_size"],
-            strategy=groups.strategy,
-            loss=groups.loss,
-        )
+        batch = self._for_each_run(batch)
+        result = groups.rollout(scorer, batch, self.pipeline.task(batch), arguments["beam_size"])
         loss = result.loss.sum() / self.config.batch_size
         add_gradients(loss, scorer.layers, self.weights.layout.views(self.gradients))
         return result
