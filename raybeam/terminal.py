@@ -35,9 +35,13 @@ def say(text: str = "") -> None:
 
 
 def live(view: Callable[[], RenderableType], transient: bool) -> AbstractContextManager[Any]:
-    """Keep drawing the view, in one place. If it is `transient`, it is removed at the end."""
+    """Keep drawing the view, in one place. If it is `transient`, it is removed at the end.
+
+    A file or a pipe never gets it.
+    """
     if IN_NOTEBOOK:
         return _live_in_notebook(view, transient)
+    transient |= not console.is_terminal
     rate = 1 / REFRESH_SECONDS
     return Live(console=console, get_renderable=view, refresh_per_second=rate, transient=transient)
 

@@ -100,6 +100,11 @@ def test_data():
     assert f"{counts['dev']['tokens']:,}" in raybeam("data toy").stdout
 
 
+def test_a_log_of_train_has_whole_lines_and_no_bar():
+    lines = raybeam(f"train {QUICK}").stdout.splitlines()
+    assert [line.split()[0] for line in lines[-4:]] == ["epoch", "Run", "Test", "Model:"]
+
+
 def test_a_sweep_reuses_what_train_made(tmp_path):
     _, *runs, estimate = raybeam("sweep quickstart --dry-run").stdout.splitlines()
     assert [run.split("-")[3] for run in runs] == ["k4"] * 4 + ["k2"] * 4 + ["k1"] * 4
