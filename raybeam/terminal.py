@@ -35,15 +35,23 @@ def say(text: str = "") -> None:
 
 
 def live(view: Callable[[], RenderableType], transient: bool) -> AbstractContextManager[Any]:
-    """Keep drawing the view, in one place. If it is `transient`, it is removed at the end.
-
-    A file or a pipe never gets it.
-    """
+    """Keep drawing the view, in one place. If it is `transient`, it is removed at the end."""
     if IN_NOTEBOOK:
         return _live_in_notebook(view, transient)
-    transient |= not console.is_terminal
+    return _live_in_console(view, transient)
+
+
+@contextmanager
+def _live_in_console(view: Callable[[], RenderableType], transient: bool) -> Iterator[None]:
     rate = 1 / REFRESH_SECONDS
-    return Live(console=console, get_renderable=view, refresh_per_second=rate, transient=transient)
+    try:
+        with Live(
+            console=console, get_renderable=view, refresh_per_second=rate, transient=transient
+        ):
+            yield
+    finally:
+        if not (transient or console.is_terminal):  # rich leaves a log's last line open
+            console.line()
 
 
 @contextmanager

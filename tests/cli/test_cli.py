@@ -100,9 +100,15 @@ def test_data():
     assert f"{counts['dev']['tokens']:,}" in raybeam("data toy").stdout
 
 
-def test_a_log_of_train_has_whole_lines_and_no_bar():
+def test_a_log_of_train_has_whole_lines():
     lines = raybeam(f"train {QUICK}").stdout.splitlines()
-    assert [line.split()[0] for line in lines[-4:]] == ["epoch", "Run", "Test", "Model:"]
+    assert [line.split()[0] for line in lines[-5:]] == [
+        "epoch",
+        "training",
+        "Run",
+        "Test",
+        "Model:",
+    ]
 
 
 def test_a_sweep_reuses_what_train_made(tmp_path):

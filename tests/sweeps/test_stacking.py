@@ -282,6 +282,7 @@ def assert_as_without_stacks(arguments, tmp_path, noise):
     return pd.read_parquet(tmp_path / "results/runs")
 
 
+@pytest.mark.integration
 def test_a_stacked_sweep_that_is_killed_ends_with_the_same_rows(tmp_path):
     arguments = f"table2 model=simplified beam_size=2 seed=0 epochs=8 lr=0.1 {TINY}"
     write_toy(tmp_path / "corpus", sentences=8)
