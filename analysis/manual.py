@@ -36,12 +36,6 @@ def table_of(cells: pd.DataFrame, labels: int) -> Table:
     return Table("", list(cells), labels, [[*map(Entry, row)] for row in texts.values], cells)
 
 
-def verdicts(study: Study) -> Table:
-    """The report's table without its notes, as the page says once how many seeds there are."""
-    table = findings_table(study)
-    return replace(table, rows=[[Entry(entry.text) for entry in row] for row in table.rows])
-
-
 def correlations(study: Study) -> Table:
     """Spearman's, between our cells and the published ones, which come in the same order."""
     cells = paper_cells(study).assign(published=published_cells()["mean"]).dropna(subset="mean")
@@ -80,7 +74,7 @@ def with_current_tables(page: str, study: Study) -> str:
     def current(block: re.Match[str]) -> str:
         match name := block[1]:
             case "findings":
-                table = verdicts(study)
+                table = findings_table(study)
             case "correlations":
                 table = correlations(study)
             case "recipes":

@@ -114,7 +114,7 @@ def test_regret_shrinks_and_the_bound_holds(regret):
 def test_the_manuals_tables_of_the_study_are_those_of_the_shipped_rows():
     manual = SimpleNamespace(**runpy.run_path(str(ROOT / "analysis/manual.py")))
     page, study = manual.PAGE.read_text(), load_study(ROOT / "analysis/ewt-small")
-    assert (paper_cells(study).seeds > 0).sum() == 232
+    assert paper_cells(study).seeds.tolist() == [3] * 232
     assert len(manual.BLOCK.findall(page)) == 10
     without_last_column = manual.BLOCK.sub(lambda b: re.sub(r"[\d.]+ \|\n", "|\n", b[0]), page)
     assert without_last_column != page
