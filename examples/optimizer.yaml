@@ -1,4 +1,5 @@
 # A random search of the optimizer's keys under ASHA. docs/tune.md describes it.
+recipe: fast
 model: simplified
 beam_size: 2
 hidden_dim: 128

@@ -1,4 +1,6 @@
 # Known algorithms under both update rules, and the upper-bound loss of the 2018 paper.
+recipe: fast
+task: tagging
 model: [main, simplified]
 union:
   - preset:

@@ -1,5 +1,7 @@
 # Does attention need accumulated scores? Section 4.6 of Negrinho, Gormley and Gordon (2020) guesses
 # that it might not.
+recipe: fast
+task: tagging
 accumulate_scores: [false, true]
 union:
   - {model: simplified}

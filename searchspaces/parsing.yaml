@@ -1,4 +1,5 @@
 # Four known algorithms on dependency parsing. The data must be CoNLL-U.
+recipe: fast
 task: parsing
 preset: [log_likelihood, dagger, globally_normalized, beam_dagger]
 hidden_dim: 128

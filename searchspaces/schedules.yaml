@@ -1,4 +1,6 @@
 # Does a growing beam, or a decaying share of oracle moves, reach continue's accuracy sooner?
+recipe: fast
+task: tagging
 model: simplified
 beam_size: 4
 union:

@@ -1,4 +1,6 @@
 # Table 3 of Negrinho, Gormley and Gordon (2020): six losses.
+recipe: paper
+task: tagging
 model: [main, simplified]
 loss:
   - perceptron_first

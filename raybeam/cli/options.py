@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from raybeam.config import Config, choices, spell
+from raybeam.config import Config, choices
 from raybeam.data.reading import CONLLU_LABELS, FORMATS
 
 DATA = "A folder with train, dev and optionally test files; or toy, ud-ewt or ud-ewt-small."
@@ -28,11 +28,12 @@ class Decoders(StrEnum):
 
 
 def keys_help() -> str:
-    """List each key with its default and its built-in values. Click does not rewrap after \\b."""
-    lines = ["\b", "Keys, with their defaults and built-in values:"]
-    for key, default in Config.resolve({}).model_dump(exclude={"own_keys"}).items():
-        line = f"  {key}={'' if default is None else spell(default)} ".ljust(26)
-        lines += textwrap.wrap(line + ", ".join(choices(key)), 76, subsequent_indent=26 * " ")
+    """Explain each key, with its built-in values. Click does not rewrap after \\b."""
+    lines = ["\b", "Keys. The recipe, by default auto, fills in those that you leave out:"]
+    for key, field in Config.model_fields.items():
+        text = ": ".join(filter(None, [field.description, ", ".join(choices(key))]))
+        if key != "own_keys":
+            lines += textwrap.wrap(f"  {key:<19}{text}", 76, subsequent_indent=21 * " ")
     return "\n".join(lines)
 
 
@@ -88,7 +89,12 @@ Corpora = Annotated[
 Train = Annotated[Text, option("--train", "FILE", "The file of the training split.")]
 Dev = Annotated[Text, option("--dev", "FILE", "The file of the dev split.")]
 Test = Annotated[Text, option("--test", "FILE", "The file of the test split.")]
-HoldOut = Annotated[float | None, option("--hold-out", "SHARE", "Use this share of train as dev.")]
+HoldOut = Annotated[
+    float | None,
+    option(
+        "--hold-out", "SHARE", "The share of train to use if there is no dev split. Default: 0.1."
+    ),
+]
 Format = Annotated[Text, option("--format", "NAME", f"{', '.join(FORMATS)}. By default, detected.")]
 Columns = Annotated[Text, option("--columns", "SPEC", "As in word=1,label=4 or label=ner_tags.")]
 Label = Annotated[Text, option("--label", "KIND", f"For CoNLL-U: {', '.join(CONLLU_LABELS)}.")]
@@ -101,7 +107,12 @@ Labelled = Annotated[str, argument("FILE", "A labelled file, or a corpus to take
 Split = Annotated[Text, option("--split", "NAME", "For a corpus: train, dev (default) or test.")]
 Code = Annotated[list[str] | None, option("--code", "FILE", CODE)]
 BeamSize = Annotated[Number, option("--beam-size -k", "K", "Default: as trained.", min=1, max=1024)]
-Decoder = Annotated[Decoders | None, option("--decoder", None, "The scoring. Default: as trained.")]
+Decoder = Annotated[
+    Decoders | None,
+    option(
+        "--decoder", None, "The scoring. Default: as trained, or log_softmax if that was with k=1."
+    ),
+]
 NBest = Annotated[Number, option("--n-best", "N", "Print the N best as JSON.", min=1, max=1024)]
 Weights = Annotated[bool, option("--weights", None, "Print each word's labels in the final beam.")]
 Spans = Annotated[bool, option("--spans", None, "Print each sentence's spans as JSON.")]

@@ -15,6 +15,7 @@ from raybeam.data.corpus import Corpus, Sentence
 from raybeam.data.pairs import LengthLimit
 from raybeam.data.reading import Reading
 from raybeam.data.spans import Span, mark_spans, spans_of
+from raybeam.data.spelling import count_features
 from raybeam.data.trees import projective
 
 Ints = NDArray[np.int64]
@@ -61,6 +62,7 @@ class Vocabulary:
     labels: list[str]
     characters: list[str] = field(default_factory=list)
     limit: LengthLimit | None = None  # only pairs have one
+    features: dict[str, int] = field(default_factory=dict)  # of spelling, from 1, with their counts
 
     @classmethod
     def of(cls, train: Sequence[Sentence], pairs: bool = False) -> Self:
@@ -136,7 +138,6 @@ class Dataset:
     vocabulary: Vocabulary
     splits: dict[str, EncodedSplit]
     reading: Reading = field(default_factory=Reading)
-    min_count: int = MIN_COUNT
 
     @classmethod
     def of(cls, corpus: Corpus) -> Self:
@@ -145,21 +146,22 @@ class Dataset:
         splits = {split: encoder.encode(text) for split, text in corpus.splits.items()}
         return cls(corpus.name, corpus.fingerprint(), vocabulary, splits, corpus.reading)
 
-    def with_min_count(self, min_count: int) -> "Dataset":
-        """Return the dataset whose vocabulary has the words that training sees so often."""
-        if min_count == self.min_count:
+    def with_inputs(self, min_count: int, spelling: bool) -> "Dataset":
+        """Return the dataset whose vocabulary has what training sees so often."""
+        if (min_count, spelling) == (MIN_COUNT, False):
             return self
-        if min_count not in self._by_min_count:
-            words = _frequent(self.splits["train"].text or (), min_count)
-            encoder = replace(self.vocabulary, words=words)
+        if (min_count, spelling) not in self._by_inputs:
+            counts = Counter(word for words in self.splits["train"].text or () for word in words)
+            words = [word for word, count in counts.items() if count >= min_count]
+            features = count_features(counts, min_count) if spelling else {}
+            encoder = replace(self.vocabulary, words=words, features=features)
             splits = {name: encoder.with_word_ids(split) for name, split in self.splits.items()}
-            self._by_min_count[min_count] = replace(
-                self, vocabulary=replace(encoder), splits=splits, min_count=min_count
-            )
-        return self._by_min_count[min_count]
+            changed = replace(self, vocabulary=replace(encoder), splits=splits)
+            self._by_inputs[min_count, spelling] = changed
+        return self._by_inputs[min_count, spelling]
 
     @cached_property
-    def _by_min_count(self) -> dict[int, "Dataset"]:
+    def _by_inputs(self) -> dict[tuple[int, bool], "Dataset"]:
         return {}
 
 

@@ -100,10 +100,6 @@ def _by_split(data: Any) -> dict[str, Any]:
 def _read(splits: Mapping[str, Any], reading: Reading) -> Corpus:
     if "train" not in splits:
         raise InputError("The data has no train split.")
-    if ("dev" in splits) == bool(reading.hold_out):
-        raise InputError(
-            "Give either a dev split, or hold_out=0.1 to keep a tenth of the training sentences."
-        )
     held = {Path(f"<{split}>"): given for split, given in splits.items() if not _is_path(given)}
     paths = {
         split: files_of(user_path(os.fspath(given))) if _is_path(given) else [Path(f"<{split}>")]

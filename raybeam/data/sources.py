@@ -12,10 +12,11 @@ from raybeam.data.pairs import settle_units
 from raybeam.data.reading import DataRequest, Reading, Units
 from raybeam.data.splits import SPLIT_NAMES, files_of, find_splits
 from raybeam.data.toy import toy_corpus
-from raybeam.errors import InputError, suggest, warn
+from raybeam.errors import InputError, suggest
 from raybeam.text import name_of, user_path
 
 BUILT_IN = "toy", "ud-ewt", "ud-ewt-small"
+HOLD_OUT = 0.1  # the share of train that stands in for a missing dev split
 
 
 def load_corpus(source: str, reading: Reading | None = None) -> Corpus:
@@ -48,13 +49,6 @@ def load_requested(request: DataRequest) -> Corpus:
     if "train" not in files:
         problem = "no train split; expected a file such as train.conllu, or --train FILE"
         raise InputError(f"{source or 'The data'}: {problem}.")
-    if ("dev" in files) == bool(reading.hold_out):
-        raise InputError(
-            f"{name_of(files['dev'][0])} is the dev split, so leave out --hold-out."
-            if reading.hold_out
-            else f"{source or 'The data'}: no dev split. Name one with --dev FILE, "
-            "or keep a tenth of the training sentences for it with --hold-out 0.1."
-        )
     name = user_path(source).resolve().name if source else files["train"][0].resolve().parent.name
     return read_splits(name, files, reading)
 
@@ -64,7 +58,7 @@ def has_dev_split(source: str) -> bool:
 
 
 def _locate(source: str | None, named: Mapping[str, str]) -> dict[str, list[Path]]:
-    """Find each split's files. One that is named may be in the folder, or relative to here."""
+    """Find each split's files."""
     folder = user_path(source or ".")
     if not folder.exists():
         siblings = [str(path) for path in folder.parent.glob("*/")]
@@ -72,8 +66,7 @@ def _locate(source: str | None, named: Mapping[str, str]) -> dict[str, list[Path
         hint = suggest(str(source), [*BUILT_IN, *siblings], otherwise)
         raise InputError(f"{source}: no such folder or built-in corpus. {hint}")
 
-    paths = {split: user_path(text) for split, text in named.items()}
-    paths = {split: folder / p if (folder / p).exists() else p for split, p in paths.items()}
+    paths = {split: _named_file(text, folder) for split, text in named.items()}
     if not folder.is_dir():
         paths = {"train": folder} | paths
     files = {split: files_of(path) for split, path in paths.items()}
@@ -83,12 +76,29 @@ def _locate(source: str | None, named: Mapping[str, str]) -> dict[str, list[Path
     return files
 
 
+def _named_file(text: str, folder: Path) -> Path:
+    """A path means what it does in the shell. If nothing is there, it may be in the folder."""
+    here = user_path(text)
+    if text == "-" or text.startswith(("./", "../")) or not (folder / here).exists():
+        return here
+    if not here.exists():
+        return folder / here
+    if "/" not in text and not here.samefile(folder / here):
+        both = f"{name_of(here)} is both here and in {name_of(folder)}"
+        raise InputError(f"{both}. Give ./{name_of(here)} or {name_of(folder / here)}.")
+    return here
+
+
 def read_splits(
     name: str,
     paths: dict[str, list[Path]],
     reading: Reading,
     read: Callable[[Path, Reading, dict[str, str]], LabelledFile] = read_labelled,
 ) -> Corpus:
+    if "dev" in paths and reading.hold_out:
+        raise InputError(f"{name_of(paths['dev'][0])} is the dev split, so leave out --hold-out.")
+    if "dev" not in paths:
+        reading = replace(reading, hold_out=reading.hold_out or HOLD_OUT)
     files: list[LabelledFile] = []
     splits: dict[str, list[Sentence]] = {}
     reported: dict[str, str] = {}
@@ -113,9 +123,11 @@ def read_splits(
     if reading.units:
         splits, units = settle_units(splits, Units.parse(reading.units))
         reading = replace(reading, units=str(units))
-    elif len(splits["train"]) == 1 and not (reported or reading.hold_out):
-        problem = "the training split is one sentence. Are the breaks between sentences missing?"
-        warn(f"{name_of(files[0].path)}:1: warning: {problem}")
+    elif len(splits["train"]) == 1 and not (reading.format or reading.columns or reading.hold_out):
+        raise InputError(
+            f"{name_of(files[0].path)}:1: the training split is one sentence. Are the breaks "
+            f"between sentences missing? To read it as it is, give --format {files[0].format}."
+        )
     note_stray_labels({k: v for file in reversed(files) for k, v in file.label_places.items()})
     if reading.hold_out:
         splits = _hold_out(splits.pop("train"), reading.hold_out) | splits
@@ -154,7 +166,7 @@ def _hold_out(sentences: list[Sentence], share: float) -> dict[str, list[Sentenc
     """Take evenly spaced sentences for dev, so that they are the same every time."""
     total = len(sentences)
     if total < 2:
-        raise InputError("--hold-out needs at least two training sentences.")
+        raise InputError("There is no dev split, and only one training sentence to take it from.")
     count = min(max(round(share * total), 1), total - 1)
     held = {(n + 1) * total // count - 1 for n in range(count)}
     return {

@@ -36,6 +36,22 @@ def stray_labels(labels: Collection[str]) -> list[str]:
     return [label for label in labels if label not in untyped and not span_type(label)]
 
 
+def nearly_mark_spans(labels: Collection[str]) -> bool:
+    """Whether the stray labels look like slips among span labels, such as `0` for `O`."""
+    strays, typed = stray_labels(labels), sum(bool(span_type(label)) for label in labels)
+    return bool(strays) and (typed >= len(strays) or (typed > 1 and OUTSIDE in labels))
+
+
+def ends_every_span(
+    names: Sequence[str], labels: NDArray[np.int64], lengths: NDArray[np.int64]
+) -> bool:
+    """Whether every span in these sentences has an end label, if any has. `labels` is [tokens]."""
+    prefixes = np.array([parse_label(name)[0] for name in names])[labels]
+    goes_on = np.append(np.isin(prefixes[1:], ["I", "E"]), False)
+    goes_on[lengths.cumsum() - 1] = False
+    return "E" not in prefixes or bool(goes_on[np.isin(prefixes, ["B", "I"])].all())
+
+
 def require_span_labels(labels: Collection[str]) -> None:
     if not mark_spans(labels):
         raise InputError("This model's labels mark no spans, as B-PER, I-PER and O would.")

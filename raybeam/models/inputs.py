@@ -11,11 +11,14 @@ from raybeam.models.encoders.features import FineTuned, Frozen
 from raybeam.models.features import WordFeatures
 from raybeam.models.layers import OptionalEmbedding, initialize_as_dynet
 from raybeam.models.pretrained_vectors import PretrainedVectors
+from raybeam.models.spelling import Spelling
 
 
 def feature_kinds(config: Config) -> dict[str, type[WordFeatures]]:
     """Return the features that a run's keys ask for, by name. Put trained ones first."""
     kinds: dict[str, type[WordFeatures]] = {}
+    if config.spelling:
+        kinds["spelling"] = Spelling
     if config.encoder:
         kinds["pretrained"] = Frozen if config.freeze_encoder else FineTuned
     if config.char_dim:

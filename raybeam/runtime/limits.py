@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from functools import partial
 
 from raybeam.config import Config, Run
+from raybeam.config.ids import IMPLIED
 from raybeam.data.encoding import Dataset, Vocabulary
 from raybeam.errors import InputError
 from raybeam.models.pipeline import require_input_layer, sizes_of
@@ -19,7 +20,7 @@ from raybeam.runtime.memory import (
 )
 
 SIZE_KEYS = "beam_size", "hidden_dim", "word_dim", "pos_dim", "label_dim", "char_dim", "lookahead"
-WORD_KEYS = "min_count", "vectors"
+WORD_KEYS = "min_count", "spelling", "vectors"
 ENCODER_KEYS = "encoder", "freeze_encoder"
 USUAL_WORDS = 100
 
@@ -101,7 +102,7 @@ def _problem(
         return n - n % 10 ** max(len(str(n)) - 2, 0)
 
     given = {key: getattr(config, key) for key in keys} | {"words": words}
-    usual = {key: Config.model_fields[key].default for key in keys} | {"words": USUAL_WORDS}
+    usual = {key: IMPLIED[key] for key in keys} | {"words": USUAL_WORDS}
     key = min(given, key=lambda key: need_with(key, min(given[key], usual[key])))
 
     if key == "words":

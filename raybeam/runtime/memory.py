@@ -29,7 +29,7 @@ PROCESS_BYTES, CUDA_LIBRARY_BYTES = 2**29, 2**30  # Python with torch and Ray, a
 
 
 def training_sizes(config: Config, dataset: Dataset) -> Sizes:
-    return sizes_of(config, dataset.with_min_count(config.min_count).vocabulary)
+    return sizes_of(config, dataset.with_inputs(config.min_count, config.spelling).vocabulary)
 
 
 def most_steps(config: Config, sizes: Sizes, words: int) -> int:

@@ -7,6 +7,7 @@ from typing import Any, Self
 from torch import Tensor
 
 from raybeam.config import SHORTHANDS, Config
+from raybeam.config.ids import stated
 from raybeam.data.batching import Batch
 from raybeam.data.encoding import Dataset
 from raybeam.models.base import model_class
@@ -39,7 +40,7 @@ RUN_BUDGET = 2**26
 def stack_key(config: Config) -> Hashable | None:
     """Return what the runs of a stack have in common, or None if this run must go alone."""
     if (
-        config.model_dump(exclude={*OWN_KEYS, *SHARED_KEYS}, exclude_defaults=True)
+        stated(config.model_dump(exclude={*OWN_KEYS, *SHARED_KEYS}))
         or config.plugins
         or config.strategy not in STRATEGIES
         or config.precision == "bfloat16"

@@ -32,7 +32,7 @@ def model_files(
     run: Run, dataset: Dataset, precision: Precision, weights: dict[str, Tensor]
 ) -> dict[str, bytes]:
     """Return the contents of a model's folder, by file name."""
-    vocabulary = dataset.with_min_count(run.config.min_count).vocabulary
+    vocabulary = dataset.with_inputs(run.config.min_count, run.config.spelling).vocabulary
     if run.config.vectors:
         vectors = word_vectors.find(run.config.vectors)
         arrays = map(torch.tensor, (vectors.words, vectors.table))

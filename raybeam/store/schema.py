@@ -5,6 +5,7 @@ from typing import Any, Literal
 import pyarrow as pa
 
 from raybeam.config import Config
+from raybeam.config.ids import IMPLIED
 
 FOLDER_FORMAT = 1  # of a new results folder
 PACKED_FORMAT = 2  # of a folder with packs, which a release that reads only format 1 would misread
@@ -34,8 +35,8 @@ JSON_TYPES = {"string": TEXT, "integer": INT, "number": FLOAT, "boolean": pa.boo
 _FIELDS = Config.model_json_schema()["properties"]  # an optional key is `anyOf` its type and null
 KEYS = {key: JSON_TYPES[field.get("anyOf", [field])[0]["type"]] for key, field in _FIELDS.items()}
 
-KEY_DEFAULTS = {key: f["default"] for key, f in _FIELDS.items() if f.get("default") is not None}
-"""Files written before a key existed have no column for it. Their runs used its default."""
+KEY_DEFAULTS = {key: value for key, value in IMPLIED.items() if value is not None}
+"""What a key means in the files that were written before it had a column."""
 
 _RUN = {"run_id": TEXT, "dataset": TEXT, "data_fingerprint": TEXT, **KEYS}
 
@@ -105,7 +106,7 @@ NEVER_NULL = {
     "evals": ["run_id", "checkpoint", "split", "accuracy", "correct", "tokens"],
     "sweeps": [
         *("sweep_id", "sweep", "command", "epochs_factor", "run_id", "dataset", "data_fingerprint"),
-        *(key for key, field in Config.model_fields.items() if field.is_required()),
+        *(key for key in KEYS if key not in IMPLIED),
     ],
 }
 """A file without one of these columns is damaged."""

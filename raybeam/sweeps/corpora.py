@@ -1,9 +1,11 @@
 """The corpora of a sweep: read as its tasks need them, and named so that none is mistaken."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
+from raybeam import plugins
+from raybeam.data.baselines import is_copy
 from raybeam.data.corpus import Corpus
 from raybeam.data.encoding import Dataset
 from raybeam.data.reading import DataRequest
@@ -17,12 +19,15 @@ Datasets = Mapping[str, Dataset]
 """By fingerprint, so a run trains on `datasets[run.data_fingerprint]`."""
 
 
-def load_datasets(sources: Sequence[Data], outputs: Mapping[str, str]) -> Datasets:
-    """Read each corpus. `outputs` says what each task predicts. Equal content counts once."""
+def load_datasets(sources: Sequence[Data], tasks: Collection[str | None]) -> Datasets:
+    """Read each corpus for these tasks, of which None takes any. Equal content counts once."""
+    named = (plugins.find("task", task) for task in tasks if task)
+    outputs = {task.name: task.traits.output for task in named if task}
     loaded: dict[str, tuple[Dataset, Data]] = {}
     for source in sources:
-        dataset = source if isinstance(source, Dataset) else _load(source, outputs)
+        dataset = source if isinstance(source, Dataset) else _load(source, outputs, len(tasks))
         _check_pairs(dataset, outputs)
+        _check_splits(dataset)
         loaded.setdefault(dataset.fingerprint, (dataset, source))
 
     names = {fingerprint: dataset.name for fingerprint, (dataset, _) in loaded.items()}
@@ -39,10 +44,10 @@ def _ambiguous(names: Mapping[str, str]) -> list[str]:
     return [fingerprint for fingerprint, name in names.items() if counts[name] > 1]
 
 
-def _load(source: DataRequest | Corpus, outputs: Mapping[str, str]) -> Dataset:
+def _load(source: DataRequest | Corpus, outputs: Mapping[str, str], tasks: int) -> Dataset:
     tree_task = next((task for task, output in outputs.items() if output == "trees"), None)
     if tree_task and isinstance(source, DataRequest):
-        if source.reading.label != "tree" and (len(outputs) > 1 or source.reading.label):
+        if source.reading.label != "tree" and (tasks > 1 or source.reading.label):
             raise InputError(f"task={tree_task} reads trees, so all runs need --label tree.")
         source = source._replace(reading=replace(source.reading, label="tree"))
     pair_task = next((task for task, output in outputs.items() if output == "sequences"), None)
@@ -54,6 +59,15 @@ def _load(source: DataRequest | Corpus, outputs: Mapping[str, str]) -> Dataset:
         how = ', and load it with label="tree"' if corpus is source else ""
         raise InputError(f"{corpus.name} has no trees. Use a treebank, such as ud-ewt-small{how}.")
     return Dataset.of(corpus)
+
+
+def _check_splits(dataset: Dataset) -> None:
+    for split in dataset.splits.keys() - {"train"}:
+        if not (split == "dev" and dataset.reading.hold_out) and is_copy(dataset, split):
+            raise InputError(
+                f"The {split} split of {dataset.name} is a copy of train, so its score would be "
+                "that on the training sentences. Leave it out, or give other sentences."
+            )
 
 
 def _check_pairs(dataset: Dataset, outputs: Mapping[str, str]) -> None:

@@ -17,6 +17,7 @@ from raybeam.store.schema import Row
 from raybeam.sweeps.options import ComputeOptions, Placement
 from raybeam.sweeps.plan import Plan
 from raybeam.sweeps.progress import Progress
+from raybeam.sweeps.remarks import against_lookup, introduction, overlaps
 from raybeam.terminal import console, count, duration, live, other_metrics, outcome, say
 
 MAX_RUNS_SHOWN = 8
@@ -56,6 +57,8 @@ class RunDisplay(Progress):
         super().on_plan(plan, missing)
         (run,) = plan.runs
         say(f"{run.name} on {run.dataset}{'' if missing else ' is already in the folder'}")
+        for line in introduction(run.config, plan.datasets[run.data_fingerprint], plan.space.keys):
+            say(line)
 
     def on_start(self, run: Run, place: str, epochs_done: int) -> None:
         super().on_start(run, place, epochs_done)
@@ -82,6 +85,8 @@ class RunDisplay(Progress):
             if row["test_accuracy"] is not None:
                 say(f"Test accuracy: {row['test_accuracy']:.2%}{other_metrics(row, 'test')}")
             say(f"Model: {model}")
+            (dataset,) = plan.datasets.values()
+            say("\n".join([against_lookup(plan.runs[0].config, dataset, row), *overlaps(dataset)]))
         elif row["status"] == "diverged" and row.get("best_epoch"):
             say(f"The model of its best epoch, {row['best_epoch']}, is kept: {model}")
 

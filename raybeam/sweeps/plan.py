@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import math
 import os
 import platform
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -10,7 +9,6 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
-from itertools import product
 from typing import NamedTuple, Self
 
 from raybeam.config import Config, Run, UserFile
@@ -24,12 +22,10 @@ from raybeam.store.schema import RESULTS, SETTLED, Row
 from raybeam.store.searches import read_search, write_search
 from raybeam.store.stops import Stop, delete_stops
 from raybeam.sweeps.corpora import Data, Datasets, load_datasets
+from raybeam.sweeps.defaults import Defaults, Recorded, profile_of
 from raybeam.sweeps.options import Placement
 from raybeam.sweeps.sampling import Sampler
 from raybeam.sweeps.space import MAX_RUNS, Space
-from raybeam.sweeps.span_labels import check_span_labels, span_advice
-
-FEW_UPDATES = 1000  # with fewer, the default recipe may leave a model undertrained
 
 
 class Leased(NamedTuple):
@@ -48,35 +44,33 @@ class Plan:
     command: str  # stored with the results, so that `raybeam status` can say how to resume
     needs_models: bool = False  # whether a run whose model is gone must be trained again
     sampler: Sampler | None = None  # of a search, whose `runs` grow as it draws
+    resumed: str = ""  # the defaults that it takes from a stored sweep, if those are not today's
 
     @classmethod
     def of(cls, space: Space, data: Data | list[Data], out: str, command: str = "") -> Self:
         """Check the results folder, the space and the data. Nothing is started or written."""
-        folder, points = ResultsFolder.open(out), space.points()
-        outputs = {p.config.task: p.config.component("task").traits.output for p in points}
-        datasets = load_datasets(data if isinstance(data, list) else [data], outputs)
-        if (size := len(datasets) * (space.size if space.search else len(points))) > MAX_RUNS:
+        folder = ResultsFolder.open(out)
+        datasets = load_datasets(data if isinstance(data, list) else [data], space.tasks())
+        recorded = Recorded.find(space, datasets, folder)
+        asked, space = space, recorded.go_on_with(space)
+        corpora = [Defaults(one, profile_of(one), recorded) for one in datasets.values()]
+        points = [(one.dataset, point) for one in corpora for point in one.points(space)]
+        if (size := len(datasets) * space.size if space.search else len(points)) > MAX_RUNS:
             raise InputError(f"The sweep has {size:,} runs, and the limit is {MAX_RUNS:,}.")
-        distinct = {(p.config.task, p.config.select): p.config for p in points}
-        for config, dataset in product(distinct.values(), datasets.values()):
-            check_span_labels(config, dataset)
-        for encoder in filter(None, {point.config.encoder for point in points}):
+        for encoder in filter(None, {point.config.encoder for _, point in points}):
             with suppress(InputError):  # runs that have finished need none
                 find_encoder(folder.storage, encoder)
-        corpora = {fingerprint: dataset.name for fingerprint, dataset in datasets.items()}
+        resumed = recorded.spelt() if any(one.differ_for(asked) for one in corpora) else ""
         if space.search:
             sampler = Sampler(space, space.search, corpora)
             sampler.load(folder)
             sampler.draw_at_random()
-            (plan := cls(space, datasets, folder, [], [], command, sampler=sampler))._take_samples()
+            plan = cls(space, datasets, folder, [], [], command, sampler=sampler, resumed=resumed)
+            plan._take_samples()
             return plan
-        runs = [
-            space.run(point.config, name, fingerprint, len(corpora) > 1)
-            for fingerprint, name in corpora.items()
-            for point in points
-        ]
-        factors = len(datasets) * [point.epochs_factor for point in points]
-        return cls(space, datasets, folder, runs, factors, command)
+        runs = [space.run(p.config, d.name, d.fingerprint, len(datasets) > 1) for d, p in points]
+        factors = [point.epochs_factor for _, point in points]
+        return cls(space, datasets, folder, runs, factors, command, resumed=resumed)
 
     def results(self) -> list[Row]:
         """Return each run's keys, merged with its row in `runs/` if it has ended.
@@ -161,11 +155,18 @@ class Plan:
             notify(f"Run {run_id} is trained again, because {fault}.")
         return results
 
-    def changed_data_warnings(self) -> Iterator[str]:
-        """Warn if the folder has runs on a corpus with the same name but other content."""
+    def notices(self) -> Iterator[str]:
+        """Say what was decided for the user, and whether a corpus has changed under its name."""
+        if self.resumed:
+            yield (
+                f"This folder holds {self.space.name} already, so it goes on with the defaults "
+                f"that it began with: {self.resumed}. To start anew, name a recipe: recipe=auto."
+            )
         columns = ["sweep_id", "dataset", "data_fingerprint"]
         sweeps = self.folder.table("sweeps").scan(columns=columns).rows.to_pandas()
         for now, dataset in self.datasets.items():
+            if share := dataset.reading.hold_out:
+                yield f"{dataset.name} has no dev split, so {100 * share:g}% of train is held out."
             earlier = sweeps[sweeps.dataset == dataset.name].data_fingerprint.unique()
             if len(earlier) and now not in earlier:
                 yield (
@@ -173,37 +174,6 @@ class Plan:
                     f"{' or '.join(earlier)}, and is now {now}. Runs on the earlier data are kept, "
                     "but neither reused nor mixed in."
                 )
-
-    def few_updates_warning(self, runs: Sequence[Run]) -> str | None:
-        """Warn if a run would make few updates, unless the user chose a recipe or batch size.
-
-        A model with a pretrained encoder needs few.
-        """
-        runs = [run for run in runs if not run.config.encoder]
-        if not runs or {"recipe", "batch_size"} & set(self.space.keys):
-            return None
-        sentences = {key: len(d.splits["train"].lengths) for key, d in self.datasets.items()}
-        updates = min(
-            run.config.epochs * math.ceil(sentences[run.data_fingerprint] / run.config.batch_size)
-            for run in runs
-        )
-        if updates >= FEW_UPDATES:
-            return None
-        return (
-            f"With the default recipe, a run would make only {updates} update{'s' * (updates > 1)} "
-            "here, which may be too few. Try recipe=paper, which updates after every sentence, or "
-            "give recipe=fast to keep the default and hide this warning."
-        )
-
-    def span_advice(self, runs: Sequence[Run]) -> str | None:
-        """Name `task=spans` if the runs would gain by it, unless the plan compares tasks."""
-        distinct = {(run.data_fingerprint, run.config.select): run for run in runs}.values()
-        advice = (span_advice(run.config, self.datasets[run.data_fingerprint]) for run in distinct)
-        return (
-            None
-            if len({run.config.task for run in (*self.runs, *runs)}) > 1
-            else next(filter(None, advice), None)
-        )
 
     @contextmanager
     def lease(self, runs: Sequence[Run], activity: Callable[[], Activity]) -> Iterator[Leased]:

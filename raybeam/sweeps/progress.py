@@ -52,10 +52,8 @@ class Progress:
     def on_plan(self, plan: Plan, missing: Sequence[Run]) -> None:
         """Called first, even if no run is missing."""
         self.name_of, self._work = plan.name_of, plan.work
-        runs = [*missing, *plan.undrawn()]
-        advice = plan.span_advice(runs), plan.few_updates_warning(runs)
-        for warning in filter(None, [*plan.changed_data_warnings(), *advice]):
-            self.on_notice(warning)
+        for notice in plan.notices():
+            self.on_notice(notice)
 
     def on_start(self, run: Run, place: str, epochs_done: int) -> None:
         self._started_at = self._started_at or monotonic()

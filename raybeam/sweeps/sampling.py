@@ -7,7 +7,7 @@ process, and a search that is killed goes on as it would have.
 import hashlib
 import json
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from importlib.util import find_spec
@@ -21,6 +21,7 @@ from raybeam.config import Run
 from raybeam.errors import InputError
 from raybeam.store.folder import ResultsFolder
 from raybeam.store.schema import RESULTS
+from raybeam.sweeps.defaults import Defaults
 from raybeam.sweeps.distributions import Distribution, Search
 from raybeam.sweeps.space import Grid, Space
 
@@ -39,8 +40,7 @@ class Series:
     space: Space
     search: Search
     grid: Grid
-    dataset: str
-    data_fingerprint: str
+    defaults: Defaults
     among_corpora: bool
     samples: list[Sample] = field(default_factory=list)
     run_ids: set[str] = field(default_factory=set)
@@ -51,8 +51,8 @@ class Series:
         """Leaves out the number of samples, the scheduler and the seeds, which may change."""
         grid, search = self.grid, self.search
         values = grid.values if "seed" in grid.distributions else grid.values | {"seed": []}
-        keys = [self.data_fingerprint, search.algorithm, search.seed, grid.epochs_factor, values]
-        return digest(keys)
+        corpus = self.defaults.dataset.fingerprint
+        return digest([corpus, search.algorithm, search.seed, grid.epochs_factor, values])
 
     @property
     def left(self) -> int:
@@ -89,8 +89,8 @@ class Series:
         return [self._runs(grid) for grid in reversed(self.grid.span())]
 
     def _runs(self, grid: Grid) -> list[Run]:
-        corpus = self.dataset, self.data_fingerprint
-        return [self.space.run(p.config, *corpus, self.among_corpora) for p in grid.points()]
+        corpus = self.defaults.dataset.name, self.defaults.dataset.fingerprint, self.among_corpora
+        return [self.space.run(point.config, *corpus) for point in grid.points(self.defaults)]
 
     def _ask_optuna(self, scores: Mapping[str, float], seed: int) -> dict[str, Any]:
         import optuna
@@ -111,16 +111,15 @@ class Series:
 class Sampler:
     """All series of a search."""
 
-    def __init__(self, space: Space, search: Search, corpora: Mapping[str, str]) -> None:
-        """`corpora` holds their names by fingerprint."""
+    def __init__(self, space: Space, search: Search, corpora: Sequence[Defaults]) -> None:
         if search.algorithm == "optuna" and not find_spec("optuna"):
             raise InputError("algorithm: optuna needs Optuna. Install it with: pip install optuna")
         self.space, self.search = space, search
         self.series = [
-            Series(space, search, part, name, fingerprint, len(corpora) > 1)
-            for fingerprint, name in corpora.items()
+            Series(space, search, part, defaults, len(corpora) > 1)
+            for defaults in corpora
             for grid in space.grids
-            for part in grid.split()
+            for part in grid.split(defaults)
         ]
         asked = [[series.id, series.grid.values.get("seed")] for series in self.series]
         self.sweep_id = digest([space.name, asked])

@@ -2,13 +2,14 @@
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 from raybeam import plugins
-from raybeam.config import SHORTHANDS, Config, Run, is_option, spell
+from raybeam.config import Config, Run, is_option, spell
+from raybeam.config.recipes import PRESETS
 from raybeam.errors import InputError, suggest
 from raybeam.sweeps.distributions import Distribution, Search
 from raybeam.sweeps.exclusions import Exclusions
@@ -17,6 +18,9 @@ MAX_RUNS = 100_000
 
 Values = dict[str, list[Any]]
 """The list of values for each of some keys. A sampled key's list is one `Distribution`."""
+
+Resolve = Callable[[Mapping[str, Any]], Config]
+"""Fills in the keys that a point leaves out."""
 
 
 class Point(NamedTuple):
@@ -31,17 +35,13 @@ class Grid:
     values: Values
     exclusions: tuple[Values, ...] = ()
     epochs_factor: int = 1
+    suggested: frozenset[str] = frozenset()  # the recipe and task, if a built-in space names them
 
     def override(self, values: Values) -> Self:
-        """Replace some keys' values. A preset or recipe also replaces the keys that it sets."""
-        filled = {
-            key
-            for shorthand, meanings in SHORTHANDS.items()
-            for name in values.get(shorthand, [])
-            for key in meanings[name]
-        }
-        kept = {key: old for key, old in self.values.items() if key not in filled}
-        return replace(self, values=kept | values)
+        return replace(self, values=self.values | values, suggested=self.suggested - values.keys())
+
+    def without(self, keys: Collection[str]) -> Self:
+        return replace(self, values={k: v for k, v in self.values.items() if k not in keys})
 
     @property
     def distributions(self) -> dict[str, Distribution]:
@@ -60,21 +60,21 @@ class Grid:
             for i in range(max(map(len, spans.values()), default=1))
         ]
 
-    def split(self) -> Iterator[Self]:
+    def split(self, resolve: Resolve) -> Iterator[Self]:
         """Yield a grid for each combination of the listed values. The seeds stay together."""
         listed = {key: values for key, values in self.values.items() if key != "seed"}
         for combination in itertools.product(*listed.values()):
             part = self.fixed(dict(zip(listed, combination, strict=True)))
-            if any(point for grid in part.span() for point in grid.points()):
+            if any(point for grid in part.span() for point in grid.points(resolve)):
                 yield part
 
-    def points(self) -> Iterator[Point]:
+    def points(self, resolve: Resolve = Config.resolve) -> Iterator[Point]:
         exclusions = Exclusions(self.exclusions)
         for combination in itertools.product(*self.values.values()):
             given = dict(zip(self.values, combination, strict=True))
-            config = Config.resolve(given)
+            config = resolve(given)
             if self.epochs_factor > 1:
-                config = Config.resolve(given | {"epochs": self.epochs_factor * config.epochs})
+                config = resolve(given | {"epochs": self.epochs_factor * config.epochs})
             if not exclusions.match(config):
                 yield Point(config, self.epochs_factor)
 
@@ -98,13 +98,18 @@ class Space:
         size = sum(math.prod(map(len, grid.values.values())) for grid in self.grids)
         return size * (self.search.samples if self.search else 1)
 
+    def tasks(self) -> set[str | None]:
+        """Return the tasks that the grids name, and None if one leaves that to the labels."""
+        grids = (part for grid in self.grids for part in grid.span())
+        return {task for grid in grids for task in grid.values.get("task", [None])}
+
     def override(self, values: Values, seeds: int | None = None) -> Self:
         """Replace some keys' values in every grid. `seeds` is short for seeds 0 to `seeds` - 1."""
         if seeds is not None:
             if "seed" in values:
                 raise InputError("Give either --seeds or seed=, not both.")
             values = values | {"seed": list(range(seeds))}
-        grids = [grid.override(values) for grid in self.grids]
+        grids = overridden(self.grids, values)
         search = self.search if any(grid.distributions for grid in grids) else None
         return replace(self, grids=grids, search=search)
 
@@ -117,14 +122,11 @@ class Space:
 
     @cached_property
     def _varied_keys(self) -> list[str]:
-        def varies(key: str) -> bool:
-            values = [value for grid in self.grids for value in grid.values.get(key, [None])]
-            return isinstance(values[0], Distribution) or any(v != values[0] for v in values)
-
         has_factors = len({grid.epochs_factor for grid in self.grids}) > 1
-        return list(dict.fromkeys([*filter(varies, self.keys), *(["epochs"] * has_factors)]))
+        axes = (key for key in self.keys if _is_axis(self.grids, key))
+        return list(dict.fromkeys([*axes, *(["epochs"] * has_factors)]))
 
-    def points(self) -> list[Point]:
+    def points(self, resolve: Resolve = Config.resolve) -> list[Point]:
         """Expand the grids. A point that is in several grids is returned once.
 
         A search's points are drawn later. For a search, these cover what may be drawn.
@@ -133,7 +135,7 @@ class Space:
             what = "search" if self.search else "grid"
             raise InputError(f"The {what} has {size:,} runs, and the limit is {MAX_RUNS:,}.")
         grids = [part for grid in self.grids for part in grid.span()]
-        points = list(dict.fromkeys(point for grid in grids for point in grid.points()))
+        points = list(dict.fromkeys(point for grid in grids for point in grid.points(resolve)))
         if not points:
             raise InputError(f"{self.name}: every run is excluded.")
         for key in filter(is_option, self.keys):
@@ -148,6 +150,18 @@ class Space:
             model = f"model={points[0].config.model} sees all words"
             raise InputError(f"{model}, so lookahead changes nothing. Add model=simplified.")
         return points
+
+
+def overridden(grids: Sequence[Grid], values: Values) -> list[Grid]:
+    """Replace some keys' values. A preset also replaces the keys that it sets, except for axes."""
+    filled = {key for preset in values.get("preset", ()) for key in PRESETS.get(preset, ())}
+    replaced = [key for key in filled if not _is_axis(grids, key)]
+    return [grid.without(replaced).override(values) for grid in grids]
+
+
+def _is_axis(grids: Sequence[Grid], key: str) -> bool:
+    values = [value for grid in grids for value in grid.values.get(key, [None])]
+    return isinstance(values[0], Distribution) or any(value != values[0] for value in values)
 
 
 def _word(config: Config, key: str) -> str:

@@ -18,7 +18,7 @@ from raybeam.errors import InputError, quoted, suggest
 from raybeam.plugins import reason
 from raybeam.sweeps.distributions import KINDS, Distribution, Search
 from raybeam.sweeps.mappings import node_of
-from raybeam.sweeps.space import Grid, Space, Values
+from raybeam.sweeps.space import Grid, Space, Values, overridden
 from raybeam.text import read_text, user_path
 
 DIRECTIVES = "union", "exclude", "epochs_factor", "search"
@@ -151,9 +151,13 @@ class _Reader:
         values = {key: self.values_or_distribution(key, nodes) for key, nodes in entries.items()}
         factor = self.factor(factors, grids)
         excluded = tuple(self.values(self.entries(pattern)) for pattern in exclusions)
+        is_built_in = self.path in built_in_spaces().values()
+        suggested = values.keys() & {"recipe", "task"} if is_built_in else set()
         return [
-            Grid(g.override(values).values, g.exclusions + excluded, g.epochs_factor * factor)
-            for g in grids
+            Grid(
+                g.values, g.exclusions + excluded, g.epochs_factor * factor, g.suggested | suggested
+            )
+            for g in overridden(grids, values)
         ]
 
     def member(self, node: yaml.Node) -> list[Grid]:

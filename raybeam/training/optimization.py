@@ -5,23 +5,36 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
+from torch import Tensor
+from torch.nn.utils import clip_grads_with_norm_, get_total_norm
 
-from raybeam.config import FINAL_LR, Config
+from raybeam.config import Config
+from raybeam.config.recipes import FINAL_LR
 from raybeam.runtime.graphs import GraphCache
+
+ROW_RATE = 10
+"""How much faster than `lr` the rows of a sparse table learn under Adagrad."""
 
 
 class RunOptimizer:
-    """Clips one run's gradient, and takes the step of torch's own optimizer."""
+    """Clips one run's gradient, and takes the step of torch's own optimizer.
+
+    Of a table with a sparse gradient, only the rows that the batch used are touched, so that a step
+    costs no more as the vocabulary grows. They do not decay, and beside Adam they follow Adagrad.
+    """
 
     def __init__(self, config: Config, groups: list[dict[str, Any]]) -> None:
-        self._optimizer, self._clip_norm = make_optimizer(config, groups), config.clip_norm
+        self._optimizer, self._config = make_optimizer(config, groups), config
         self._parameters = [parameter for group in groups for parameter in group["params"]]
+        self._squares: dict[int, Tensor] = {}  # [rows, 1] for each sparse table, by its place
 
     def state_dict(self, run: int) -> dict[str, Any]:
-        return self._optimizer.state_dict()
+        return self._optimizer.state_dict() | ({"squares": self._squares} if self._squares else {})
 
     def load_state_dict(self, saved: dict[str, Any], run: int) -> None:
         self._optimizer.load_state_dict(saved)
+        squares = saved.get("squares", {})
+        self._squares = {i: squares[i].to(self._parameters[i], copy=True) for i in squares}
 
     def zero_grad(self, in_place: bool) -> None:
         """A graph needs `in_place`, as it adds to the tensors that it saw when it was recorded."""
@@ -31,10 +44,30 @@ class RunOptimizer:
 
     def step(self, rates: Sequence[float], graphs: GraphCache | None) -> None:
         self._fill_in_gradients()  # one-word sentences give the label LSTM none, but it decays
-        torch.nn.utils.clip_grad_norm_(self._parameters, self._clip_norm)
+        sparse = {}
+        for i, parameter in enumerate(self._parameters):
+            if parameter.grad.is_sparse:
+                sparse[i], parameter.grad = parameter.grad.coalesce(), None
+        dense = [p.grad for p in self._parameters if p.grad is not None]
+        norm = get_total_norm(dense + [gradient.values() for gradient in sparse.values()])
+        clip_grads_with_norm_(self._parameters, self._config.clip_norm, norm)
         for group in self._optimizer.param_groups:
             group["lr"] = rates[0] * group.get("lr_factor", 1)
         self._optimizer.step()
+        for i, gradient in sparse.items():
+            clipped = gradient.values() * (self._config.clip_norm / norm).clamp(max=1)
+            self._step_rows(i, gradient.indices()[0], clipped, rates[0])
+
+    @torch.no_grad()
+    def _step_rows(self, i: int, rows: Tensor, gradient: Tensor, lr: float) -> None:
+        """`rows` is [n], and `gradient` is [n, width]."""
+        table = self._parameters[i]
+        if self._config.optimizer == "adam":
+            if i not in self._squares:
+                self._squares[i] = table.new_zeros(len(table), 1)
+            squares = self._squares[i].index_add_(0, rows, gradient.square().mean(1, keepdim=True))
+            gradient *= ROW_RATE / (squares[rows].sqrt() + self._config.adam_eps)
+        table.index_add_(0, rows, gradient, alpha=-lr)
 
     def _fill_in_gradients(self) -> None:
         for parameter in self._parameters:

@@ -50,7 +50,8 @@ class Trainer:
     ) -> None:
         self.configs = [configs] if isinstance(configs, Config) else list(configs)
         self.config, self.backend = self.configs[0], backend
-        device, dataset = backend.device, dataset.with_min_count(self.config.min_count)
+        device = backend.device
+        dataset = dataset.with_inputs(self.config.min_count, self.config.spelling)
         self._pipelines = [Pipeline.of(config, dataset.vocabulary) for config in self.configs]
         for pipeline in self._pipelines:
             check_storable(pipeline.model.to(device, backend.dtype))

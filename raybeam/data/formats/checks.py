@@ -11,15 +11,13 @@ from itertools import chain
 from raybeam.data.formats.advice import Profile, share, suggest_columns
 from raybeam.data.formats.interface import InputFile
 from raybeam.data.formats.passages import MAX_WORDS, TOO_LONG, LineError, Passage
-from raybeam.data.spans import OUTSIDE, span_type, stray_labels
+from raybeam.data.spans import OUTSIDE, nearly_mark_spans, span_type, stray_labels
 from raybeam.errors import warn
 from raybeam.text import name_of
 
 WORDS_CHECKED = 5000
 LABELS_NAMED = 3
 FEW_WORDS = 10  # fewer than this can look like anything
-# Release 0.1 read these whatever they held, and commands that worked then must go on working.
-ONLY_WARNED_OF = {"columns", "conllu", "auto", "stagged", "text"}
 
 
 class Excerpt:
@@ -78,9 +76,8 @@ def checked(
 
 def note_stray_labels(places: Mapping[str, str]) -> None:
     """Where the labels mostly mark spans, name the others. `places` has each label's first line."""
-    strays = stray_labels(places)
-    typed = sum(bool(span_type(label)) for label in places)
-    if strays and (typed >= len(strays) or (typed > 1 and OUTSIDE in places)):
+    if nearly_mark_spans(places):
+        strays = stray_labels(places)
         named = ", ".join(f"{label[:40]!r} ({places[label]})" for label in strays[:LABELS_NAMED])
         more = f" and {len(strays) - LABELS_NAMED} more" if len(strays) > LABELS_NAMED else ""
         warn(
@@ -98,10 +95,9 @@ def _within_limit(passage: Passage) -> Passage:
 
 
 def _report(problem: str, excerpt: Excerpt, file: InputFile, format_name: str) -> None:
-    """Refuse the file, unless the user has said how to read it, or earlier releases read it."""
-    line, table = excerpt.first.line_of(0), excerpt.first.table
-    was_read = format_name in ONLY_WARNED_OF or (table and table.chosen.label == "supertags")
-    if was_read or file.reading.format or file.reading.columns or not file.labelled:
+    """Refuse a labelled file, unless the user has said how to read it."""
+    line = excerpt.first.line_of(0)
+    if file.reading.format or file.reading.columns or not file.labelled:
         warn(f"{name_of(file.path)}:{line.number}: warning: {problem}")
     else:
         raise LineError(line, f"{problem} To read it as it is, give --format {format_name}.")

@@ -1,0 +1,171 @@
+"""Presets and recipes: what raybeam fills in for the keys that the user leaves out.
+
+`auto` may improve in any release. The other recipes keep their meaning, and so their run ids.
+"""
+
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from raybeam import plugins
+from raybeam.config.ids import IMPLIED
+from raybeam.errors import InputError
+from raybeam.plugins import Component
+
+Keys = dict[str, Any]
+
+PRESETS: dict[str, Keys] = {
+    name: {"strategy": strategy, "loss": loss, "beam_size": beam_size}
+    for name, strategy, loss, beam_size in [
+        ("log_likelihood", "oracle", "log_neighbors", 1),
+        ("dagger", "continue", "log_neighbors", 1),
+        ("early_update", "stop", "perceptron_first", 4),
+        ("laso_perceptron", "reset", "perceptron_first", 4),
+        ("laso_margin", "reset", "margin_last", 4),
+        ("bso", "reset", "cost_sensitive_margin_last", 4),
+        ("globally_normalized", "stop", "log_beam", 4),
+        ("beam_dagger", "continue", "log_neighbors", 4),
+    ]
+}
+
+FINAL_LR = 1e-5  # of every recipe
+
+RECIPES: dict[str, Keys] = {
+    "fast": {
+        "optimizer": "adam",
+        "batch_size": 32,
+        "lr": 0.011,
+        "final_lr": FINAL_LR,
+        "schedule": "per_step",
+        "warmup": 0.05,
+        "clip_norm": 5.0,
+        "weight_decay": 0.1,
+        "adam_beta1": 0.7,
+        "adam_beta2": 0.98,
+        "adam_eps": 5e-4,
+        "precision": "auto",
+    },
+    "paper": {
+        "optimizer": "sgd",
+        "batch_size": 1,
+        "lr": 0.1,
+        "final_lr": FINAL_LR,
+        "schedule": "per_epoch",
+        "warmup": 0.0,
+        "clip_norm": 5.0,
+        "weight_decay": 0.0,
+        "precision": "float32",
+    },
+}
+RECIPES["large_batch"] = RECIPES["fast"] | {"batch_size": 128, "lr": 0.02, "adam_eps": 2.5e-4}
+
+FROZEN_ENCODER: Keys = {"word_dim": 256, "dropout": 0.5}
+FINE_TUNED_ENCODER: Keys = {"word_dim": 256, "dropout": 0.3}
+FINE_TUNING_ADAM = {"warmup": 0.1, "adam_beta1": 0.9, "adam_eps": 1e-8}
+FINE_TUNING: dict[str, Keys] = {
+    "fast": FINE_TUNING_ADAM | {"epochs": 5, "batch_size": 16, "lr": 0.002, "encoder_lr": 5e-5},
+    "paper": {"epochs": 3, "encoder_lr": 3e-4},
+    "large_batch": FINE_TUNING_ADAM | {"epochs": 8, "lr": 0.004, "encoder_lr": 1e-4},
+}
+"""By recipe, what a fine-tuned encoder changes in it."""
+
+SHORTHANDS = {"preset": list(PRESETS), "recipe": ["auto", *RECIPES]}
+"""The keys that do nothing but fill in other keys, with their values."""
+
+WORDS_ALONE: Keys = {
+    "spelling": True,
+    "min_count": 1,
+    "word_dim": 256,
+    "label_dim": 32,
+    "hidden_dim": 96,
+    "dropout": 0.6,
+    "epochs": 10,
+    "lr": 0.003,
+    "adam_beta1": 0.9,
+    "adam_eps": 1e-8,
+}
+TEACHER_FORCING: Keys = {"strategy": "reset", "beam_size": 1}
+METHOD = "strategy", "loss", "accumulate_scores", "update_rule", "beam_warmup"
+
+MIN_UPDATES = 1000
+MIN_BATCHES = 32  # in an epoch; every epoch also decodes the dev split and saves a checkpoint
+MAX_EPOCHS, MIN_EPOCHS = 100, 3
+LARGE_CORPUS = 20_000  # sentences; beyond this, the updates grow only with the square root
+
+
+class Profile(NamedTuple):
+    """What the defaults depend on in a corpus."""
+
+    sentences: int = 10_000  # of the training split
+    output: str = "labels"  # as in `Traits`
+    marks_spans: bool = False
+    fits_a_scheme: bool = False  # whether keeping to well-formed spans leaves its own in reach
+
+    @property
+    def task(self) -> str:
+        tasks = plugins.built_in("task", self.output).values()
+        return next(task.name for task in tasks if task.traits.needs_spans == self.fits_a_scheme)
+
+
+def fill_in(given: Mapping[str, Any], corpus: Profile) -> Keys:
+    """Return every key. One that is given beats a preset's, and that beats a recipe's."""
+    given = {
+        "recipe": "auto",
+        "task": corpus.task,
+        **PRESETS.get(given.get("preset", ""), {}),
+        **given,
+    }
+    task = plugins.find("task", given["task"])
+    assert task is not None
+    if (recipe := given["recipe"]) == "auto":
+        return _auto(given, task, corpus) | given
+    return IMPLIED | dict(task.traits.defaults) | RECIPES[recipe] | _encoder(given, recipe) | given
+
+
+def _encoder(given: Keys, recipe: str) -> Keys:
+    if not given.get("encoder"):
+        return {}
+    if given.get("freeze_encoder"):
+        return FROZEN_ENCODER
+    return FINE_TUNED_ENCODER | FINE_TUNING[recipe]
+
+
+def _auto(given: Keys, task: Component, corpus: Profile) -> Keys:
+    """docs/defaults.md gives the measurements behind these choices."""
+    model = model_for(given.get("model", IMPLIED["model"]), task)
+    keys = IMPLIED | RECIPES["fast"] | dict(task.traits.defaults)
+    if model.location:  # a plug-in model was written for the plain inputs
+        keys["pos_dim"] = 0
+        reads_words = task.traits.output != "sequences" and not given.get("encoder")
+        keys |= (
+            WORDS_ALONE | dict(model.traits.defaults) if reads_words else _encoder(given, "fast")
+        )
+    if corpus.marks_spans:
+        keys["select"] = "f1"
+    return keys | _method(given, model, task) | _updates(keys, given, corpus.sentences)
+
+
+def _method(given: Keys, model: Component, task: Component) -> Keys:
+    """Train in the beam, unless the model has read all of its input and so gains nothing by it."""
+    if not model.traits.sees_all_words:
+        return {"strategy": "continue", "beam_size": 4}
+    if task.traits.output == "sequences":
+        return {"strategy": "continue"} if given.get("beam_size", 1) > 1 else {}
+    asks_for_a_beam = not task.location or any(key in given for key in METHOD)
+    return {} if asks_for_a_beam else TEACHER_FORCING
+
+
+def _updates(keys: Keys, given: Keys, sentences: int) -> Keys:
+    """A small corpus gets smaller batches and more epochs, and a large one fewer epochs."""
+    batch_size = min(keys["batch_size"], 2 ** int(math.log2(max(sentences / MIN_BATCHES, 1))))
+    batches = math.ceil(sentences / given.get("batch_size", batch_size))
+    usual = round(keys["epochs"] * min(LARGE_CORPUS / sentences, 1) ** 0.5)
+    enough = min(math.ceil(MIN_UPDATES / batches), MAX_EPOCHS)
+    return {"batch_size": batch_size, "epochs": max(usual, enough, MIN_EPOCHS)}
+
+
+def model_for(name: str, task: Component) -> Component:
+    """A built-in model's name means its variant for the task's output."""
+    if not (model := plugins.find("model", name, task.traits.output)):
+        raise InputError(f"model={name} cannot take task={task.name}.")
+    return model

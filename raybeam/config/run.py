@@ -1,0 +1,62 @@
+"""A run: a configuration on some data."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from raybeam import encoder_files, plugin_files, word_vectors
+from raybeam.config.ids import run_id
+from raybeam.config.keys import Config, spell
+from raybeam.config.recipes import Profile, fill_in
+from raybeam.plugin_files import PluginFile
+from raybeam.word_vectors import WordVectors
+
+UserFile = PluginFile | WordVectors
+
+
+@dataclass(frozen=True)
+class Run:
+    """A configuration on some data. Its id says whether it has been trained already."""
+
+    config: Config
+    dataset: str
+    data_fingerprint: str
+    label: str = field(default="", compare=False)  # what sets it apart within its sweep
+
+    @cached_property
+    def id(self) -> str:
+        return run_id(self.config.model_dump(), self.data_fingerprint)
+
+    @cached_property
+    def name(self) -> str:
+        """A name for people to read, such as `main-reset-log_beam-k4-epochs=8-seed0`."""
+        c = self.config
+        keys = c.model_dump()
+        deciding = "recipe", "model", "task", "encoder", "freeze_encoder"
+        usual = fill_in({key: keys[key] for key in deciding}, Profile())
+        usual |= {"recipe": "auto", "task": "tagging", "freeze_encoder": False}
+        named = {"model", "strategy", "loss", "beam_size", "seed", "preset", "own_keys"}
+        changed = {k: v for k, v in keys.items() if k not in named and v != usual[k]}
+        if c.encoder:
+            changed = {"encoder": encoder_files.short_name(c.encoder)} | changed
+        unusual = [f"{key}={spell(value)}" for key, value in (changed | c.options).items()]
+        return "-".join([c.model, c.strategy, c.loss, f"k{c.beam_size}", *unusual, f"seed{c.seed}"])
+
+    def plugin_files(self) -> set[PluginFile]:
+        return set(map(plugin_files.file_of, self.config.plugins.values()))
+
+    def user_files(self) -> set[UserFile]:
+        """Return what another process must `register` to train this run."""
+        vectors = [word_vectors.find(self.config.vectors)] if self.config.vectors else []
+        return {*self.plugin_files(), *vectors}
+
+    def columns(self) -> dict[str, Any]:
+        """Return the columns that identify this run in a table."""
+        data = {"dataset": self.dataset, "data_fingerprint": self.data_fingerprint}
+        return {"run_id": self.id, **data, **self.config.model_dump()}
+
+
+def register(files: Collection[UserFile]) -> None:
+    plugin_files.register(file for file in files if isinstance(file, PluginFile))
+    word_vectors.register(file for file in files if isinstance(file, WordVectors))
