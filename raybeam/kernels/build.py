@@ -7,6 +7,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -81,8 +82,9 @@ def command(instructions: InstructionSet) -> list[str]:
 def build(instructions: InstructionSet) -> Path:
     """Return the shared library from the cache, after compiling it if it is not there.
 
-    Its name is a hash of the sources, command and system, so machines may share a cache. Of
-    processes that start together, one compiles while the others wait, and the file appears whole.
+    Its name starts with a hash of the sources, command and system, so machines may share a cache.
+    It ends with a hash of its content, because loading a truncated library kills the process. Of
+    processes that start together, one compiles while the others wait.
     """
     compiler, *flags, source = command(instructions)
     digest = hashlib.sha256(
@@ -90,25 +92,41 @@ def build(instructions: InstructionSet) -> Path:
     )
     for file in sorted(SOURCES.iterdir()):
         digest.update(file.read_bytes())
-    library = cache_folder() / "core" / f"{instructions.name}-{digest.hexdigest()[:16]}.so"
-    if library.exists():
+    stem = cache_folder() / "core" / f"{instructions.name}-{digest.hexdigest()[:16]}"
+    if library := _whole_library(stem):
         return library
     if not shutil.which(compiler):
         raise BuildError(f"it has no C++ compiler named {compiler}; install g++ or clang")
 
     try:
-        library.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(library.with_suffix(".lock")):
-            if not library.exists():
+        stem.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(stem.with_suffix(".lock")):
+            if not (library := _whole_library(stem)):
                 warn("Compiling the core for this machine, which is done only once.")
+                for damaged in _libraries(stem):
+                    damaged.unlink()
                 # A compiler may outlive a killed parent, so each attempt has its own file.
-                partial = library.with_suffix(f".{platform.node()}-{os.getpid()}")
+                partial = stem.with_suffix(f".{platform.node()}-{os.getpid()}")
                 _compile([compiler, *flags, source, "-o", str(partial)])
-                partial.replace(library)
+                library = partial.replace(_named_by_content(stem, partial))
     except OSError as error:
         advice = "set RAYBEAM_CACHE to a folder that can be written"
         raise BuildError(f"{error.filename}: {error.strerror}; {advice}") from None
     return library
+
+
+def _libraries(stem: Path) -> list[Path]:
+    return list(stem.parent.glob(f"{stem.name}-*.so"))
+
+
+def _named_by_content(stem: Path, file: Path) -> Path:
+    return Path(f"{stem}-{hashlib.sha256(file.read_bytes()).hexdigest()[:16]}.so")
+
+
+def _whole_library(stem: Path) -> Path | None:
+    with suppress(OSError):
+        return next((f for f in _libraries(stem) if f == _named_by_content(stem, f)), None)
+    return None
 
 
 def _compile(call: list[str]) -> None:

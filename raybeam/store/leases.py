@@ -68,7 +68,7 @@ class Lease(BaseModel, populate_by_name=True):
         """Describe the end of a holder that did not release its lease."""
         reason = "has fallen silent: it was killed or suspended, or its machine is lost."
         if self.holder_has_died():
-            reason = "was killed, as by kill -9 or for lack of memory."
+            reason = "was killed or has crashed, and left no reason."
         return Stop(run_ids=self.run_ids, host=self.host, pid=self.pid, reason=reason)
 
 

@@ -52,6 +52,13 @@ def test_processes_that_start_together_compile_once(compiler, tmp_path):
     assert (tmp_path / "calls").read_text() == "\n"
 
 
+@pytest.mark.parametrize("damaged", ["", "who", "whale"])
+def test_a_damaged_library_is_compiled_again(damaged, compiler):
+    compiler('printf whole > "$output"')
+    build.build(BEST).write_text(damaged)
+    assert build.build(BEST).read_text() == "whole"
+
+
 def test_each_instruction_set_and_source_has_its_own_file(compiler, tmp_path, monkeypatch):
     compiler('touch "$output"')
     files = set(map(build.build, build.INSTRUCTION_SETS))
