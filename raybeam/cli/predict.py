@@ -9,7 +9,7 @@ from itertools import chain
 
 from raybeam.cli.loaded_model import LoadedModel
 from raybeam.data.formats import read_passages
-from raybeam.data.formats.passages import DOCUMENT_START, Passage, split_at_spaces
+from raybeam.data.formats.passages import DOCUMENT_START, Passage, split_at_spaces, unbroken
 from raybeam.data.spans import mentions, require_span_labels
 from raybeam.errors import InputError, printable_lines, warn
 from raybeam.inference.predictor import Hypothesis
@@ -79,7 +79,7 @@ def predict_stream(loaded: LoadedModel, file: str) -> None:
                 raise InputError(f"{name_of(path)}:{line.number}: {error}") from None
         position = 0 if is_break else position + 1
         while (first := next(iter(waiting), None)) in labels:
-            _print([f"{waiting.pop(first)}\t{labels.pop(first)}"])
+            _print([f"{waiting.pop(first)}\t{unbroken(labels.pop(first))}"])
         if is_break and line.number:
             _print([text])
     if len(postags) < POSTAGS_CHECKED:
@@ -127,8 +127,9 @@ def _as_multitags(passage: Passage, beam: Sequence[Hypothesis]) -> str:
         weights = Counter[str]()
         for hypothesis in beam:
             weights[hypothesis.labels[i]] += hypothesis.weight  # type: ignore[assignment]
-        ranked = [f"{label}\t{weight:.6g}" for label, weight in weights.most_common()]
-        lines.append("\t".join([word, pos or "_", str(len(ranked)), *ranked]) + "\n")
+        ranked = [f"{unbroken(label)}\t{weight:.6g}" for label, weight in weights.most_common()]
+        cells = unbroken(word), unbroken(pos or "_"), str(len(ranked)), *ranked
+        lines.append("\t".join(cells) + "\n")
     return "".join(lines)
 
 

@@ -18,6 +18,7 @@ from raybeam.data.formats.passages import (
     group_lines,
     split_at_spaces,
     trimmed,
+    unbroken,
 )
 from raybeam.data.formats.selection import given_by_number
 from raybeam.data.reading import Column, Columns
@@ -208,8 +209,9 @@ def _usual_columns(rows: list[list[str]], labelled: bool) -> Columns | None:
 
 def _rewrite(lines: list[Line], layout: Layout, labels: Sequence[str]) -> str:
     """Append the labels as one more column."""
-    remaining = map(quoted, labels) if layout.quoted else iter(labels)
     separator = "\t" if layout.tabs else " "
+    cells = (unbroken(label, separator) for label in labels)
+    remaining = map(quoted, cells) if layout.quoted else cells
     return "\n".join(
         [
             text if layout.is_no_word(text) else layout.unpadded(text) + separator + next(remaining)

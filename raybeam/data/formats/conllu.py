@@ -15,6 +15,7 @@ from raybeam.data.formats.passages import (
     group_lines,
     sentence_of,
     trimmed,
+    unbroken,
 )
 from raybeam.data.formats.selection import given_by_name
 from raybeam.data.reading import Column, Columns
@@ -77,7 +78,7 @@ def as_conllu(passage: Passage) -> Passage:
     """Make another format's sentence write itself as CoNLL-U, which a parser's output needs."""
     assert passage.sentence
     rows = [
-        Line(0, f"{number}\t{word}\t_\t_\t{pos or UNSET}\t_\t_\t_\t_\t_")
+        Line(0, f"{number}\t{unbroken(word)}\t_\t_\t{unbroken(pos or UNSET)}\t_\t_\t_\t_\t_")
         for number, (word, pos) in enumerate(zip(*passage.sentence[:2], strict=True), start=1)
     ]
     return passage._replace(
@@ -181,7 +182,7 @@ def _rewrite(
             notes = row.get("MISC", UNSET).split("|")
             kept = [note for note in notes if note != UNSET and not note.startswith("Supertag=")]
             row["MISC"] = "|".join([*kept, f"Supertag={next(remaining)}"])
-        return "\t".join(row.values())
+        return "\t".join(map(unbroken, row.values()))
 
     return "\n".join(text if NO_WORD.match(text) else with_next_label(text) for _, text in lines)
 

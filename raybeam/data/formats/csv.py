@@ -34,6 +34,7 @@ from raybeam.data.formats.passages import (
     Passage,
     Table,
     split_at_spaces,
+    unbroken,
 )
 from raybeam.data.formats.records import as_json
 from raybeam.data.formats.selection import choose_by_name, given_by_number
@@ -164,7 +165,9 @@ def _sentence_rows(
     listed = {
         name for name in wanted if share(is_printed_list(cells[name]) for cells in sample) >= 0.5
     }
-    join = as_json if word in listed else " ".join
+
+    def join(labels: Sequence[str]) -> str:
+        return as_json(labels) if word in listed else " ".join(unbroken(x, " ") for x in labels)
 
     def parse(line: Line, cells: dict[Column, str]) -> Passage:
         items = {

@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from raybeam.data.formats.columns import quoted, unquoted
-from raybeam.data.formats.passages import LineError, split_at_spaces, trimmed
+from raybeam.data.formats.passages import LineError, split_at_spaces, trimmed, unbroken
 from raybeam.text import Line
 
 ITEM = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|-?[0-9]++"""
@@ -60,9 +60,10 @@ def split_row(text: str, delimiter: str) -> list[str]:
 
 
 def with_cell(text: str, delimiter: str, cell: str) -> str:
-    """Append a cell to a row's text."""
-    needs_quotes = delimiter in cell or (delimiter in ",;" and '"' in cell)
-    return text + delimiter + (quoted(cell) if needs_quotes else cell)
+    """Append a cell to a row's text. As in reading, only commas and semicolons go with quotes."""
+    if delimiter in "\t ":
+        return text + delimiter + unbroken(cell, delimiter)
+    return text + delimiter + (quoted(cell) if re.search(f'[{delimiter}"\n\r]', cell) else cell)
 
 
 def is_printed_list(cell: str) -> bool:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 
 from raybeam.data.corpus import NO_POS, Sentence
 from raybeam.data.reading import Column, Columns
+from raybeam.errors import InputError, quoted
 from raybeam.text import Line
 
 DOCUMENT_START = re.compile(r"-DOCSTART-([ \t]|$)")
@@ -86,6 +87,16 @@ def sentence_of(
 def split_at_spaces(text: str) -> list[str]:
     """Unlike `str.split`, this leaves a no-break space or U+2028 inside its word."""
     return re.findall(r"[^ \t]+", text)
+
+
+def unbroken(cell: str, separator: str = "\t") -> str:
+    """Return a word or label for a format without quotes, unless it would change the rows."""
+    if not {"\n", "\r", "\t", separator}.isdisjoint(cell) or (separator == " " and not cell):
+        raise InputError(
+            f"This format cannot hold {quoted(cell)}, which would break its row. "
+            "Give --n-best 1 to get JSON, or give the text as JSON Lines."
+        )
+    return cell
 
 
 def trimmed(cell: str) -> str:

@@ -16,6 +16,7 @@ from raybeam.data.formats.passages import (
     group_lines,
     sentence_of,
     split_at_spaces,
+    unbroken,
 )
 from raybeam.text import Line
 
@@ -61,7 +62,7 @@ def recognise(file: InputFile) -> bool:
 def write(
     sentence: Sentence, labels: Sequence[str], separator: str = "|", between: str = " "
 ) -> str:
-    tokens = zip(sentence.words, sentence.postags, labels, strict=True)
+    tokens = zip(sentence.words, sentence.postags, (unbroken(x, " ") for x in labels), strict=True)
     return between.join(separator.join(filter(None, parts)) for parts in tokens)
 
 

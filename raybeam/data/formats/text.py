@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from raybeam.data.formats.interface import Format, InputFile
-from raybeam.data.formats.passages import LineError, Passage, sentence_of, split_at_spaces
+from raybeam.data.formats.passages import LineError, Passage, sentence_of, split_at_spaces, unbroken
 
 
 def read(file: InputFile) -> Iterator[Passage]:
@@ -17,7 +17,9 @@ def read(file: InputFile) -> Iterator[Passage]:
 
 
 def _rewrite(words: Sequence[str], labels: Sequence[str]) -> str:
-    return "".join(f"{word}\t{label}\n" for word, label in zip(words, labels, strict=True))
+    return "".join(
+        f"{word}\t{unbroken(label)}\n" for word, label in zip(words, labels, strict=True)
+    )
 
 
 FORMAT = Format(read, recognise=lambda file: True)
