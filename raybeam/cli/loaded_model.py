@@ -15,6 +15,8 @@ from raybeam.search.decoding import Scoring
 from raybeam.store.storage import Storage
 from raybeam.text import name_of, printable, user_path
 
+UPOS = "ADJ ADP ADV AUX CCONJ DET INTJ NOUN NUM PART PRON PROPN PUNCT SCONJ SYM VERB X"
+
 
 @dataclass(frozen=True)
 class LoadedModel:
@@ -39,6 +41,9 @@ class LoadedModel:
             raise InputError(f"A beam of {beam_size} cannot hold the {n_best} best.")
         beam_size = beam_size or max(predictor.beam_size, n_best or 1)
         reading = predictor.card.reading.updated(asked)
+        is_upos = set(predictor.pipeline.vocabulary.labels) <= set(UPOS.split())
+        if is_upos and not (reading.label or reading.units or predictor.needs_postags):
+            reading = replace(reading, label="upos")  # where CoNLL-U keeps such labels
         if reading.warning:
             warn(f"warning: in this model's training data, {printable(reading.warning)}")
         return cls(predictor.decoding(beam_size, cast(Scoring, decoder and decoder.value)), reading)
@@ -64,9 +69,13 @@ class LoadedModel:
             warn(doubt)
 
     def _check_labels(self, labels: set[str], source: str) -> None:
-        """Catch another label set, such as class numbers where the model learned their names."""
-        if labels.isdisjoint(self.predictor.pipeline.vocabulary.labels):
-            warn(f"The model knows none of the labels in {source}, such as {min(labels)!r}.")
+        """Refuse another label set, such as class numbers where the model learned their names."""
+        if labels and labels.isdisjoint(known := self.predictor.pipeline.vocabulary.labels):
+            raise InputError(
+                f"The model knows none of the labels in {source}, such as {min(labels)!r}; it has "
+                f"{known[0]!r}. Choose its labels with --columns. For CoNLL-U, repeat its train "
+                "command on these files with --label, which reuses the run."
+            )
 
     def _corpus(self, source: str) -> Corpus:
         """Load a corpus. If it has no dev split, hold one out in the same way as training did."""

@@ -42,8 +42,8 @@ def test_a_model_remembers_the_names_of_its_columns():
     for source in "c", "c/dev.parquet":
         figures = json.loads(succeed(f"evaluate out {source} --json").stdout)
         assert (figures["accuracy"], figures["f1"]) == (recorded.dev_accuracy, recorded.dev_f1)
-    other = succeed("evaluate out c/dev.parquet --columns word=w,label=tags")
-    assert "knows none of the labels" in other.stderr
+    other = in_process("evaluate out c/dev.parquet --columns word=w,label=tags")
+    assert (other.exit_code, "knows none of the labels" in other.stderr) == (2, True)
 
     expected = [raybeam.load_model("out").tag(sentence.words) for sentence in ENTITIES]
     rows = succeed("predict out c/dev.parquet").stdout.splitlines()
