@@ -45,7 +45,7 @@ def correlations(study: Study) -> Table:
 
 
 def recipes(study: Study, before: str) -> Table:
-    """The default recipe's rows do not ship, so its contrasts are kept from the table `before`.
+    """The rows of `recipe=fast` do not ship, so its contrasts are kept from the table `before`.
 
     Findings 5 to 9 had only k=1 and k=4 with that recipe, so ours are limited to those too.
     """
@@ -54,9 +54,9 @@ def recipes(study: Study, before: str) -> Table:
     ours = found.set_index(["number", "model"]).estimate
     rows = []
     for number, model, text in re.findall(r"^\| (\d) \| (\w+) \| (\S+) \|", before, re.M):
-        default, paper = float(text), ours[int(number), model]
-        rows.append((number, model, default, paper, default - paper))
-    columns = ["finding", "model", "default recipe", "recipe=paper", "difference"]
+        fast, paper = float(text), ours[int(number), model]
+        rows.append((number, model, fast, paper, fast - paper))
+    columns = ["finding", "model", "recipe=fast", "recipe=paper", "difference"]
     return table_of(pd.DataFrame(rows, columns=columns), labels=2)
 
 

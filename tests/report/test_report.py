@@ -28,7 +28,7 @@ from raybeam.report.study import METHOD
 
 CONTRASTS = {  # worked out from the paper's tables: main's, and simplified's
     1: [0.27, 10.28],
-    2: [0.12, 2.62],
+    2: [-0.02, 2.43],
     3: [7.03, 33.29],
     4: [10.68 - 0.18],
     5: [0.89, 2.21],
@@ -85,11 +85,22 @@ def test_verdicts(tmp_path):
 
     simulate(tmp_path, "table2", "strategy=continue,reset", percent)
     found = findings(load_study(tmp_path)).set_index(["number", "model"])
-    assert found.verdict[2].to_dict() == {"main": "reversed", "simplified": "holds"}
+    assert found.verdict[2].to_dict() == {"main": "reversed", "simplified": "undecided"}
     assert found.estimate[2].tolist() == pytest.approx([-1, 1])
     assert found.note[2, "main"].startswith("8 of 16 cells")
     assert found.verdict[4, "both"] == "undecided"
     assert set(found.verdict[[3, 5, 6, 7, 8, 9]]) == {"not run"}
+
+
+def test_the_best_strategy_must_beat_every_rival_and_not_their_mean(tmp_path):
+    def percent(config, _):
+        reset = 71 if config.model == "main" else 69.5
+        return {"continue": 70, "reset": reset}.get(config.strategy, 60)
+
+    found = findings(load_study(simulate(tmp_path, "table2", "epochs=1", percent)))
+    second = found[found.number == 2]
+    assert second.verdict.tolist() == ["reversed", "holds"]
+    assert second.estimate.tolist() == pytest.approx([-1, 0.5])
 
 
 def test_one_seed_is_said_to_leave_out_the_seeds(tmp_path):

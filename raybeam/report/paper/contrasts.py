@@ -24,13 +24,9 @@ Pairs = list[tuple[Cell, Cell]]
 
 
 @dataclass(frozen=True)
-class Finding:
-    number: int
-    model: str
-    statement: str
+class Contrast:
     pairs: Pairs
     minus: Pairs | None = None  # a second contrast, to subtract from the first
-    within: float | None = None  # if set, the contrast should be this close to zero, not above it
 
     def weights(self, available: Container[Cell]) -> dict[Cell, float]:
         """Return each cell's weight in the contrast, or nothing if a side has no complete pair."""
@@ -45,18 +41,46 @@ class Finding:
                 weights[b] -= sign / len(shared)
         return weights
 
-    def verdict(self, low: float, high: float) -> str:
+
+@dataclass(frozen=True)
+class Finding:
+    """Its statement claims what its contrasts test. Of several, the least decides."""
+
+    number: int
+    model: str
+    statement: str
+    contrasts: list[Contrast]
+    within: float | None = None  # if set, the contrast should be this close to zero, not above it
+
+    def weights(self, available: Container[Cell]) -> list[dict[Cell, float]]:
+        """Return the weights of each contrast that has been run."""
+        return [weights for one in self.contrasts if (weights := one.weights(available))]
+
+    def verdict(self, low: float, high: float, tested: int) -> str:
+        """One contrast can refute a finding, but it holds only if all were `tested`."""
         if self.within is None:
-            holds, opposite = low > 0, high < 0
+            holds, opposite = low > 0 and tested == len(self.contrasts), high < 0
         else:
             holds = -self.within <= low <= high <= self.within
             opposite = low > self.within or high < -self.within
         return "holds" if holds else "reversed" if opposite else "undecided"
 
 
+STATEMENTS = {
+    1: "Training with the beam beats adding it at decoding, at k=8",
+    2: "continue is the best strategy, averaged over k",
+    3: "oracle gets worse from k=2 to k=8",
+    4: "The beam is worth more to simplified than to main",
+    5: "Perceptron losses trail the margins and log_neighbors, on average",
+    6: "log_beam gains on log_neighbors in a wide beam",
+    7: "Accumulating scores helps in a beam, on average",
+    8: "Updating always helps, on average",
+    9: "Twice the epochs change the mean score little",
+}
 CONTRASTS = {
     1: "Table 2 continue at k=8, minus Table 1 continue decoded with 8",
-    2: "Table 2 continue, minus reset, reset_multiple and stop",
+    2: "Table 2 continue, minus the best of reset, reset_multiple and stop, each averaged over k; "
+    "the paper claims this for simplified alone",
     3: "Table 2 oracle at k=2, minus k=8",
     4: "Table 2 continue at k=8, minus k=1: simplified's gain, minus main's",
     5: "Table 3 both margins and log_neighbors, minus both perceptrons",
@@ -71,7 +95,7 @@ BEAM_SIZES = 1, 2, 4, 8
 def published_findings() -> list[Finding]:
     """Finding 4 compares the two models. Each of the others is tested once for each model."""
     simplified, main = ([(_cell(2, m, 8), _cell(2, m, 1))] for m in ("simplified", "main"))
-    fourth = Finding(4, "both", "The beam helps simplified more than main", simplified, minus=main)
+    fourth = Finding(4, "both", STATEMENTS[4], [Contrast(simplified, minus=main)])
     return sorted([*_of("main"), *_of("simplified"), fourth], key=lambda finding: finding.number)
 
 
@@ -84,15 +108,18 @@ def _of(model: str) -> Iterator[Finding]:
     def cell(table: int, k: int, **keys: str | int) -> Cell:
         return _cell(table, model, k, **keys)
 
+    def finding(number: int, *contrasts: Contrast, within: float | None = None) -> Finding:
+        return Finding(number, model, STATEMENTS[number], [*contrasts], within)
+
     pairs = [(cell(2, 8), cell(1, 1, decode_beam_size=8))]
-    yield Finding(1, model, "Training with the beam beats adding it at decoding", pairs)
+    yield finding(1, Contrast(pairs))
 
     others = "reset", "reset_multiple", "stop"
-    pairs = [(cell(2, k), cell(2, k, strategy=other)) for k in BEAM_SIZES for other in others]
-    yield Finding(2, model, "continue is the best strategy", pairs)
+    leads = [[(cell(2, k), cell(2, k, strategy=other)) for k in BEAM_SIZES] for other in others]
+    yield finding(2, *map(Contrast, leads))
 
     pairs = [(cell(2, 2, strategy="oracle"), cell(2, 8, strategy="oracle"))]
-    yield Finding(3, model, "oracle gets worse at large k", pairs)
+    yield finding(3, Contrast(pairs))
 
     pairs = [
         (cell(3, k, loss=better), cell(3, k, loss=perceptron))
@@ -100,28 +127,28 @@ def _of(model: str) -> Iterator[Finding]:
         for better in ("margin_last", "cost_sensitive_margin_last", "log_neighbors")
         for perceptron in ("perceptron_first", "perceptron_last")
     ]
-    yield Finding(5, model, "Perceptron losses trail", pairs)
+    yield finding(5, Contrast(pairs))
 
     pairs = [(cell(3, k), cell(3, k, loss="log_beam")) for k in BEAM_SIZES]
-    yield Finding(6, model, "log_beam needs a wide beam", pairs[:2], minus=pairs[2:])
+    yield finding(6, Contrast(pairs[:2], minus=pairs[2:]))
 
     pairs = [
         (cell(4, k, loss=loss), cell(4, k, loss=loss, accumulate_scores=False))
         for k in BEAM_SIZES[1:]
         for loss in ("log_neighbors", "log_beam", "cost_sensitive_margin_last")
     ]
-    yield Finding(7, model, "Accumulating scores helps", pairs)
+    yield finding(7, Contrast(pairs))
 
     pairs = [
         (cell(5, k, loss=loss), cell(5, k, loss=loss, update_rule="on_cost_increase"))
         for k in BEAM_SIZES
         for loss in ("log_neighbors", "log_beam")
     ]
-    yield Finding(8, model, "Updating always helps", pairs)
+    yield finding(8, Contrast(pairs))
 
     pairs = [
         (cell(6, k, strategy=strategy), cell(2, k, strategy=strategy))
         for k in BEAM_SIZES
         for strategy in ("continue", *others)
     ]
-    yield Finding(9, model, "Twice the epochs change little", pairs, within=0.5)
+    yield finding(9, Contrast(pairs), within=0.5)

@@ -30,26 +30,32 @@ def findings(study: Study) -> pd.DataFrame:
     for (*cell, seed), own in zip(runs, sentence_values(finished, study.metric), strict=True):
         values[Cell(*cell)][seed] = own
 
-    def in_the_paper(weights: dict[Cell, float]) -> float:
-        return sum(weight * published[cell] for cell, weight in weights.items())
+    def in_the_paper(contrasts: list[dict[Cell, float]]) -> float:
+        return min(sum(w * published[cell] for cell, w in one.items()) for one in contrasts)
 
     rows = []
     for finding in published_findings():
-        whole, weights = finding.weights(published), finding.weights(values)
+        whole, tested = finding.weights(published), finding.weights(values)
         row: dict[str, Any] = {"paper": in_the_paper(whole), "verdict": "not run", "note": ""}
-        if weights:
-            contrast = combine((weight, values[cell]) for cell, weight in weights.items())
-            estimate, low, high = interval_of(contrast)
+        if tested:
+            intervals = [
+                interval_of(combine((weight, values[cell]) for cell, weight in weights.items()))
+                for weights in tested
+            ]
+            estimate, low, high = map(min, zip(*intervals, strict=True))
+            cells, all_cells = set().union(*tested), set().union(*whole)
             notes = []
-            if len(weights) < len(whole):
-                part = f"{len(weights)} of {len(whole)} cells"
-                notes.append(f"{part}, on which the paper has {in_the_paper(weights):.2f}")
-            if incomplete := len(marked & set(weights)):
+            if len(cells) < len(all_cells):
+                part = f"{len(cells)} of {len(all_cells)} cells"
+                notes.append(f"{part}, on which the paper has {in_the_paper(tested):.2f}")
+            if len(tested) < len(whole):
+                notes.append(f"only {len(tested)} of its {len(whole)} rivals ran")
+            if incomplete := len(marked & cells):
                 notes.append(f"seeds are missing in {incomplete} of the cells")
-            if any(len(values[cell]) == 1 for cell in weights):
+            if any(len(values[cell]) == 1 for cell in cells):
                 notes.append(ONE_SEED)
             row |= {"estimate": estimate, "low": low, "high": high}
-            row |= {"verdict": finding.verdict(low, high), "note": "; ".join(notes)}
+            row |= {"verdict": finding.verdict(low, high, len(tested)), "note": "; ".join(notes)}
         about = {"number": finding.number, "finding": finding.statement, "model": finding.model}
         rows.append(about | {"contrast": CONTRASTS[finding.number]} | row)
     columns = "number finding model contrast estimate low high paper verdict note"
@@ -73,7 +79,7 @@ def findings_table(study: Study) -> Table:
     caption = (
         f"The paper's findings, as contrasts in points of dev {study.metric_name}, with "
         f"95% intervals over seeds and sentences ({describe(study.runs)}). The paper's values are "
-        "on CCGbank."
+        "on CCGbank, where it claims finding 2 for simplified alone."
     )
     header = ["finding", "model", "verdict", "contrast", "95% interval", "paper"]
     return Table(caption, header, labels=3, rows=rows, data=data)
