@@ -10,13 +10,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from raybeam.errors import InputError
-from raybeam.store.encoders import copy_encoders
+from raybeam.store.copies import copy_encoders, resumable_epoch
 from raybeam.store.folder import ResultsFolder
 from raybeam.store.inventory import Inventory
 from raybeam.store.leases import delete_leftovers, hold_lease
 from raybeam.store.repair import repair, retire, withdraw_from_pack
 from raybeam.store.scan import PACK, SCHEMA_FILE, own_file
 from raybeam.store.schema import BY_PRECEDENCE, OWNER, RESULTS, RUN_TABLES, SETTLED, TABLES, Row
+from raybeam.store.sharing import shareable
+from raybeam.store.stops import delete_stops
 
 IS_SEARCH = pc.field("search").is_valid()
 
@@ -92,14 +94,6 @@ class _Contents:
         return {*self.ended, *self.rows["epochs"]}
 
     @cached_property
-    def with_model(self) -> set[str]:
-        return self.folder.runs_with_models()
-
-    @cached_property
-    def with_checkpoint(self) -> set[str]:
-        return self.folder.runs_with_checkpoints()
-
-    @cached_property
     def _files(self) -> dict[str, list[str]]:
         """By the start of their run's id, which is all that a TensorBoard run's name has."""
         files = defaultdict(list)
@@ -116,21 +110,27 @@ class _Contents:
         return (name for name in self._files.get(run_id[:8], ()) if name.startswith(wanted))
 
     def progress(self, run_id: str, models: bool) -> tuple[int, ...]:
-        """Say how far a run got here. Of equals, the first folder's is kept."""
+        """Say how far a run got here. A damaged model or checkpoint counts as none."""
         if run_id in self.settled:
             precedence = BY_PRECEDENCE.index(self.ended[run_id]["status"])
-            return 1, precedence, models and run_id in self.with_model
+            if not (models and self.folder.has_whole_model(run_id)):
+                return 1, precedence
+            # The model's card has no hash of its code, of which a truncated copy is shorter.
+            code = (name for name in self.files(run_id) if "/code/" in name)
+            return 1, precedence, sum(len(self.folder.storage.read(name) or b"") for name in code)
         epochs = len(self.rows["epochs"].get(run_id, ()))
-        can_resume = models and run_id in self.with_checkpoint
-        return 0, epochs, run_id in self.with_result, run_id in self.ended, can_resume
+        resumes_at = resumable_epoch(self.folder, run_id) if models else 0
+        return 0, epochs, run_id in self.with_result, run_id in self.ended, resumes_at
 
 
 def _winners(ours: _Contents, theirs: Sequence[_Contents], models: bool) -> dict[str, _Contents]:
-    """Return the runs that got further in a source than here, each with that source."""
-    winners = {
-        run_id: max([ours, *theirs], key=lambda contents: contents.progress(run_id, models))
-        for run_id in sorted({run_id for contents in theirs for run_id in contents.run_ids})
-    }
+    """Return the runs that got further in a source than here, each with the first such source."""
+    winners = {}
+    for run_id in sorted({run_id for contents in theirs for run_id in contents.run_ids}):
+        first, *others = (one for one in (ours, *theirs) if run_id in one.run_ids)
+        winners[run_id] = (
+            max(first, *others, key=lambda one: one.progress(run_id, models)) if others else first
+        )
     return {run_id: source for run_id, source in winners.items() if source is not ours}
 
 
@@ -153,11 +153,14 @@ def _copy(ours: _Contents, theirs: Sequence[_Contents]) -> set[str]:
             folder.table("sweeps").write_table(sweep_id, rows)
             withdraw_from_pack(folder.table("sweeps"), [sweep_id])
 
-    for source in theirs:  # before the frozen models that need them
-        copy_encoders(source.folder.storage, folder.storage)
+    # The frozen models need their encoders, so these come first.
+    copy_encoders([source.folder.storage for source in theirs], folder.storage)
 
     def lacks_only_the_model(run_id: str) -> bool:
-        return run_id in ours.settled and ours.ended[run_id] == winners[run_id].ended[run_id]
+        if run_id not in ours.settled:
+            return False
+        here, there = (shareable(one.rows["runs"][run_id]) for one in (ours, winners[run_id]))
+        return here.to_pylist() == there.to_pylist()
 
     replaced = {run_id for run_id in winners if not lacks_only_the_model(run_id)}
     retire(folder, replaced)
@@ -183,7 +186,7 @@ def _delete_other_attempt(ours: _Contents, run_id: str, copied: set[str]) -> Non
 
 
 def _pack(ours: _Contents, theirs: Sequence[_Contents]) -> set[str]:
-    """Write each table's pack before deleting the files that it replaces."""
+    """Write each table's pack, fit to be shared, before deleting the files that it replaces."""
     folder, winners = ours.folder, _winners(ours, theirs, models=False)
     added = {run_id: source for run_id, source in winners.items() if run_id in source.with_result}
     runs = dict.fromkeys(ours.with_result, ours) | added
@@ -198,12 +201,18 @@ def _pack(ours: _Contents, theirs: Sequence[_Contents]) -> set[str]:
         files = folder.storage.list(name)
         packed = {owner: source.rows for owner, source in scan.sources.items() if source.is_pack}
         sizes = {owner: len(rows[owner]) for owner in rows}
-        if added or packed != sizes or files.keys() & {PACK, SCHEMA_FILE} != {PACK}:
-            pack = pa.concat_tables([table.schema.empty_table(), *rows.values()])
-            table.write_pack(pack.combine_chunks().sort_by(OWNER[name]))
+        pack = pa.concat_tables([table.schema.empty_table(), *rows.values()]).combine_chunks()
+        shared = shareable(pack)
+        is_current = packed == sizes and files.keys() & {PACK, SCHEMA_FILE} == {PACK}
+        if added or not is_current or shared is not pack:
+            table.write_pack(shared.sort_by(OWNER[name]))
         for file in files.keys() & {SCHEMA_FILE, *map(own_file, rows)}:
             folder.storage.delete(table.path(file))
         table.delete_cache()
+    for run_id in ours.ended.keys() - runs.keys():  # failed runs keep their own files
+        if (shared := shareable(own := ours.rows["runs"][run_id])) is not own:
+            folder.table("runs").write_table(run_id, shared)
+    delete_stops(folder.storage)
     for run_id in folder.runs_with_checkpoints() & added.keys():
         folder.delete_checkpoints(run_id)
     return {run_id for run_id, source in added.items() if run_id in source.settled}

@@ -29,8 +29,8 @@ def read_stops(storage: Storage) -> dict[str, Stop]:
     return stops
 
 
-def delete_stops(storage: Storage, run_ids: Collection[str]) -> None:
-    """Delete the notes that a later launch of these runs makes obsolete."""
+def delete_stops(storage: Storage, run_ids: Collection[str] | None = None) -> None:
+    """Delete the notes that a later launch of these runs makes obsolete, or else all."""
     for name, stop in read_stops(storage).items():
-        if set(stop.run_ids) <= set(run_ids):
+        if run_ids is None or set(stop.run_ids) <= set(run_ids):
             storage.delete(name)

@@ -13,6 +13,7 @@ from launches import assert_same_results, assert_tidy, in_process, raiser, stamp
 from pandas.testing import assert_frame_equal
 from studies import simulate
 
+from raybeam.encoder_files import EncoderFiles
 from raybeam.report import load_study, paper_cells
 from raybeam.store import leases
 from raybeam.store.folder import ResultsFolder
@@ -118,6 +119,36 @@ def test_models_are_added_to_packed_runs():
     assert packs.items() < stamps(Path("p")).items()
     assert "already in the folder" in output(f"{TRAIN} --out p")
     assert_same_results("p", "all")
+
+
+@pytest.mark.parametrize("file", ["model.safetensors", "vocabulary.json", "config.json"])
+@pytest.mark.parametrize("folders", ["b all --out m", "all --out b", "b --out all"])
+def test_a_whole_model_wins_over_a_truncated_one(folders, file):
+    (damaged,) = Path("b/models").glob(f"*/{file}")
+    damaged.write_bytes(damaged.read_bytes()[:100])
+    output(f"merge {folders}")
+    assert ResultsFolder.open(folders.split()[-1]).has_whole_model(damaged.parent.name)
+    assert_same_results(folders.split()[-1], "all")
+
+
+def test_a_whole_checkpoint_wins_over_a_truncated_one():
+    (damaged,) = shutil.copytree("a", Path("c")).glob("checkpoints/*/*")
+    damaged.write_bytes(damaged.read_bytes()[:-100])
+    output("merge c a --out m")
+    assert "checkpoint of epoch 1" in output(f"{TRAIN} seed=1 --out m")
+
+
+@pytest.mark.parametrize("folders", ["a b --out m", "b --out a", "a --out b"])
+def test_a_whole_encoder_wins_over_a_damaged_one(folders):
+    Path("encoder").mkdir()
+    for name in "config.json", "tokenizer.json", "model.safetensors":
+        Path("encoder", name).write_text("{}")
+    copy = f"encoders/{EncoderFiles.in_folder(Path('encoder')).hash}"
+    for folder in "a", "b":
+        shutil.copytree("encoder", f"{folder}/{copy}")
+    Path(f"a/{copy}/model.safetensors").write_text("[]")
+    output(f"merge {folders}")
+    assert Path(folders.split()[-1], copy, "model.safetensors").read_text() == "{}"
 
 
 def test_a_folder_copied_over_a_packed_one_is_repaired():
