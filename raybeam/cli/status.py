@@ -21,8 +21,10 @@ def show_status(location: str) -> None:
         corpora = ", ".join(runs.dataset.unique())
         rows.append([name, sweep_id, corpora, counts.total(), *(counts[s] for s in states)])
     print_table(["sweep", "id", "data", "runs", *states], rows)
-    for run, metric, score in status.best_runs():
-        say(f"\nBest on {run.dataset}: {run.id}  {run.name}  dev {metric_name(metric)} {score:.2%}")
+    for run, row, metric in status.best_runs():
+        name = "LAS" if metric == "accuracy" and row["dev_uas"] is not None else metric_name(metric)
+        score = f"dev {name} {row[f'dev_{metric}']:.2%}"
+        say(f"\nBest on {run.dataset}: {row['run_id']}  {run.name}  {score}")
     _list_runs(status)
     needs_repair = _list_problems(status, folder)
 
@@ -70,7 +72,7 @@ def _list_runs(status: Status) -> None:
             notes.append(f"on {row['place']}")
         elif row["status"] == "failed":
             notes.append((row["error"] or "").partition("\n")[0])
-        lines[row["status"]].append("  ".join(["", run.id, name, *notes]))
+        lines[row["status"]].append("  ".join(["", row["run_id"], name, *notes]))
     if (more := len(lines["missing"]) - MAX_MISSING_SHOWN) > 0:
         lines["missing"][MAX_MISSING_SHOWN:] = [f"  and {count(more, 'other')}"]
     for state, listed in lines.items():

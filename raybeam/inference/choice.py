@@ -1,17 +1,19 @@
 """Finding the folder of the model that a user names."""
 
+import shlex
+
 import pandas as pd
 
-from raybeam.errors import InputError, suggest, warn
+from raybeam.errors import InputError, printable, suggest, warn
 from raybeam.store.folder import MARKER, ResultsFolder
 from raybeam.store.inventory import Inventory
 from raybeam.store.model_card import CONFIG, VOCABULARY, WEIGHTS
-from raybeam.store.ranking import dev_scores
+from raybeam.store.ranking import all_runs, best_first, comparable
 from raybeam.store.storage import Storage
 
 
 def find_model(location: str, sweep: str | None) -> Storage:
-    """Return a model's folder. A results folder stands for its run with the best score on dev."""
+    """Return a model's folder. A results folder stands for its best run on dev."""
     storage = Storage.at(location)
     names = storage.list() if storage.is_folder() else {}
     if MARKER in names:
@@ -26,41 +28,49 @@ def find_model(location: str, sweep: str | None) -> Storage:
 
 def _best_run(folder: ResultsFolder, sweep: str | None) -> str:
     inventory, location = Inventory.of(folder.storage), folder.storage.location()
-    asked, runs = (inventory.rows(table).to_pandas() for table in ("sweeps", "runs"))
+    asked, runs = inventory.rows("sweeps").to_pandas(), all_runs(inventory)
     for problem in inventory.problems():
         warn(problem)
     if sweep is not None:
         names = list(asked.sweep.unique())
-        asked = asked[(asked.sweep == sweep) | (asked.sweep_id == sweep)]
-        if asked.empty:
+        chosen = asked.run_id[(asked.sweep == sweep) | (asked.sweep_id == sweep)]
+        if chosen.empty:
             raise InputError(f"No sweep {sweep!r}. {suggest(sweep, names)}")
-        runs = runs[runs.run_id.isin(asked.run_id)]
-    runs = runs[runs.status == "finished"]
-    if runs.empty:
-        raise InputError(f"{location} holds no finished run{f' of {sweep}' if sweep else ''} yet.")
-    if runs.data_fingerprint.nunique() > 1:
-        problem = f"{location} holds runs on different data, whose scores cannot be compared."
-        raise InputError(f"{problem} {_choices(folder, asked, runs)}")
+        runs = runs[runs.run_id.isin(chosen)]
+    if len(parts := comparable(runs)) > 1:  # also if only one has a model: it may be the wrong one
+        problem = f"{location} holds runs on different data or tasks, which cannot be compared."
+        advice = "Choose a sweep with --sweep, or give a model's folder:"
+        choices = (_choice(folder, asked, part) for part in parts)
+        raise InputError("\n".join([f"{problem} {advice}", *choices]))
 
-    _, scores = dev_scores(runs)
-    usable = scores[scores.index.isin(folder.runs_with_models())]
+    if (ranked := best_first(runs).run_id).empty:
+        problem = f"{location} holds no finished run{f' of {sweep}' if sweep else ''}"
+        raise InputError(f"{problem}{f' ({_statuses(runs)})' if len(runs) else ' yet'}.")
+    usable = ranked[ranked.isin(folder.runs_with_models())]
     advice = "raybeam train with a run's keys makes its model again."
     if usable.empty:
         raise InputError(f"{location} holds the results of its runs, but no model. {advice}")
-    if usable.max() < scores.max():
-        problem = f"The best run, {scores.idxmax()}, has no model, so {usable.idxmax()} is used."
-        warn(f"{problem} {advice}")
-    return str(usable.idxmax())
+    if (used := usable.iloc[0]) != ranked.iloc[0]:
+        warn(f"The best run, {ranked.iloc[0]}, has no model, so {used} is used. {advice}")
+    return str(used)
 
 
-def _choices(folder: ResultsFolder, asked: pd.DataFrame, runs: pd.DataFrame) -> str:
-    if (asked.groupby("sweep_id").data_fingerprint.nunique() == 1).all():
-        sweeps = asked.drop_duplicates("sweep_id").itertuples()
-        choices = "".join(f"\n  {one.sweep_id}  {one.sweep} on {one.dataset}" for one in sweeps)
-        return f"Choose a sweep by its name or id, with --sweep:{choices}"
-    names = dict(zip(asked.data_fingerprint, asked.dataset, strict=True))
-    lines = ["Give the folder of a model. These are the best on each corpus:"]
-    for fingerprint, own in runs.groupby("data_fingerprint"):
-        best = str(dev_scores(own)[1].idxmax())
-        lines.append(f"  {names.get(fingerprint, fingerprint)}: {folder.model_location(best)}")
-    return "\n".join(lines)
+def _choice(folder: ResultsFolder, asked: pd.DataFrame, runs: pd.DataFrame) -> str:
+    """Describe comparable runs by all that can set them apart, and say how to choose them."""
+    first, is_own = runs.iloc[0], asked.run_id.isin(runs.run_id)
+    tasks = ",".join(runs.task.unique())
+    lines = [f"{first.dataset} (fingerprint {first.data_fingerprint}), task={tasks}"]
+    lines += [f"  from {command}" for command in asked.command[is_own].iloc[-1:] if command]
+    if (ranked := best_first(runs)).empty:
+        lines.append(f"  has no finished run ({_statuses(runs)})")
+    else:
+        lines.append(f"  {folder.model_location(best := ranked.run_id.iloc[0])}")
+        names = asked.loc[asked.run_id == best, ["sweep", "sweep_id"]].values.flat
+        others = {*asked.sweep[~is_own], *asked.sweep_id[~is_own]}
+        lines += [f"  --sweep {shlex.quote(name)}" for name in names if name not in others][:1]
+    return "\n".join(f"  {printable(line)}" for line in lines)
+
+
+def _statuses(runs: pd.DataFrame) -> str:
+    statuses = runs.status.replace("missing", "stopped or still training").value_counts()
+    return ", ".join(f"{count:,} {status}" for status, count in statuses.items())

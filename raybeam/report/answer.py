@@ -12,7 +12,7 @@ from raybeam.report.effects import worth
 from raybeam.report.labels import duration, exact, short_labels, without_hash
 from raybeam.report.ranking import TIED, WORSE, Ranking
 from raybeam.report.study import given_keys
-from raybeam.report.summary import ABSENT, best_first
+from raybeam.report.summary import ABSENT
 from raybeam.report.tables import Entry
 from raybeam.store.folder import ResultsFolder
 from raybeam.terminal import count
@@ -32,9 +32,8 @@ class Answer:
     @cached_property
     def runs(self) -> pd.DataFrame:
         """The best configuration's finished runs, the best on dev first."""
-        sweep = self.ranking.sweep
-        runs = sweep.runs[(sweep.runs.config == self.best) & (sweep.runs.status == "finished")]
-        return runs.loc[best_first(runs[f"dev_{sweep.metric}"], runs.dev_edit_rate)]
+        runs = self.ranking.sweep.finished
+        return runs[runs.config == self.best]
 
     @property
     def configuration(self) -> list[str]:
@@ -91,15 +90,21 @@ class Answer:
 
     @property
     def command(self) -> str | None:
-        """The command that uses the best configuration's best model, if the folder has one."""
+        """The command that uses the best configuration's best model, if the folder has one.
+
+        The page may be passed on, so the results folder goes by its last name alone, and a bucket
+        by none.
+        """
         if (run := self.run_with_model) is None:
             return None
-        model = self.folder.model_location(run.run_id)
+        storage = self.folder.storage
+        results = "RESULTS" if storage.on_s3 else storage.root.rpartition("/")[2]
+        model = f"{results}/models/{run.run_id}"
         words = ["raybeam", "predict", model, "FILE"]
         names = filter(plugin_files.is_plugin, [run.model, run.task])
         for file in dict.fromkeys(name.rpartition(":")[0] for name in names):
             # --code takes a local file, so for a model on S3 the user must have a copy.
-            words += ["--code", file if self.folder.storage.on_s3 else f"{model}/code/{file}"]
+            words += ["--code", file if storage.on_s3 else f"{model}/code/{file}"]
         return shlex.join(words)
 
     @property
@@ -120,11 +125,12 @@ class Answer:
         text = f"Training {trained} took {duration(epochs.train_seconds.sum())}."
         if len(sweep.runs) == 1:
             return f"{text} Epoch {self.runs.best_epoch.iloc[0]:.0f} was the best on dev."
-        seconds = cells.train_seconds[cells.verdict != WORSE]
-        text += f" A run of the best configuration takes {duration(seconds[self.best])}."
-        if duration(seconds.min()) != duration(seconds[self.best]):
-            quickest = (
-                f"{sweep.label(seconds.sort_values().index[0])}, with {duration(seconds.min())}"
-            )
-            text += f" The quickest that is {TIED} is {quickest}."
+        seconds = cells.train_seconds[cells.verdict != WORSE].dropna()
+        if self.best not in seconds:
+            return text
+        own = duration(seconds[self.best])
+        text += f" On {self.ranking.processor}, a run of the best configuration takes {own}."
+        if (least := duration(seconds.min())) != own:
+            quickest = sweep.label(seconds.sort_values().index[0])
+            text += f" The quickest there that is {TIED} is {quickest}, with {least}."
         return text

@@ -11,6 +11,7 @@ from raybeam.report.cells import Split, cell_caption, over_seeds
 from raybeam.report.labels import exact, metric_name, short_labels
 from raybeam.report.study import describe, given_keys
 from raybeam.report.tables import Entry, Table, by_beam_size
+from raybeam.store.ranking import best_first, comparable, metric_of
 from raybeam.store.schema import KEYS, METRICS, TABLES
 
 CSV_KEYS = "model strategy loss accumulate_scores update_rule epochs beam_size"
@@ -22,7 +23,7 @@ ABSENT = ""
 
 @dataclass(frozen=True)
 class SweepSummary:
-    """The runs of a sweep that can be ranked: those on one corpus, judged by one metric."""
+    """The runs of a sweep that can be ranked: those whose scores are comparable."""
 
     name: str
     runs: pd.DataFrame  # rows of `Study.sweeps`; `config` numbers their configurations
@@ -30,15 +31,13 @@ class SweepSummary:
 
     @classmethod
     def split(cls, name: str, runs: pd.DataFrame) -> list[Self]:
-        """Summarize a sweep's runs, apart for each corpus and metric."""
+        """Summarize a sweep's runs, apart for each corpus, and for parsers and taggers."""
         runs = runs.reindex(
             columns=runs.columns.union([*TABLES["runs"].names, "search"], sort=False)
         )
         runs = runs.assign(preset=runs.preset.map(exact))
         runs = runs.drop_duplicates(["run_id", "preset"], ignore_index=True)
-        with_heads = runs.dev_uas.notna().groupby(runs.task).transform("any")
-        parts = runs.groupby([runs.data_fingerprint, runs["select"], with_heads], sort=False)
-        return [cls._of(name, part) for _, part in parts]
+        return [cls._of(name, part) for part in comparable(runs)]
 
     @classmethod
     def _of(cls, name: str, runs: pd.DataFrame) -> Self:
@@ -53,10 +52,10 @@ class SweepSummary:
     def dataset(self) -> str:
         return self.runs.dataset.iloc[0]
 
-    @property
+    @cached_property
     def metric(self) -> str:
         """The metric that the runs are judged by."""
-        return self.runs["select"].iloc[0]
+        return metric_of(self.runs)
 
     @property
     def other_metrics(self) -> list[str]:
@@ -97,10 +96,14 @@ class SweepSummary:
         return self.cells()
 
     @cached_property
+    def finished(self) -> pd.DataFrame:
+        """The finished runs, the best first."""
+        return best_first(self.runs)
+
+    @cached_property
     def ranked(self) -> pd.Index:
         """The configurations with a finished run, from the best mean on dev to the worst."""
-        edit_rates = self.runs.dev_edit_rate.astype(float).groupby(self.runs.config).mean()
-        return best_first(self.dev["mean"].dropna(), edit_rates)
+        return pd.Index(self.finished.config.unique())
 
     @property
     def best(self) -> int | None:
@@ -151,12 +154,6 @@ class SweepSummary:
 
     def caption(self, contents: str) -> str:
         return f"{' '.join([self.name, *self.fixed])}. {contents} ({describe(self.runs)})."
-
-
-def best_first(scores: pd.Series, edit_rates: pd.Series) -> pd.Index:
-    """Order by score. Exact match ties often, and the edit rate then decides, as between epochs."""
-    merits = pd.DataFrame({"score": -scores.round(9), "edits": edit_rates[scores.index]})
-    return merits.sort_values(["score", "edits"]).index
 
 
 def _axes(runs: pd.DataFrame, options: list[str]) -> list[str]:

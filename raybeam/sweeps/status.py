@@ -13,7 +13,7 @@ from raybeam.config import Config, Run
 from raybeam.store.folder import ResultsFolder
 from raybeam.store.inventory import Inventory
 from raybeam.store.leases import Lease, watch_leases
-from raybeam.store.ranking import dev_scores
+from raybeam.store.ranking import all_runs, best_first, comparable, metric_of
 from raybeam.store.schema import KEYS, RESULTS, SETTLED, Row
 from raybeam.store.stops import Stop, read_stops
 from raybeam.sweeps.plan import work
@@ -79,13 +79,10 @@ class Status:
         """Return the distinct runs in any of these states, each with its row."""
         return _runs(self.planned[self.planned.status.isin(states)].drop_duplicates("run_id"))
 
-    def best_runs(self) -> Iterator[tuple[Run, str, float]]:
-        """Yield the best finished run on each corpus, with the metric and its score on dev."""
-        finished = self.planned[self.planned.status == "finished"].drop_duplicates("run_id")
-        for _, runs in finished.groupby("data_fingerprint", sort=False):
-            metric, scores = dev_scores(runs)
-            ((run, _),) = _runs(runs[runs.run_id == scores.idxmax()])
-            yield run, metric, scores.max()
+    def best_runs(self) -> Iterator[tuple[Run, Row, str]]:
+        """Yield the best of each group of comparable runs, with its row and the metric."""
+        for runs in comparable(all_runs(self.inventory)):
+            yield from ((*best, metric_of(runs)) for best in _runs(best_first(runs)[:1]))
 
     def trial_seconds_left(self) -> float | None:
         """Estimate the time to train the remaining runs one by one, from the finished ones."""
