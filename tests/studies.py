@@ -17,7 +17,9 @@ def plausible(config, _):
     return 70 + config.beam_size + config.seed / 10
 
 
-def simulate(path, space, keys="", percent=plausible, data="simulated"):
+def simulate(
+    path, space, keys="", percent=plausible, data="simulated", processor=lambda _: "Abacus"
+):
     """Sweep without training. `percent(config, decoding k)` gives a run's accuracy, or else its
     status. Test accuracy is 10 points lower."""
     space = load_space(str(space)).override(parse_assignments(keys.split()))
@@ -40,7 +42,7 @@ def simulate(path, space, keys="", percent=plausible, data="simulated"):
             continue
         accuracies = {"dev_accuracy": outcome / 100, "test_accuracy": outcome / 100 - 0.1}
         about = {"status": "finished", "best_epoch": config.epochs, "seconds": config.beam_size}
-        tables["runs"].append(row | accuracies | about)
+        tables["runs"].append(row | accuracies | about | {"processor": processor(config)})
         tables["epochs"] += [_epoch(run, n + 1, outcome / 100) for n in range(config.epochs)]
         tables["evals"].append(_eval(run, "best", config.beam_size, outcome))
         if config.beam_size == 1:

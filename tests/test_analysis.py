@@ -60,7 +60,7 @@ def test_the_best_configuration_is_not_averaged_over_other_keys(tmp_path, monkey
 def test_the_queries_in_the_docs():
     names = run_the_queries()
     assert names["best"].iloc[0].tolist() == pytest.approx([0.781, 0.681])
-    assert names["speed"].loc["main", "log_neighbors"].tolist() == [1000, 500, 250, 125]
+    assert names["speed"].loc["Abacus", "main", "log_neighbors"].tolist() == [1000, 500, 250, 125]
     assert set(names["epochs_needed"]) == {8}
     assert names["overfit"].tolist() == pytest.approx([0.05] * 5)
     assert names["by_length"].iloc[0].tolist() == pytest.approx([0.711])

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 
 from raybeam.config import spell
+from raybeam.errors import printable
 from raybeam.report.tables import Entry, Table
 
 LATEX = {
@@ -90,7 +91,7 @@ def to_csv(table: Table) -> str:
 
     def field(value: object) -> object:
         if isinstance(value, str):
-            return re.sub(r"^(?=[-=+@\t\r])", "'", value)
+            return re.sub(r"^(?=[-=+@])", "'", printable(value))
         return spell(value) if isinstance(value, bool) else value
 
     return table.data.map(field).to_csv(index=False, lineterminator="\n")

@@ -10,6 +10,7 @@ import pandas as pd
 
 from raybeam import terminal
 from raybeam.config import spell
+from raybeam.errors import printable
 
 MAX_LABEL = 28
 MAX_EXACT_NUMBER = 7  # characters; a longer number was drawn at random rather than typed
@@ -21,7 +22,7 @@ def exact(value: Any) -> str:
     """Spell a value from a DataFrame, where null is NaN and makes a column of integers float."""
     if pd.isna(value):
         return "none"
-    return spell(value).removesuffix(".0") if isinstance(value, float) else spell(value)
+    return spell(value).removesuffix(".0") if isinstance(value, float) else printable(spell(value))
 
 
 def short_labels(column: pd.Series) -> pd.Series:

@@ -1,6 +1,5 @@
 """The whole report: each table and chart as files, and one HTML page that shows them all."""
 
-import re
 from base64 import b64encode
 from collections import Counter
 from typing import Any
@@ -9,30 +8,29 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from raybeam import __version__
+from raybeam.errors import printable_lines, warn
 from raybeam.report.across import Across
 from raybeam.report.answer import Answer
 from raybeam.report.effects import effects_table
 from raybeam.report.files import ReportFiles, suffix
 from raybeam.report.labels import duration, short_labels
-from raybeam.report.paper.section import CHARTS, paper_section
+from raybeam.report.paper.section import paper_section
 from raybeam.report.paper.tables import cell_runs, paper_settings
 from raybeam.report.ranking import Ranking
 from raybeam.report.study import PAPER_SPACES, Study, describe, read_study
 from raybeam.report.summary import SweepSummary
 from raybeam.report.sweep_charts import learning_curves, score_by_key, score_by_time
 from raybeam.store.folder import ResultsFolder
+from raybeam.store.reports import replace_report
 from raybeam.store.schema import KEYS, TEXT
 
 CHARTS_OF_SWEEPS = {"grid": score_by_key, "curves": learning_curves, "time": score_by_time}
 DETAILS = "grid_chart", "curves_chart", "time_chart", "cells", "test", "effects"
-KINDS = "ranking", "corpora", "keys", "findings", r"table\d", *CHARTS_OF_SWEEPS, *CHARTS
-MAY_BE_STALE = re.compile(rf"({'|'.join(KINDS)})(-\d[\w-]*)?\.(md|tex|csv|png|pdf)")
-"""The files that one report may write and the next may not."""
 
 
 def write_report(location: str, sweep: str | None = None) -> str:
     """Write the report into a results folder, and return the location of its page."""
-    folder, study = ResultsFolder.open_existing(location), read_study(location, sweep)
+    folder, study = ResultsFolder.open_existing(location), read_study(location, sweep, shared=True)
     papers = paper_settings(study)
     loader = PackageLoader("raybeam.report")
     environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
@@ -44,8 +42,9 @@ def write_report(location: str, sweep: str | None = None) -> str:
             paper=paper_section(papers, files),
             **_provenance(pd.concat([study.sweeps, *(paper.runs for paper in papers)])),
         )
-        folder.write_report(files.contents() | {"index.html": page.encode()}, MAY_BE_STALE)
-    return folder.storage.location("report/index.html")
+        contents = files.contents() | {"index.html": printable_lines(page).encode()}
+    places = replace_report(folder.storage, contents, warn)
+    return places["index.html"]
 
 
 def _sections(
@@ -149,6 +148,7 @@ def _provenance(asked: pd.DataFrame) -> dict[str, Any]:
             "data": ", ".join(corpora.unique()),
             **shortened,
             "devices": listed("device"),
+            "processors": listed("processor"),
             "precision": listed("precision_used"),
             "time, summed over runs": duration(runs.seconds.sum()),
             **{name: listed(f"{name}_version") for name in ("raybeam", "torch", "python")},

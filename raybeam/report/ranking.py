@@ -19,7 +19,7 @@ from raybeam.report.intervals import (
     sentence_values,
 )
 from raybeam.report.labels import duration
-from raybeam.report.study import Study
+from raybeam.report.study import Study, on_one_processor
 from raybeam.report.summary import SweepSummary
 from raybeam.report.tables import Entry, Table
 
@@ -38,7 +38,7 @@ class Ranking:
 
     @classmethod
     def of(cls, sweep: SweepSummary, study: Study) -> Self:
-        runs = sweep.runs[["run_id", "config", "seed", "status", "best_epoch"]]
+        runs = sweep.runs[["run_id", "config", "seed", "status", "best_epoch", "processor"]]
         evals = study.evals[(study.evals.checkpoint == "best") & (study.evals.split == "dev")]
         finished = runs[runs.status == "finished"].merge(evals, on="run_id")
         epochs = runs.merge(study.epochs, on="run_id").sort_values(["config", "run_id", "epoch"])
@@ -53,6 +53,11 @@ class Ranking:
             for config, seed, row in zip(self.evals.config, self.evals.seed, rows, strict=True):
                 values[metric][config][seed] = row
         return values
+
+    @cached_property
+    def processor(self) -> str | None:
+        """The processor whose times `cells` has."""
+        return next(iter(on_one_processor(self.epochs).processor), None)
 
     @property
     def compared_metrics(self) -> list[str]:
@@ -83,7 +88,7 @@ class Ranking:
 
     @property
     def caveats(self) -> list[str]:
-        """What the intervals leave out."""
+        """What the intervals and the times leave out."""
         caveats = [
             f"Some runs have no counts for each sentence, so the intervals of "
             f"{self.sweep.name_of(metric)} are over seeds alone, and need two seeds."
@@ -92,6 +97,8 @@ class Ranking:
         ]
         if (self.cells.seeds == 1).any():
             caveats.append("With one seed, an interval leaves out the variation between seeds.")
+        if self.processor:
+            caveats.append(f"Training times are of the runs on {self.processor} alone.")
         return caveats
 
     def table(self) -> Table:
@@ -110,13 +117,15 @@ class Ranking:
             if metric in self.compared_metrics:
                 intervals = [self.against_best(config, metric) for config in cells.index]
                 columns[f"{name} against the best"] = [*map(Entry.of_interval, intervals)]
-        columns["training"] = [Entry(duration(seconds)) for seconds in cells.train_seconds]
+        columns["training"] = [
+            Entry(duration(s) if pd.notna(s) else "") for s in cells.train_seconds
+        ]
         contents = "Configurations by dev score in percent, with 95% intervals of the differences"
         caption = " ".join([sweep.caption(contents), *self.caveats])
         return Table.of_columns(caption, columns, labels, data)
 
 
 def train_seconds(epochs: pd.DataFrame) -> pd.Series:
-    """Return the mean training time of each configuration's finished runs."""
-    runs = epochs[epochs.status == "finished"].groupby(["config", "run_id"])
+    """Return each configuration's mean training time, where `on_one_processor` has runs of it."""
+    runs = on_one_processor(epochs).groupby(["config", "run_id"])
     return runs.train_seconds.sum().groupby("config").mean()

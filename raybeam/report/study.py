@@ -7,11 +7,12 @@ from typing import Self
 
 import pandas as pd
 
-from raybeam.errors import InputError, suggest, warn
+from raybeam.errors import InputError, printable, suggest, warn
 from raybeam.report.labels import metric_name, short_labels
 from raybeam.store.folder import ResultsFolder
 from raybeam.store.inventory import HOW_TO_REPAIR, Inventory
 from raybeam.store.schema import KEYS
+from raybeam.store.sharing import shareable
 from raybeam.terminal import count
 
 METHOD = ["model", "strategy", "loss", "accumulate_scores", "update_rule", "beam_size"]
@@ -67,15 +68,17 @@ def load_study(
     return study.in_settings(_only_setting(study.sweeps, str(folder)))
 
 
-def read_study(folder: str | PathLike[str], sweep: str | None) -> Study:
-    """Read a results folder. `runs` has those of every setting, until `in_settings` chooses."""
+def read_study(folder: str | PathLike[str], sweep: str | None, shared: bool = False) -> Study:
+    """Read a results folder. `runs` has those of every setting, until `in_settings` chooses.
+
+    The rows of a `shared` study name no machine and no directory.
+    """
     inventory = Inventory.of(ResultsFolder.open_existing(str(folder)).storage, brief=False)
     problems = inventory.problems()
     for text in *problems, *([HOW_TO_REPAIR] if problems else []), *inventory.foreign_files():
         warn(text)
-    asked, ended, epochs, evals = (
-        inventory.rows(table).to_pandas() for table in ("sweeps", "runs", "epochs", "evals")
-    )
+    tables = map(inventory.rows, ("sweeps", "runs", "epochs", "evals"))
+    asked, ended, epochs, evals = ((shareable(t) if shared else t).to_pandas() for t in tables)
     if asked.empty:
         raise InputError(f"{folder} holds no sweep{'' if len(ended) else ' yet'}.")
     outcomes = ended.set_index("run_id").drop(columns=asked.columns, errors="ignore")
@@ -118,6 +121,13 @@ def _only_setting(chosen: pd.DataFrame, folder: str) -> list[int]:
     return preferred.setting.unique().tolist() if preferred.setting.nunique() == 1 else []
 
 
+def on_one_processor(rows: pd.DataFrame) -> pd.DataFrame:
+    """Keep the rows whose times can be compared: those of the processor that finished most runs."""
+    rows = rows[(rows.status == "finished") & rows.processor.notna()]
+    runs = rows.groupby("processor").run_id.nunique()
+    return rows[rows.processor == runs.idxmax()] if len(runs) else rows
+
+
 def given_keys(runs: pd.DataFrame) -> list[str]:
     """Return the keys that the search spaces or commands set explicitly, in their order."""
     return list(runs.given_keys.explode().dropna().unique())
@@ -139,7 +149,7 @@ def describe(runs: pd.DataFrame) -> str:
     fewest, most = runs.epochs.min(), runs.epochs.max()
     return "; ".join(
         [
-            f"data {', '.join(runs.dataset.unique())}",
+            f"data {printable(', '.join(runs.dataset.unique()))}",
             " ".join([f"recipe={values('recipe')}", *changed]),
             f"{fewest} to " * int(fewest < most) + count(most, "epoch"),
             count(runs.seed.nunique(), "seed"),

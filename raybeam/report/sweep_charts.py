@@ -17,6 +17,7 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 from raybeam.report.charts import LINE_STYLES, Chart, styled
 from raybeam.report.effects import is_quantity, is_sampled, key_values, worth
 from raybeam.report.ranking import train_seconds
+from raybeam.report.study import on_one_processor
 from raybeam.report.summary import SweepSummary
 
 WIDTH_INCHES, PANEL_INCHES, KEY_INCHES, LINE_INCHES = 4.8, 2.7, 1.9, 0.19
@@ -150,21 +151,24 @@ def learning_curves(sweep: SweepSummary, epochs: pd.DataFrame) -> Chart | None:
 @styled
 def score_by_time(sweep: SweepSummary, epochs: pd.DataFrame) -> Chart | None:
     """Draw a point for each configuration, at the mean training time of its finished runs."""
-    cells = sweep.dev.dropna(subset="mean").assign(train_seconds=train_seconds(epochs))
+    cells = sweep.dev.assign(train_seconds=train_seconds(epochs)).dropna(subset="train_seconds")
     if len(cells) < 2:
         return None
     panel, named = _figure(PANEL_INCHES).subplots(), _named(sweep)
     points = cells[["train_seconds", "mean"]]
     for (config, label), style in zip(named.items(), LINE_STYLES, strict=False):
-        panel.plot(*points.loc[config], ls="", ms=6, label=label, zorder=3, **style)
-    if len(others := points.drop(index=list(named))):
+        if config in points.index:
+            panel.plot(*points.loc[config], ls="", ms=6, label=label, zorder=3, **style)
+    if len(others := points[~points.index.isin(list(named))]):
         panel.plot(*others.to_numpy().T, ls="", ms=7, label="the other configurations", **OTHER)
     if _spans_widely(cells.train_seconds):
         _make_logarithmic(panel, cells.train_seconds)
     else:
         panel.set_xlim(0, 1.05 * cells.train_seconds.max())
     panel.set(xlabel="training time of a run (s)", ylabel=_score_label(sweep))
-    return _with_legend(panel, sweep.caption(f"Dev {sweep.name_of()} against training time"))
+    processor = on_one_processor(epochs).processor.iloc[0]
+    title = f"Dev {sweep.name_of()} against training time on {processor}"
+    return _with_legend(panel, sweep.caption(title))
 
 
 def _pruned(epochs: pd.DataFrame, metric: str) -> pd.Series:

@@ -35,6 +35,10 @@ class Checkpoint:
     seconds: float = 0.0
     best: BestEpoch | None = None
     trainer: dict[str, Any] | None = None  # the weights and the optimizer's state
+    processor: str | None = None  # the model of CPU or GPU, if all epochs had the same
+
+    def continue_on(self, processor: str | None) -> None:
+        self.processor = processor if self.processor == processor or not self.epochs else None
 
     def save(self, folder: ResultsFolder, run_id: str) -> None:
         torch.save(vars(self) | {"curves": vars(self.curves)}, content := BytesIO())

@@ -1,13 +1,14 @@
 """The layout of a results folder, and the checks that a folder is one."""
 
 import json
-import re
 import threading
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from io import BytesIO
 from pathlib import Path
 from typing import Self
+from zipfile import ZipFile
 
 import pandas as pd
 
@@ -140,6 +141,15 @@ class ResultsFolder:
         names = sorted(self.storage.list(f"checkpoints/{run_id}"), reverse=True)
         return [f"checkpoints/{run_id}/{name}" for name in names if name.startswith("epoch-")]
 
+    def resumable_epoch(self, run_id: str) -> int:
+        """Return the epoch of a run's latest whole checkpoint, or 0. Checkpoints are zip files."""
+        for name in self.checkpoints(run_id):
+            content = BytesIO(self.storage.read(name) or b"")
+            with suppress(Exception):  # damage takes many forms
+                if ZipFile(content).testzip() is None:
+                    return int(Path(name).stem.removeprefix("epoch-"))
+        return 0
+
     def write_checkpoint(self, run_id: str, epoch: int, content: bytes) -> None:
         """Write a checkpoint. The previous epoch's is kept, in case this one gets damaged."""
         latest, before = (f"checkpoints/{run_id}/epoch-{n:06}.pt" for n in (epoch, epoch - 1))
@@ -152,15 +162,6 @@ class ResultsFolder:
 
     def delete_checkpoints(self, run_id: str) -> None:
         self.storage.delete(f"checkpoints/{run_id}", directory=True)
-
-    def write_report(self, files: Mapping[str, bytes], stale: re.Pattern[str]) -> None:
-        """Write the report's files, and delete those of an earlier report that match `stale`."""
-        self.storage.create()
-        for name, content in files.items():
-            self.storage.write(f"report/{name}", content)
-        for name in self.storage.list("report"):
-            if name not in files and stale.fullmatch(name):
-                self.storage.delete(f"report/{name}")
 
 
 def _check_can_be_folder(path: Path) -> None:

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from raybeam.errors import InputError
-from raybeam.store.copies import copy_encoders, resumable_epoch
+from raybeam.store.encoders import copy_encoders
 from raybeam.store.folder import ResultsFolder
 from raybeam.store.inventory import Inventory
 from raybeam.store.leases import delete_leftovers, hold_lease
@@ -119,7 +119,7 @@ class _Contents:
             code = (name for name in self.files(run_id) if "/code/" in name)
             return 1, precedence, sum(len(self.folder.storage.read(name) or b"") for name in code)
         epochs = len(self.rows["epochs"].get(run_id, ()))
-        resumes_at = resumable_epoch(self.folder, run_id) if models else 0
+        resumes_at = self.folder.resumable_epoch(run_id) if models else 0
         return 0, epochs, run_id in self.with_result, run_id in self.ended, resumes_at
 
 
@@ -153,8 +153,8 @@ def _copy(ours: _Contents, theirs: Sequence[_Contents]) -> set[str]:
             folder.table("sweeps").write_table(sweep_id, rows)
             withdraw_from_pack(folder.table("sweeps"), [sweep_id])
 
-    # The frozen models need their encoders, so these come first.
-    copy_encoders([source.folder.storage for source in theirs], folder.storage)
+    for source in theirs:  # before the frozen models that need them
+        copy_encoders(source.folder.storage, folder.storage)
 
     def lacks_only_the_model(run_id: str) -> bool:
         if run_id not in ours.settled:

@@ -51,6 +51,7 @@ _COLUMNS = {
         "seconds": FLOAT,
         "ended_at": TIME,
         "device": TEXT,
+        "processor": TEXT,
         "compute_path": TEXT,
         "instruction_set": TEXT,
         "precision_used": TEXT,

@@ -175,7 +175,7 @@ class StoredTable:
         return ds.FileSystemDataset.from_paths(paths, schema, CHECKED_FORMAT, filesystem)
 
     def _checked(self, rows: pa.Table) -> pa.Table:
-        """Catch damage that no checksum covers: to a footer, or to a file of raybeam 0.1.0."""
+        """Catch damage that no checksum covers: to a footer, or to a file that has none."""
         rows.validate(full=True)
         if any(rows[column].null_count for column in NEVER_NULL[self.name]):
             raise ValueError("a column is missing")

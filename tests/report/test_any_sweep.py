@@ -1,6 +1,7 @@
 """The report on a user's own grid, on results whose right answers are known."""
 
 import html
+import re
 
 import pandas as pd
 import pytest
@@ -9,8 +10,9 @@ from studies import report, simulate, summaries, text_of
 from raybeam.cli.summary import print_summary
 from raybeam.report import load_study
 from raybeam.report.effects import effects_table, worth
+from raybeam.report.figures import accuracy_by_time
 from raybeam.report.ranking import Ranking
-from raybeam.report.sweep_charts import score_by_key
+from raybeam.report.sweep_charts import score_by_key, score_by_time
 
 GRID = "lr: [0.1, 0.2]\nstrategy: [continue, reset]\nbeam_size: [1, 3]\nseed: [0, 1, 2]\nepochs: 2"
 
@@ -23,9 +25,9 @@ def additive(config, _):
 
 @pytest.fixture
 def sweep(tmp_path):
-    def run(space=GRID, percent=additive, data="simulated"):
+    def run(space=GRID, percent=additive, **options):
         (tmp_path / "mine.yaml").write_text(space)
-        return simulate(tmp_path / "results", tmp_path / "mine.yaml", percent=percent, data=data)
+        return simulate(tmp_path / "results", tmp_path / "mine.yaml", percent=percent, **options)
 
     return run
 
@@ -69,6 +71,40 @@ def test_a_pruned_run_is_neither_ranked_nor_averaged(sweep):
     assert effects_table(ranking).data.average.isna().all()
 
 
+def test_times_are_compared_only_within_one_processor(sweep):
+    def processor(config):
+        return {1: "Slow", 2: None}.get(config.beam_size, "Quick")
+
+    ranking = ranking_of(sweep("beam_size: [1, 2, 3, 4]\nepochs: 2", processor=processor))
+    times = ranking.cells.set_index("beam_size").train_seconds
+    assert times.dropna().to_dict() == {3: 6, 4: 8}
+    chart = score_by_time(ranking.sweep, ranking.epochs)
+    assert sorted(x for line in chart.figure.axes[0].lines for x in line.get_xdata()) == [6, 8]
+    assert all("on Quick" in text for text in (chart.caption, ranking.table().caption))
+
+
+def test_rows_that_name_no_processor_are_not_compared(sweep):
+    results = sweep(processor=lambda _: None)
+    ranking = ranking_of(results)
+    assert "training" not in ranking.table().header
+    assert score_by_time(ranking.sweep, ranking.epochs) is None
+    paper = simulate(results.parent / "paper", "table1", "epochs=1", processor=lambda _: None)
+    assert accuracy_by_time(load_study(paper)) is None
+
+
+def test_each_verdict_folds_its_own_rows(sweep):
+    def percent(config, _):
+        return 70 if config.beam_size <= 18 else 60
+
+    results = sweep(f"beam_size: {[*range(2, 26)]}\nepochs: 1", percent)
+    assert report(results).exit_code == 0
+    page = (results / "report/index.html").read_text()
+    for verdict, rows, folded in ("not-reliably-worse", 16, 1), ("reliably-worse", 7, 2):
+        (body,) = re.findall(rf'<tbody class="{verdict}">.*?</tbody>', page, re.S)
+        assert (f"({rows})" in body, f"{folded} more" in body) == (True, True)
+        assert body.count('class="more"') == folded
+
+
 def test_no_line_joins_names(sweep):
     ranking = ranking_of(sweep("loss: [log_beam, upper_bound, margin_last]\nlr: 0.1"))
     (panel,) = score_by_key(ranking.sweep, ranking.epochs).figure.axes
@@ -80,7 +116,7 @@ def test_the_page_on_two_corpora_says_nothing_of_the_paper(sweep):
     sweep(data="first")
     results = sweep(percent=lambda c, k: 140 - additive(c, k), data="second")
     assert report(results).exit_code == 0
-    kinds = {file.stem.partition("-")[0] for file in (results / "report").iterdir()}
+    kinds = {file.stem.partition("-")[0] for file in (results / "report").glob("[!.]*")}
     assert kinds == {"index", "ranking", "keys", "grid", "curves", "time", "corpora"}
     page = html.unescape((results / "report/index.html").read_text())
     assert "not run" not in page

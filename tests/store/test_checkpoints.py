@@ -8,6 +8,8 @@ import pytest
 import torch
 from launches import in_process
 
+from raybeam.store.checkpoints import Checkpoint
+from raybeam.store.curves import Curves
 from raybeam.store.folder import ResultsFolder
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -36,3 +38,11 @@ def test_a_released_checkpoint_is_resumed():
     assert (result.exit_code, "checkpoint of epoch 1" in result.stdout) == (0, True), result.output
     ours, theirs = (pd.read_parquet(f"{out}/epochs") for out in ("results", "undisturbed"))
     assert ours.train_loss.tolist() == pytest.approx(theirs.train_loss.tolist(), rel=1e-4)
+
+
+def test_a_run_that_changes_its_processor_has_none():
+    state = Checkpoint("float32", Curves("run"))
+    for processor, recorded in ("A", "A"), ("A", "A"), ("B", None), ("B", None):
+        state.continue_on(processor)
+        state.epochs.append({})
+        assert state.processor == recorded

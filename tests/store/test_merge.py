@@ -13,7 +13,6 @@ from launches import assert_same_results, assert_tidy, in_process, raiser, stamp
 from pandas.testing import assert_frame_equal
 from studies import simulate
 
-from raybeam.encoder_files import EncoderFiles
 from raybeam.report import load_study, paper_cells
 from raybeam.store import leases
 from raybeam.store.folder import ResultsFolder
@@ -136,19 +135,6 @@ def test_a_whole_checkpoint_wins_over_a_truncated_one():
     damaged.write_bytes(damaged.read_bytes()[:-100])
     output("merge c a --out m")
     assert "checkpoint of epoch 1" in output(f"{TRAIN} seed=1 --out m")
-
-
-@pytest.mark.parametrize("folders", ["a b --out m", "b --out a", "a --out b"])
-def test_a_whole_encoder_wins_over_a_damaged_one(folders):
-    Path("encoder").mkdir()
-    for name in "config.json", "tokenizer.json", "model.safetensors":
-        Path("encoder", name).write_text("{}")
-    copy = f"encoders/{EncoderFiles.in_folder(Path('encoder')).hash}"
-    for folder in "a", "b":
-        shutil.copytree("encoder", f"{folder}/{copy}")
-    Path(f"a/{copy}/model.safetensors").write_text("[]")
-    output(f"merge {folders}")
-    assert Path(folders.split()[-1], copy, "model.safetensors").read_text() == "{}"
 
 
 def test_a_folder_copied_over_a_packed_one_is_repaired():

@@ -11,7 +11,7 @@ from raybeam.report import charts
 from raybeam.report.charts import DASHES, LINE_STYLES, Chart, draw_line, styled
 from raybeam.report.labels import metric_name
 from raybeam.report.paper.tables import cell_runs, paper_cells
-from raybeam.report.study import Study
+from raybeam.report.study import Study, on_one_processor
 
 STRATEGIES = ["continue", "reset", "stop", "oracle", "reset_multiple"]
 BEAM_SIZES = [1, 2, 4, 8]
@@ -55,7 +55,7 @@ def accuracy_by_k(study: Study) -> Chart | None:
 @styled
 def accuracy_by_time(study: Study) -> Chart | None:
     """Plot continue's dev accuracy against training time, to show what a wider beam costs."""
-    runs = cell_runs(study, 2).query("strategy == 'continue'")
+    runs = on_one_processor(cell_runs(study, 2).query("strategy == 'continue'"))
     if not (models := _models(runs)):
         return None
     name = study.metric_name
@@ -66,7 +66,8 @@ def accuracy_by_time(study: Study) -> Chart | None:
             line = _by_epoch(study, seeds, f"dev_{study.metric}", runs.seed.nunique())
             draw_line(panel, line.train_seconds.cumsum(), line, f"k={k}", **style)
         panel.set(title=model, xlabel="training time (s)", ylabel=f"dev {name} (%)", xlim=0)
-    return charts.finish(figure, f"Dev {name} of continue against training time, by epoch", runs)
+    title = f"Dev {name} of continue against training time on {runs.processor.iloc[0]}, by epoch"
+    return charts.finish(figure, title, runs)
 
 
 def _learning_curves(study: Study, runs: pd.DataFrame, title: str) -> Chart | None:
