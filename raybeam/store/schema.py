@@ -52,6 +52,7 @@ _COLUMNS = {
         "seconds": FLOAT,
         "ended_at": TIME,
         "device": TEXT,
+        "processor": TEXT,
         "compute_path": TEXT,
         "instruction_set": TEXT,
         "precision_used": TEXT,

@@ -120,6 +120,23 @@ def test_models_are_added_to_packed_runs():
     assert_same_results("p", "all")
 
 
+@pytest.mark.parametrize("file", ["model.safetensors", "vocabulary.json", "config.json"])
+@pytest.mark.parametrize("folders", ["b all --out m", "all --out b", "b --out all"])
+def test_a_whole_model_wins_over_a_truncated_one(folders, file):
+    (damaged,) = Path("b/models").glob(f"*/{file}")
+    damaged.write_bytes(damaged.read_bytes()[:100])
+    output(f"merge {folders}")
+    assert ResultsFolder.open(folders.split()[-1]).has_whole_model(damaged.parent.name)
+    assert_same_results(folders.split()[-1], "all")
+
+
+def test_a_whole_checkpoint_wins_over_a_truncated_one():
+    (damaged,) = shutil.copytree("a", Path("c")).glob("checkpoints/*/*")
+    damaged.write_bytes(damaged.read_bytes()[:-100])
+    output("merge c a --out m")
+    assert "checkpoint of epoch 1" in output(f"{TRAIN} seed=1 --out m")
+
+
 def test_a_folder_copied_over_a_packed_one_is_repaired():
     output("merge all --out p --no-models")
     shutil.copytree("a", "p", dirs_exist_ok=True, ignore=shutil.ignore_patterns("raybeam.json"))
