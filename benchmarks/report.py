@@ -67,7 +67,11 @@ def generated_rows(run: Run, prunes: bool) -> dict[str, list[Row]]:
         | {"accuracy": accuracy, "correct": correct, "tokens": TOKENS}
         for checkpoint, k in [("best", config.beam_size), *decodings]
     ]
-    return {"epochs": epochs, "evals": evals, "runs": [row | scores | {"status": "finished"}]}
+    return {
+        "epochs": epochs,
+        "evals": evals,
+        "runs": [row | scores | {"status": "finished", "processor": "Abacus"}],
+    }
 
 
 def generate(space: Path, corpora: list[str], out: Path) -> int:

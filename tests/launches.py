@@ -20,7 +20,7 @@ from raybeam.sweeps.progress import Progress
 from raybeam.sweeps.runner import run_locally
 
 RAYBEAM = [sys.executable, "-m", "raybeam"]
-TIMES_AND_HOSTS = ["seconds", "ended_at", "host", "train_seconds", "tokens_per_second"]
+TIMES_AND_HOSTS = ["seconds", "ended_at", "host", "processor", "train_seconds", "tokens_per_second"]
 
 
 def in_process(arguments, **options):

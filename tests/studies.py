@@ -1,15 +1,19 @@
 """Results folders filled with simulated runs, whose right answers are known."""
 
+from dataclasses import replace
+
 import numpy as np
 from typer.testing import CliRunner
 
 from raybeam.cli import app
 from raybeam.data.encoding import Dataset
+from raybeam.data.sources import load_corpus
 from raybeam.report import load_study
 from raybeam.report.summary import SweepSummary
 from raybeam.sweeps.plan import Plan
 from raybeam.sweeps.syntax import load_space, parse_assignments
 
+STAND_IN = Dataset.of(load_corpus("toy"))
 TOKENS = np.full(10, 100_000)  # of each dev sentence
 
 
@@ -24,7 +28,7 @@ def simulate(
     status. Test accuracy is 10 points lower."""
     space = load_space(str(space)).override(parse_assignments(keys.split()))
     command = f"raybeam sweep {space.name} {keys} --data {data}"
-    plan = Plan.of(space, Dataset(data, f"hash of {data}", None, {}), str(path), command)
+    plan = Plan.of(space, replace(STAND_IN, name=data, fingerprint=f"hash of {data}"), str(path), command)
     plan.record()
     ended = set(plan.folder.read("runs").run_id)
     tables = {"runs": [], "epochs": [], "evals": []}

@@ -88,5 +88,7 @@ class LoadedModel:
             raise InputError(f"{source} has no dev split. Give one file, without --split.")
         corpus = load_corpus(source, reading)
         if corpus.name == card.dataset and corpus.fingerprint() != card.data_fingerprint:
-            warn(f"These are not the splits of {source} that the run used. Name a file instead.")
+            if reading.hold_out:  # which would now take sentences that the run was trained on
+                raise InputError(f"{source} has changed since the run. Name a file instead.")
+            warn(f"{source} has other splits than those that the run used.")
         return corpus

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import compress
+from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -138,13 +139,15 @@ class Dataset:
     vocabulary: Vocabulary
     splits: dict[str, EncodedSplit]
     reading: Reading = field(default_factory=Reading)
+    of_files: bool = False  # as opposed to sentences in memory
 
     @classmethod
     def of(cls, corpus: Corpus) -> Self:
         vocabulary = Vocabulary.of(corpus.splits["train"], pairs=bool(corpus.reading.units))
         encoder = replace(vocabulary)  # a copy, so that no look-up tables are sent to trials
         splits = {split: encoder.encode(text) for split, text in corpus.splits.items()}
-        return cls(corpus.name, corpus.fingerprint(), vocabulary, splits, corpus.reading)
+        dataset = cls(corpus.name, corpus.fingerprint(), vocabulary, splits, corpus.reading)
+        return replace(dataset, of_files=any(map(Path.exists, corpus.files.get("train", ()))))
 
     def with_inputs(self, min_count: int, spelling: bool) -> "Dataset":
         """Return the dataset whose vocabulary has what training sees so often."""

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from raybeam.config import Run
+from raybeam.store.readings import adopt_reading
 from raybeam.store.schema import Row
 from raybeam.sweeps.options import ComputeOptions, Placement
 from raybeam.sweeps.plan import Plan
@@ -21,6 +22,7 @@ def run_locally(plan: Plan, compute: ComputeOptions, progress: Progress) -> list
     """
     plan = replace(plan, needs_models=True)
     progress.on_plan(plan, missing := plan.missing(plan.repair(progress.on_notice)))
+    _adopt_readings(plan, missing)
     if missing:
         from raybeam.sweeps.local import train_locally
         from raybeam.sweeps.memory import check_local_memory
@@ -45,6 +47,7 @@ def run_sweep(
     plan.check_placement(placement)
     results = plan.repair(progress.on_notice)
     progress.on_plan(plan, missing := plan.missing(results))
+    _adopt_readings(plan, missing)
     if foreseen := missing + plan.undrawn():
         from raybeam.sweeps.connection import connect
         from raybeam.sweeps.memory import check_local_memory
@@ -60,6 +63,13 @@ def run_sweep(
         plan.record()
     plan.clean_up()
     return results
+
+
+def _adopt_readings(plan: Plan, missing: list[Run]) -> None:
+    to_train = {run.id for run in missing}
+    for key, data in plan.datasets.items():
+        reused = {run.id for run in plan.runs if run.data_fingerprint == key} - to_train
+        adopt_reading(plan.folder, reused, data.name, data.reading, data.of_files)
 
 
 def _train_on_ray(

@@ -39,6 +39,7 @@ def train_and_record(
     """
     history = History(run, dataset, folder, backend.precision, listener or Listener())
     backend = replace(backend, precision=history.state.precision)
+    history.state.continue_on(_processor(backend.device))
     try:
         if run.config.encoder:  # a worker may know it only from the folder's copy
             find_encoder(folder.storage, run.config.encoder)
@@ -70,6 +71,8 @@ def train_stack(
     """
     histories = [History(r, dataset, folder, backend.precision, listeners[r]) for r in listeners]
     histories = [history for history in histories if history.state.precision == backend.precision]
+    for history in histories:
+        history.state.continue_on(_processor(backend.device))
     with backend.arithmetic():
         if histories:
             check_stack([history.run.config for history in histories], dataset, backend)
@@ -84,10 +87,17 @@ def _record(history: History, backend: Backend, outcome: Row) -> Row:
         **outcome,
         seconds=history.seconds(),
         device=str(backend.device),
+        processor=history.state.processor,
         precision_used=backend.precision,
         host=platform.node(),
         torch_version=str(torch.__version__),
     )
+
+
+def _processor(device: torch.device) -> str | None:
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    return torch.cpu.get_capabilities().get("cpu_name") or None
 
 
 def _came_from_listener(error: BaseException) -> bool:

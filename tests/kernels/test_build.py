@@ -118,6 +118,7 @@ def test_the_row_records_the_path(more, path, workplace):
     assert "plain path" not in in_process(f"{TRAIN} {more}").output
     (row,) = pd.read_parquet("results/runs").itertuples()
     assert row.compute_path == path
+    assert row.processor == torch.cpu.get_capabilities()["cpu_name"]
     assert (row.instruction_set == BEST.name) == (path != "plain")
 
 

@@ -42,3 +42,22 @@ def accuracy(file):
 def test_upos_from_memory_has_its_column_in_conllu():
     assert train_from_memory(["PRON", "VERB"]).dev_accuracy == accuracy("ud/dev.conllu")
     assert "Supertag" not in in_process("predict results ud/dev.conllu").stdout
+
+
+def test_a_reused_run_takes_over_the_label_and_keeps_it():
+    first = train_from_memory(["PRP", "VBZ"])
+    assert in_process("evaluate results ud/dev.conllu").exit_code == 2
+    assert raybeam.train(data="ud", label="xpos", **KEYS).ended_at == first.ended_at
+    for _ in "after the files", "after memory again":
+        assert accuracy("ud/dev.conllu") == accuracy("ud") == first.dev_accuracy
+        assert "Supertag" not in in_process("predict results ud/dev.conllu").stdout
+        train_from_memory(["PRP", "VBZ"])
+
+
+def test_a_reused_run_takes_over_the_columns():
+    write("usual", "tsv", "{word}\t{label}")
+    write("swapped", "tsv", "{label}\t{word}")
+    for data, columns in ("usual", None), ("swapped", "word=2,label=1"), ("usual", None):
+        run = raybeam.train(data=data, columns=columns, **KEYS)
+        assert train_from_memory(["PRP", "VBZ"]).run_id == run.run_id
+        assert accuracy(f"{data}/dev.tsv") == run.dev_accuracy
