@@ -76,13 +76,9 @@ WORDS_ALONE: Keys = {
     "spelling": True,
     "min_count": 1,
     "word_dim": 256,
-    "label_dim": 32,
-    "hidden_dim": 96,
-    "dropout": 0.6,
-    "epochs": 10,
-    "lr": 0.003,
-    "adam_beta1": 0.9,
-    "adam_eps": 1e-8,
+    "hidden_dim": 128,
+    "dropout": 0.5,
+    "epochs": 14,
 }
 TEACHER_FORCING: Keys = {"strategy": "reset", "beam_size": 1}
 METHOD = "strategy", "loss", "accumulate_scores", "update_rule", "beam_warmup"

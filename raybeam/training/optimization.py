@@ -12,7 +12,7 @@ from raybeam.config import Config
 from raybeam.config.recipes import FINAL_LR
 from raybeam.runtime.graphs import GraphCache
 
-ROW_RATE = 10
+ROW_RATE = 1.5
 """How much faster than `lr` the rows of a sparse table learn under Adagrad."""
 
 
