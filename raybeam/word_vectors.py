@@ -7,8 +7,8 @@ works in a process that has registered the vectors: from the file, a sweep or a 
 import hashlib
 import os
 import re
+import struct
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -16,15 +16,14 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
-from safetensors import SafetensorError
-from safetensors.numpy import load_file, save_file
 
-from raybeam.cache import cache_folder
+from raybeam.cache import cached
 from raybeam.errors import InputError, quoted
 from raybeam.text import name_of, user_path
 
 STORED_NAME = re.compile(r"[^/]*@([0-9a-f]{12})")
 CACHED_FROM_BYTES = 2**24  # a smaller file is read in no time
+CACHE_HEADER = struct.Struct("12sQQ")  # the hash and the table's shape; the table and words follow
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,7 +85,7 @@ def stored_name(reference: object, relative_to: Path) -> str:
         stat = path.stat()
     except OSError as error:
         raise InputError(f"{name_of(path)}: {error.strerror}") from None
-    stamp = stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+    stamp = f"{stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}"
     register([vectors := _load(path, stamp) if stat.st_size >= CACHED_FROM_BYTES else _read(path)])
     return f"{name_of(Path(path.name))}@{vectors.hash}"
 
@@ -98,17 +97,17 @@ def _read(path: Path) -> WordVectors:
     return WordVectors.of(np.frombuffer(b"\n".join(words), np.uint8), table)
 
 
-def _load(path: Path, stamp: tuple[int, ...]) -> WordVectors:
-    """Parse a file once for each `stamp`. The cache has one entry a path, and may be damaged."""
-    entry = cache_folder() / "vectors" / hashlib.sha256(bytes(path.resolve())).hexdigest()[:16]
-    with suppress(OSError, SafetensorError):
-        cached = load_file(entry)
-        vectors = WordVectors.of(cached["words"], cached["table"])
-        if cached["stamp"].tolist() == [*stamp, int(vectors.hash, 16)]:
-            return vectors
-    vectors = _read(path)
-    with suppress(OSError, SafetensorError):
-        entry.parent.mkdir(parents=True, exist_ok=True)
-        checked = np.array([*stamp, int(vectors.hash, 16)])
-        save_file({"words": vectors.words, "table": vectors.table, "stamp": checked}, entry)
-    return vectors
+def _load(path: Path, stamp: str) -> WordVectors:
+    """Parse a file once for each `stamp`. The cache has one entry a path."""
+
+    def parse() -> bytes:
+        vectors = _read(path)
+        header = CACHE_HEADER.pack(vectors.hash.encode(), *vectors.table.shape)
+        return b"".join([header, vectors.table.data, vectors.words.data])
+
+    name = hashlib.sha256(bytes(path.resolve())).hexdigest()[:16]
+    entry = cached(f"vectors/{name}", parse, stamp)
+    digest, count, dim = CACHE_HEADER.unpack_from(entry)
+    table = np.frombuffer(entry, np.float16, count * dim, CACHE_HEADER.size).reshape(count, dim)
+    words = np.frombuffer(entry, np.uint8, offset=CACHE_HEADER.size + table.nbytes)
+    return WordVectors(digest.decode(), words, table)

@@ -109,11 +109,13 @@ def test_a_large_file_is_parsed_once_until_it_or_the_cache_changes(config, tmp_p
     first = config(CLEAN)
     assert (Config.resolve({"vectors": "v.txt"}), len(parsed)) == (first, 1)
 
-    (entry,) = (tmp_path / "cache/vectors").iterdir()
-    for damaged in entry.read_bytes()[:-1] + b"!", b"":
+    (entry,) = (tmp_path / "cache/vectors").glob("?" * 16)
+    whole = entry.read_bytes()
+    for damaged in whole[:32] + bytes(4) + whole[36:], b"":
         entry.write_bytes(damaged)
         assert Config.resolve({"vectors": "v.txt"}) == first
     assert len(parsed) == 3
+    assert word_vectors.find(first.vectors).look_up(["7"]).tolist() == [[3, 4]]
     (tmp_path / "v.txt").write_text(CLEAN.replace("the", "she"))
     os.utime("v.txt", (0, 0))
     assert Config.resolve({"vectors": "v.txt"}) != first

@@ -45,7 +45,7 @@ def corpus():
 @pytest.fixture(autouse=True)
 def on_a_new_machine(saved, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("raybeam.models.encoders.cache.cache_folder", lambda: tmp_path / "cache")
+    monkeypatch.setattr("raybeam.cache.cache_folder", lambda: tmp_path / "cache")
     monkeypatch.setattr(encoder_files, "_registered", {})
     for kind, folder in saved.items():
         shutil.copytree(folder, kind)
@@ -188,6 +188,21 @@ def test_frozen_runs_share_the_encodings_and_the_encoder(train, tmp_path, monkey
     ]
     assert any("projection" in key for key in stored)
     assert not any("transformer" in key for key in stored)
+
+
+def test_a_damaged_cache_changes_no_result(train, tmp_path):
+    def weights(out):
+        run = train(frozen=True, epochs=1, out=out)
+        return (tmp_path / out / "models" / run.run_id / "model.safetensors").read_bytes()
+
+    expected = weights("first")
+    entries = {path: path.read_bytes() for path in tmp_path.glob("cache/encoders/*/*")}
+    assert max(map(len, entries.values())) > 1000
+    for path, whole in entries.items():
+        half = len(whole) // 2
+        path.write_bytes(whole[:half].ljust(len(whole), b"\0"))
+    assert weights("second") == expected
+    assert {path: path.read_bytes() for path in entries} == entries
 
 
 @frozen_or_not

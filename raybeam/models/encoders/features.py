@@ -13,11 +13,11 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
 from raybeam import encoder_files
+from raybeam.cache import cached
 from raybeam.config import ALGORITHM_VERSION
 from raybeam.data.batching import Batch, Text
 from raybeam.data.encoding import EncodedSplit
 from raybeam.models.base import Sizes
-from raybeam.models.encoders.cache import cached
 from raybeam.models.encoders.loading import shape_of
 from raybeam.models.encoders.words import WordEncoder
 from raybeam.models.features import WordFeatures
@@ -172,13 +172,13 @@ class Frozen(EncoderFeatures):
         return super().vectors(batch).half().float()
 
     def _with_cached_encodings(self, split: EncodedSplit) -> EncodedSplit:
-        """The file is mapped, so that a machine's trials share one copy in memory."""
         deciding = json.dumps(
             [ALGORITHM_VERSION, "upper half", self.in_bfloat16, self.mean.device.type, split.text]
         )
-        encodings = cached(
-            f"{self.files.hash}/{hashlib.sha256(deciding.encode()).hexdigest()[:32]}.npy",
-            write=lambda path: np.save(path, self._encode(split.text or (), np.float16)),
-            read=lambda path: np.load(path, mmap_mode="r"),
+        name = hashlib.sha256(deciding.encode()).hexdigest()[:32]
+        entry = cached(
+            f"encoders/{self.files.hash}/{name}",
+            lambda: self._encode(split.text or (), np.float16).ravel().data,
         )
-        return replace(split, encodings=np.asarray(encodings))
+        encodings = np.frombuffer(entry, np.float16).reshape(-1, self.projection.in_features)
+        return replace(split, encodings=encodings)

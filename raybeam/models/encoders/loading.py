@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import torch
 from safetensors import safe_open
 
+from raybeam.cache import cached
 from raybeam.encoder_files import EncoderFiles
 from raybeam.errors import InputError
-from raybeam.models.encoders.cache import cached
 
 MAX_LENGTH = 512
 """Longer windows are not used even where the encoder has them, as their cost grows faster."""
@@ -45,11 +45,8 @@ def shape_of(files: EncoderFiles) -> Shape:
 
     if not files.weights:
         return measure()
-    return cached(
-        f"{files.hash}/shape.json",
-        write=lambda path: path.write_text(json.dumps(measure())),
-        read=lambda path: Shape(*json.loads(path.read_text())),
-    )
+    entry = cached(f"encoders/{files.hash}/shape", lambda: json.dumps(measure()).encode())
+    return Shape(*json.loads(bytes(entry)))
 
 
 def load(files: EncoderFiles) -> tuple[Any, Any, int]:
