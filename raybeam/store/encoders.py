@@ -20,21 +20,13 @@ ENCODERS = "encoders"
 
 
 def keep_encoder(storage: Storage, stored: str) -> None:
-    """Copy an encoder into a results folder, unless its files are there already."""
-    files = find_encoder(storage, stored)
-    directory = f"{ENCODERS}/{files.hash}"
-    sizes = {name: entry.size for name, entry in storage.list(directory).items()}
-    for name, path in files.weights.items():
-        if sizes.get(name) != path.stat().st_size:
-            storage.write(f"{directory}/{name}", path.read_bytes())
-    for name, content in files.settings.items():
-        if sizes.get(name) != len(content):
-            storage.write(f"{directory}/{name}", content)
+    """Copy an encoder into a results folder, unless a whole copy is there already."""
+    _keep(storage, find_encoder(storage, stored))
 
 
 def find_encoder(storage: Storage, stored: str) -> EncoderFiles:
     """Look in a results folder, and then by the encoder's name."""
-    return encoder_files.find(stored, partial(_on_disk, storage, encoder_files.hash_of(stored)))
+    return encoder_files.find(stored, partial(_whole_copy, storage, encoder_files.hash_of(stored)))
 
 
 def encoder_of_model(
@@ -50,28 +42,40 @@ def encoder_of_model(
     return EncoderFiles(model.location(ENCODER), own, weights={})
 
 
-def _on_disk(storage: Storage, digest: str) -> Path:
-    """Return the folder of an encoder's copy. From S3, a machine downloads it once."""
+def copy_encoders(source: Storage, destination: Storage) -> None:
+    """Copy each whole encoder of which the destination has no whole copy."""
+    for digest, entry in source.list(ENCODERS).items():
+        if not entry.is_file and (files := _whole_copy(source, digest)):
+            _keep(destination, files)
+
+
+def _keep(storage: Storage, files: EncoderFiles) -> None:
+    """On S3 only sizes are compared, which spares each launch a download of the weights."""
+    directory = f"{ENCODERS}/{files.hash}"
+    if not storage.on_s3 and _whole_copy(storage, files.hash):
+        return
+    entries = storage.list(directory) if storage.on_s3 else {}
+    sizes = {name: entry.size for name, entry in entries.items()}
+    for name, path in files.weights.items():
+        if sizes.get(name) != path.stat().st_size:
+            storage.write(f"{directory}/{name}", path.read_bytes())
+    for name, content in files.settings.items():
+        if sizes.get(name) != len(content):
+            storage.write(f"{directory}/{name}", content)
+
+
+def _whole_copy(storage: Storage, digest: str) -> EncoderFiles | None:
+    """From S3, a machine downloads the copy once, and again if its download gets damaged."""
     directory = f"{ENCODERS}/{digest}"
     if not storage.on_s3:
-        return Path(storage.path(directory))
-    folder = cache_folder() / ENCODERS / digest / "files"
+        return EncoderFiles.copied_to(Path(storage.path(directory)), digest)
+    folder = cache_folder() / directory / "files"
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(folder.with_suffix(".lock")):
-        for name, entry in storage.list(directory).items():
-            if entry.is_file and not _has_size(folder / name, entry.size):
-                staged = folder.with_suffix(".unfinished")
-                staged.write_bytes(storage.read(f"{directory}/{name}") or b"")
-                staged.replace(folder / name)
-    return folder
-
-
-def copy_encoders(source: Storage, destination: Storage) -> None:
-    """Copy the files of all encoders that the destination lacks."""
-    for name in sorted(set(source.walk(ENCODERS)) - set(destination.walk(ENCODERS))):
-        if (content := source.read(name)) is not None:
-            destination.write(name, content)
-
-
-def _has_size(path: Path, size: int) -> bool:
-    return path.is_file() and path.stat().st_size == size
+        if not EncoderFiles.copied_to(folder, digest):
+            for name, entry in storage.list(directory).items():
+                if entry.is_file:
+                    staged = folder.with_suffix(".unfinished")
+                    staged.write_bytes(storage.read(f"{directory}/{name}") or b"")
+                    staged.replace(folder / name)
+        return EncoderFiles.copied_to(folder, digest)

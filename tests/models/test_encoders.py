@@ -1,13 +1,15 @@
 """Pretrained encoders: from words to vectors, and from a run to its stored model."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
-from encoders import save_encoder, transformers
+from encoders import encoder_of, save_encoder, transformers
 from launches import in_process, raiser
 from safetensors.torch import load_file
 from torch.testing import assert_close
@@ -17,7 +19,6 @@ from raybeam import encoder_files
 from raybeam.config import Config
 from raybeam.data.corpus import Corpus
 from raybeam.data.encoding import Dataset
-from raybeam.encoder_files import EncoderFiles
 from raybeam.models.encoders import words as word_encoders
 from raybeam.models.encoders.pieces import windows
 from raybeam.models.encoders.words import WordEncoder
@@ -57,10 +58,6 @@ def train(corpus):
         return raybeam.train(data=corpus, encoder=encoder, freeze_encoder=frozen, **SMALL | keys)
 
     return run
-
-
-def encoder_of(folder):
-    return WordEncoder(EncoderFiles.in_folder(folder), upper_half=False)
 
 
 def test_a_word_is_the_mean_of_its_pieces_in_the_library_s_own_model(saved):
@@ -162,7 +159,7 @@ def test_a_frozen_encoder_gives_the_mean_of_its_upper_layers(saved):
     given = transformers.AutoTokenizer.from_pretrained("bert")("the", return_tensors="pt")
     found = transformers.AutoModel.from_pretrained("bert")(**given, output_hidden_states=True)
     _, first, second = (torch.nn.functional.layer_norm(x[:, 1], [8]) for x in found.hidden_states)
-    encoder = WordEncoder(EncoderFiles.in_folder(saved["bert"]), upper_half=True)
+    encoder = encoder_of(saved["bert"], upper_half=True)
     assert_close(encoder([["the"]], False), (first + second) / 2)
 
 
@@ -234,6 +231,32 @@ def test_a_run_goes_on_from_the_folders_copy_of_its_encoder(train):
     shutil.rmtree("bert")
     encoder_files._registered.clear()
     assert train(stored, epochs=1).status == "finished"
+
+
+@frozen_or_not
+def test_no_stored_file_names_the_encoders_directory(train, tmp_path, frozen):
+    shutil.move("bert", folder := tmp_path / "private/bert")
+    run = train(str(folder), frozen, epochs=1)
+    assert re.fullmatch("bert@[0-9a-f]{16}", run.encoder)
+    stored = [path for path in Path("results").rglob("*") if path.is_file()]
+    texts = [path.read_bytes() for path in stored if path.suffix != ".parquet"]
+    assert not any(b"private" in text for text in texts)
+    assert "private" not in pd.read_parquet("results/runs").to_csv()
+
+    encoder_files._registered.clear()
+    encoder_files._folders.clear()
+    shutil.rmtree("cache")
+    again = train(f"{folder.parent}/{run.encoder}", frozen, epochs=1, out="other")
+    assert (again.run_id, again.encoder) == (run.run_id, run.encoder)
+
+
+def test_a_frozen_model_that_is_moved_finds_the_folder_that_it_was_trained_with(train, tmp_path):
+    run = train(str(shutil.move("bert", tmp_path / "elsewhere/bert")), frozen=True, epochs=1)
+    expected = run.model.tag(["the", "fox"], ["DET", "NOUN"])
+    shutil.move(f"results/models/{run.run_id}", "model")
+    encoder_files._registered.clear()
+    encoder_files._folders.clear()
+    assert raybeam.load_model("model").tag(["the", "fox"], ["DET", "NOUN"]) == expected
 
 
 def test_a_parser_takes_an_encoder():

@@ -1,6 +1,7 @@
 """A pretrained encoder as a function from sentences to one vector for each word."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 import torch
@@ -10,7 +11,9 @@ from torch.utils.checkpoint import checkpoint
 
 from raybeam.encoder_files import EncoderFiles
 from raybeam.models.encoders.loading import load
-from raybeam.models.encoders.pieces import MAX_PIECES, NO_WORD, Row, Splitter, batches
+from raybeam.models.encoders.pieces import MAX_PIECES, NO_WORD, Row, batches
+
+PROBE = torch.tensor([[3, 4, 5], [3, 4, 6]])  # two rows that differ in their last piece
 
 
 class WordEncoder(nn.Module):
@@ -18,11 +21,14 @@ class WordEncoder(nn.Module):
 
     def __init__(self, files: EncoderFiles, upper_half: bool) -> None:
         super().__init__()
-        self.transformer, tokenizer, self.length = load(files)
-        self.splitter, self.upper_half = Splitter(tokenizer), upper_half
+        self.transformer, self.splitter, self.length = load(files)
+        self.upper_half = upper_half
         with torch.no_grad():
-            probe = torch.tensor([[3, 4, 5], [3, 4, 6]])
-            first, other = self._states(probe, torch.ones_like(probe))[:, :2]
+            first, other = self._states(PROBE, torch.ones_like(PROBE))[:, :2]
+            self._takes_bfloat16 = False  # the first DeBERTa's mask overflows in it
+            with suppress(RuntimeError), torch.autocast("cpu", torch.bfloat16):
+                self._states(PROBE, torch.ones_like(PROBE))
+                self._takes_bfloat16 = True
         self.width = first.shape[1]
         self.is_causal = torch.allclose(first, other, atol=1e-5)  # if the last piece told nothing
 
@@ -43,7 +49,7 @@ class WordEncoder(nn.Module):
         device, pieces = self.transformer.device, 0
         sums = torch.zeros(words, self.width, device=device)
         counts = torch.zeros(words, device=device)
-        with torch.autocast(device.type, torch.bfloat16, enabled=bfloat16):
+        with torch.autocast(device.type, torch.bfloat16, enabled=bfloat16 and self._takes_bfloat16):
             for batch in batches(rows):
                 padded = _pad([row.ids for row in batch], -1).to(device)  # [rows, pieces]
                 given = padded.clamp(min=0), (padded >= 0).long()
@@ -62,8 +68,11 @@ class WordEncoder(nn.Module):
         found = self.transformer(
             input_ids=ids, attention_mask=mask, output_hidden_states=self.upper_half
         )
-        layers = found.hidden_states if self.upper_half else [found.last_hidden_state]
-        layers = layers[len(layers) // 2 :]
+        layers = [found.last_hidden_state]
+        if self.upper_half:  # OPT-350m narrows its last layer, which is then left out
+            shape = (*ids.shape, self.transformer.config.get_text_config().hidden_size)
+            alike = [x for x in found.hidden_states if x.shape == shape]
+            layers = alike[-len(found.hidden_states) // 2 :] or layers
         normal = [nn.functional.layer_norm(x.float(), x.shape[-1:]) for x in layers]
         return torch.stack(normal).mean(0)
 
