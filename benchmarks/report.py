@@ -9,12 +9,14 @@ import resource
 import subprocess
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from raybeam.config import Run
 from raybeam.data.encoding import Dataset
+from raybeam.data.sources import load_corpus
 from raybeam.store.schema import Row
 from raybeam.sweeps.plan import Plan
 from raybeam.sweeps.syntax import load_space
@@ -75,7 +77,8 @@ def generated_rows(run: Run, prunes: bool) -> dict[str, list[Row]]:
 
 
 def generate(space: Path, corpora: list[str], out: Path) -> int:
-    datasets = [Dataset(name, f"generated {name}", None, {}) for name in corpora]
+    toy = Dataset.of(load_corpus("toy"))
+    datasets = [replace(toy, name=name, fingerprint=f"generated {name}") for name in corpora]
     plan = Plan.of(load_space(str(space)), datasets, str(out), "generated")
     plan.record()
     for run in plan.runs:

@@ -28,7 +28,9 @@ def simulate(
     status. Test accuracy is 10 points lower."""
     space = load_space(str(space)).override(parse_assignments(keys.split()))
     command = f"raybeam sweep {space.name} {keys} --data {data}"
-    plan = Plan.of(space, replace(STAND_IN, name=data, fingerprint=f"hash of {data}"), str(path), command)
+    plan = Plan.of(
+        space, replace(STAND_IN, name=data, fingerprint=f"hash of {data}"), str(path), command
+    )
     plan.record()
     ended = set(plan.folder.read("runs").run_id)
     tables = {"runs": [], "epochs": [], "evals": []}

@@ -71,6 +71,8 @@ class Predictor:
         if beam_size is not None and beam_size >= 2**31:
             raise InputError(f"beam_size must be less than {2**31:,}.")
         beam_size = beam_size and int(beam_size)  # NumPy's integers would overflow in estimates
+        if not scoring and (beam_size or 1) > self.card.config.beam_size == 1:
+            scoring = "log_softmax"  # without a beam, training never compared two prefixes' scores
         return replace(self, beam_size=beam_size or self.beam_size, scoring=scoring or self.scoring)
 
     @property

@@ -66,7 +66,7 @@ class Recorded:
             today = fill_in(basis | given, corpora[row["data_fingerprint"]])
             left_out = KEYS.keys() - {*given, *PRESETS.get(row["preset"], ()), "seed", "own_keys"}
             changed = {key: row[key] for key in KEYS if key in left_out and row[key] != today[key]}
-            by_point[row["data_fingerprint"], *given.values()] = basis | changed
+            by_point[row["data_fingerprint"], *map(_content, given.values())] = basis | changed
         first, *others = by_point.values()
         shared = {k: v for k, v in first.items() if all((k, v) in one.items() for one in others)}
         return cls(given_keys, shared, {p: keys for p, keys in by_point.items() if keys != shared})
@@ -85,7 +85,7 @@ def _extends(space: Space, row: Row) -> bool:
 
     def has_point(grid: Grid) -> bool:
         return all(
-            isinstance(values[0], Distribution) or row[key] in values
+            isinstance(values[0], Distribution) or _content(row[key]) in map(_content, values)
             for key, values in grid.values.items()
             if not (is_option(key) or key == "seed" or key in grid.suggested - then)
         )
@@ -96,6 +96,11 @@ def _extends(space: Space, row: Row) -> bool:
         return False
     is_own_tuners = row["search"] and not row["sample"]  # whose trials come one by one
     return bool(is_own_tuners) or any(map(has_point, space.grids))
+
+
+def _content(value: Any) -> Any:
+    """What is stored as `NAME@HASH` may have been renamed."""
+    return value.rpartition("@")[2] if isinstance(value, str) else value
 
 
 @dataclass(frozen=True)
@@ -109,8 +114,8 @@ class Defaults:
     def __call__(self, given: Mapping[str, Any]) -> Config:
         recorded = self.recorded
         config = Config.resolve(recorded.shared | dict(given), self.corpus)
-        point = self.dataset.fingerprint, *(getattr(config, key) for key in recorded.given_keys)
-        if own := recorded.by_point.get(point):
+        values = (_content(getattr(config, key)) for key in recorded.given_keys)
+        if own := recorded.by_point.get((self.dataset.fingerprint, *values)):
             return Config.resolve(own | dict(given), self.corpus)
         return config
 

@@ -54,20 +54,6 @@ def without_sigterm_handler() -> AbstractContextManager[Any]:
     return patch.object(utils, "set_sigterm_handler")
 
 
-def give_environment_to_loggers(callback: Any, variables: dict[str, str]) -> None:
-    """Tune's W&B callback logs from actors, and of our environment passes them only the API key.
-
-    In a Ray that we have not started, they would go online in spite of WANDB_MODE=offline.
-    """
-    import ray
-    from ray.air.util.node import _force_on_current_node
-
-    assert callback._remote_logger_class is None  # it would make this one on first use
-    here: Any = _force_on_current_node()
-    options = {"num_cpus": 0, "runtime_env": {"env_vars": variables}, **here}
-    callback._remote_logger_class = ray.remote(**options)(callback._logger_actor_cls)
-
-
 AUTOSCALER_FAILURE = re.compile(
     r"(?:Failed to launch \d+ \S+ of type \S+[:.]|Ray installation failed on instance) .+"
 )

@@ -8,7 +8,7 @@ import hashlib
 import json
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from importlib.util import find_spec
 from itertools import cycle, islice
@@ -17,7 +17,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from raybeam.config import Run
+from raybeam.config import Run, parse_value
+from raybeam.encoder_files import with_path
 from raybeam.errors import InputError
 from raybeam.store.folder import ResultsFolder
 from raybeam.store.schema import RESULTS
@@ -53,6 +54,18 @@ class Series:
         values = grid.values if "seed" in grid.distributions else grid.values | {"seed": []}
         corpus = self.defaults.dataset.fingerprint
         return digest([corpus, search.algorithm, search.seed, grid.epochs_factor, values])
+
+    @property
+    def id_with_paths(self) -> str:
+        """Its id in a folder whose rows name an encoder by its whole path."""
+        values = dict(self.grid.values)
+        match values.get("encoder"):
+            case [Distribution() as one]:
+                names = tuple(name and with_path(name) for name in one.arguments)
+                values["encoder"] = [replace(one, arguments=names)]
+            case [str(name)]:
+                values["encoder"] = [with_path(name)]
+        return replace(self, grid=replace(self.grid, values=values)).id
 
     @property
     def left(self) -> int:
@@ -133,9 +146,12 @@ class Sampler:
         for sample in map(json.loads, dict.fromkeys(row["sample"] for row in rows)):
             stored.setdefault(sample["series"], []).append(sample["values"])
         for series in self.series:
-            for values in stored.get(series.id, []):
-                if series.left:
-                    series.add(values)
+            for series_id in dict.fromkeys([series.id_with_paths, series.id]):
+                for values in stored.get(series_id, []):
+                    if values.get("encoder"):
+                        values["encoder"] = parse_value("encoder", values["encoder"])
+                    if series.left:
+                        series.add(values)
 
     def draw_at_random(self) -> None:
         """Draw all that a random search lacks, since it waits for no results."""

@@ -12,6 +12,7 @@ import torch
 from encoders import encoder_of, save_encoder, transformers
 from launches import in_process, raiser
 from safetensors.torch import load_file
+from searches import LR, drive, search_plan
 from torch.testing import assert_close
 
 import raybeam
@@ -257,6 +258,21 @@ def test_a_frozen_model_that_is_moved_finds_the_folder_that_it_was_trained_with(
     encoder_files._registered.clear()
     encoder_files._folders.clear()
     assert raybeam.load_model("model").tag(["the", "fox"], ["DET", "NOUN"]) == expected
+
+
+@pytest.mark.parametrize("encoder", ["bert", {"choice": ["bert", "gpt2"]}], ids=["given", "drawn"])
+def test_a_search_that_stored_its_encoders_paths_goes_on(monkeypatch, encoder):
+    keys, name = LR | {"encoder": encoder, "epochs": 1}, encoder_files.stored_name
+
+    def with_path(reference, start):
+        return encoder_files.with_path(name(reference, start))
+
+    with monkeypatch.context() as earlier:
+        earlier.setattr(encoder_files, "stored_name", with_path)
+        assert drive(search_plan("results", keys, algorithm="optuna", samples=1)) == 1
+    plan = search_plan("results", keys, algorithm="optuna", samples=2)
+    assert len(plan.runs) == 1
+    assert drive(plan) == 1
 
 
 def test_a_parser_takes_an_encoder():
