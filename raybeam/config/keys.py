@@ -20,7 +20,7 @@ from pydantic import (
 
 from raybeam import encoder_files, plugin_files, plugins, word_vectors
 from raybeam.config.ids import IMPLIED
-from raybeam.config.recipes import SHORTHANDS, Profile, fill_in, model_for
+from raybeam.config.recipes import PRESETS, SHORTHANDS, Keys, Profile, fill_in, model_for
 from raybeam.errors import InputError, quoted, suggest
 from raybeam.plugins import Component
 
@@ -106,11 +106,14 @@ class Config(BaseModel, frozen=True, extra="forbid"):
         return name
 
     @classmethod
-    def resolve(cls, given: Mapping[str, Any], corpus: Profile | None = None) -> Self:
+    def resolve(
+        cls, given: Mapping[str, Any], corpus: Profile | None = None, recorded: Keys | None = None
+    ) -> Self:
         """Fill in the keys that are not given. Without a corpus, the default recipe is `fast`.
 
-        An option that the chosen component lacks is ignored, as a grid may vary the component.
-        So is `lookahead` by a model that sees all words, and so are the keys of an absent encoder.
+        `recorded` keys take the place of the recipe's. An option that the chosen component lacks is
+        ignored, as a grid may vary the component. So is `lookahead` by a model that sees all words,
+        and so are the keys of an absent encoder.
         """
         given = {key: parse_value(key, value) for key, value in given.items()}
         keys = {key: value for key, value in given.items() if not is_option(key)}
@@ -118,7 +121,8 @@ class Config(BaseModel, frozen=True, extra="forbid"):
             keys.pop("freeze_encoder", None)
         if not (keys.get("encoder") and keys.get("encoder_lr")) or keys.get("freeze_encoder"):
             keys.pop("encoder_lr", None)
-        config = cls(**fill_in(keys if corpus else {"recipe": "fast"} | keys, corpus or Profile()))
+        filled = fill_in(keys if corpus else {"recipe": "fast"} | keys, corpus or Profile())
+        config = cls(**filled | (recorded or {}) | PRESETS.get(filled["preset"], {}) | keys)
         plugin_files.check_file_names(config.plugins.values())
         if config.lookahead and config.component("model").traits.sees_all_words:
             config = config.model_copy(update={"lookahead": 0})

@@ -72,19 +72,16 @@ FINE_TUNING: dict[str, Keys] = {
 SHORTHANDS = {"preset": list(PRESETS), "recipe": ["auto", *RECIPES]}
 """The keys that do nothing but fill in other keys, with their values."""
 
-WORDS_ALONE: Keys = {
-    "spelling": True,
-    "min_count": 1,
-    "word_dim": 256,
-    "hidden_dim": 128,
-    "dropout": 0.5,
-    "epochs": 14,
-}
+WORDS_ALONE: Keys = {"spelling": True, "word_dim": 256, "hidden_dim": 128, "dropout": 0.5}
+BESIDE_POS: Keys = {"spelling": True, "min_count": 3}
+"""For a model that cannot see ahead. Rare features would draw its weight away from the POS tag."""
+
 TEACHER_FORCING: Keys = {"strategy": "reset", "beam_size": 1}
 METHOD = "strategy", "loss", "accumulate_scores", "update_rule", "beam_warmup"
 
 MIN_UPDATES = 1000
 MIN_BATCHES = 32  # in an epoch; every epoch also decodes the dev split and saves a checkpoint
+SMALL_BATCH = 8  # where the given epochs are too few, batches shrink to this
 MAX_EPOCHS, MIN_EPOCHS = 100, 3
 LARGE_CORPUS = 20_000  # sentences; beyond this, the updates grow only with the square root
 
@@ -105,12 +102,8 @@ class Profile(NamedTuple):
 
 def fill_in(given: Mapping[str, Any], corpus: Profile) -> Keys:
     """Return every key. One that is given beats a preset's, and that beats a recipe's."""
-    given = {
-        "recipe": "auto",
-        "task": corpus.task,
-        **PRESETS.get(given.get("preset", ""), {}),
-        **given,
-    }
+    preset = PRESETS.get(given.get("preset", ""), {})
+    given = {"recipe": "auto", "task": corpus.task, **preset, **given}
     task = plugins.find("task", given["task"])
     assert task is not None
     if (recipe := given["recipe"]) == "auto":
@@ -131,14 +124,21 @@ def _auto(given: Keys, task: Component, corpus: Profile) -> Keys:
     model = model_for(given.get("model", IMPLIED["model"]), task)
     keys = IMPLIED | RECIPES["fast"] | dict(task.traits.defaults)
     if model.location:  # a plug-in model was written for the plain inputs
-        keys["pos_dim"] = 0
-        reads_words = task.traits.output != "sequences" and not given.get("encoder")
-        keys |= (
-            WORDS_ALONE | dict(model.traits.defaults) if reads_words else _encoder(given, "fast")
-        )
+        keys |= {"pos_dim": 0} | _inputs(given, model, corpus) | dict(model.traits.defaults)
+        keys |= _encoder(given, "fast")
     if corpus.marks_spans:
         keys["select"] = "f1"
     return keys | _method(given, model, task) | _updates(keys, given, corpus.sentences)
+
+
+def _inputs(given: Keys, model: Component, corpus: Profile) -> Keys:
+    if model.traits.output == "sequences" or given.get("spelling") is False:
+        return {}
+    if given.get("encoder"):
+        return {"spelling": True, "min_count": 1} if given.get("freeze_encoder") else {}
+    if given.get("pos_dim") and not model.traits.sees_all_words:
+        return BESIDE_POS
+    return WORDS_ALONE | {"min_count": 1 if corpus.sentences <= LARGE_CORPUS else 2}
 
 
 def _method(given: Keys, model: Component, task: Component) -> Keys:
@@ -153,11 +153,16 @@ def _method(given: Keys, model: Component, task: Component) -> Keys:
 
 def _updates(keys: Keys, given: Keys, sentences: int) -> Keys:
     """A small corpus gets smaller batches and more epochs, and a large one fewer epochs."""
-    batch_size = min(keys["batch_size"], 2 ** int(math.log2(max(sentences / MIN_BATCHES, 1))))
-    batches = math.ceil(sentences / given.get("batch_size", batch_size))
+    size = min(keys["batch_size"], 2 ** int(math.log2(max(sentences / MIN_BATCHES, 1))))
+    batches = math.ceil(sentences / given.get("batch_size", size))
     usual = round(keys["epochs"] * min(LARGE_CORPUS / sentences, 1) ** 0.5)
-    enough = min(math.ceil(MIN_UPDATES / batches), MAX_EPOCHS)
-    return {"batch_size": batch_size, "epochs": max(usual, enough, MIN_EPOCHS)}
+    epochs = max(usual, min(math.ceil(MIN_UPDATES / batches), MAX_EPOCHS), MIN_EPOCHS)
+    while (
+        size > SMALL_BATCH
+        and given.get("epochs", epochs) * math.ceil(sentences / size) < MIN_UPDATES
+    ):
+        size //= 2
+    return {"batch_size": size, "epochs": epochs}
 
 
 def model_for(name: str, task: Component) -> Component:

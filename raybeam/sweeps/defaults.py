@@ -21,6 +21,8 @@ from raybeam.store.schema import KEYS, Row
 from raybeam.sweeps.distributions import Distribution
 from raybeam.sweeps.space import Grid, Point, Space
 
+BASIS = "recipe", "task"  # the keys that the other defaults follow from
+
 Place = tuple[Any, ...]  # a corpus's fingerprint, and the values of the keys that were given
 
 
@@ -62,7 +64,7 @@ class Recorded:
         by_point = {}
         for row in rows:
             given = {key: row[key] for key in given_keys}
-            basis = {key: row[key] for key in ("recipe", "task") if key not in given}
+            basis = {key: row[key] for key in BASIS if key not in given}
             today = fill_in(basis | given, corpora[row["data_fingerprint"]])
             left_out = KEYS.keys() - {*given, *PRESETS.get(row["preset"], ()), "seed", "own_keys"}
             changed = {key: row[key] for key in KEYS if key in left_out and row[key] != today[key]}
@@ -113,10 +115,11 @@ class Defaults:
 
     def __call__(self, given: Mapping[str, Any]) -> Config:
         recorded = self.recorded
-        config = Config.resolve(recorded.shared | dict(given), self.corpus)
+        given = {key: recorded.shared[key] for key in BASIS if key in recorded.shared} | dict(given)
+        config = Config.resolve(given, self.corpus, recorded.shared)
         values = (_content(getattr(config, key)) for key in recorded.given_keys)
         if own := recorded.by_point.get((self.dataset.fingerprint, *values)):
-            return Config.resolve(own | dict(given), self.corpus)
+            return Config.resolve(given, self.corpus, own)
         return config
 
     def points(self, space: Space) -> list[Point]:

@@ -74,7 +74,8 @@ class Grid:
             given = dict(zip(self.values, combination, strict=True))
             config = resolve(given)
             if self.epochs_factor > 1:
-                config = resolve(given | {"epochs": self.epochs_factor * config.epochs})
+                longer = {"epochs": self.epochs_factor * config.epochs}
+                config = resolve(given | longer | {"batch_size": config.batch_size})
             if not exclusions.match(config):
                 yield Point(config, self.epochs_factor)
 
