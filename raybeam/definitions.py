@@ -1,112 +1,100 @@
-"""Finding the source of a function or class, whether in a file or in a notebook's cell."""
+"""The record of a plug-in's source: its functions and classes, without any variable's value."""
+
+import __future__
 
 import ast
-import inspect
 import linecache
-import symtable
-import sys
-import sysconfig
-import textwrap
-from collections.abc import Iterable, Iterator
+import warnings
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import cached_property
-from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-Function = ast.FunctionDef | ast.Lambda
+from raybeam.fingerprints import codes_in, installed_name, shape_of
+
+Definition = ast.FunctionDef | ast.Lambda | ast.ClassDef
+HEADER = "# The source that was trained. The values of variables are left out."
 
 
-def is_own(thing: FunctionType | type | ModuleType) -> bool:
-    """Whether this is the user's code, and not part of Python, raybeam or an installed package."""
-    if isinstance(thing, FunctionType):  # a decorator's wrapper claims the module of what it wraps
-        namespace = thing.__globals__
-    else:
-        module = thing if isinstance(thing, ModuleType) else sys.modules.get(thing.__module__)
-        namespace = getattr(module, "__dict__", {})
-    package = namespace.get("__name__", "__main__").partition(".")[0]
-    if package == "__main__":
-        return True
-    file = namespace.get("__file__") or next(iter(namespace.get("__path__", [])), None)
-    if not file or package == "raybeam":
-        return False
-    installed = {"site-packages", "dist-packages"} & set(Path(file).parts)
-    return not (installed or Path(file).is_relative_to(sysconfig.get_path("stdlib")))
+def record(definitions: Sequence[FunctionType | type]) -> str:
+    """Return the definitions, last first, after the imports that they need.
 
-
-def function_node(function: FunctionType) -> Function | None:
-    code = function.__code__
-    nodes = [node for node in _nodes(_source(code)) if is_compiled_to(node, code)]
-    return nodes[-1] if nodes else None  # of nested lambdas, the innermost that holds all the code
-
-
-def class_node(cls: type) -> ast.ClassDef | None:
-    """A class does not know where it was defined, but its methods do.
-
-    One without any is looked for in its module's file, or else in the cells that IPython has run.
+    A definition is left out if its file no longer holds the code that runs.
     """
-
-    def candidates(text: str) -> list[ast.ClassDef]:
-        return [n for n in _nodes(text) if isinstance(n, ast.ClassDef) and n.name == cls.__name__]
-
-    for method in filter(None, map(function_of, vars(cls).values())):
-        for node in candidates(_source(method.__code__)) if is_own(method) else ():
-            if any(is_compiled_to(member, method.__code__) for member in node.body):
-                return node
-    module = vars(sys.modules[cls.__module__])
-    file = "".join(linecache.getlines(module.get("__file__", "")))
-    for text in *reversed(module.get("_ih", [])), file:
-        if found := candidates(text):
-            return found[-1]
-    return None
-
-
-def function_of(member: Any) -> FunctionType | None:
-    """Return the function behind a class's member, such as a property or a decorated method."""
-    if isinstance(member, property):
-        member = member.fget
-    elif isinstance(member, cached_property):
-        member = member.func
-    if inspect.isroutine(member):
-        member = inspect.unwrap(member)
-    return member if isinstance(member, FunctionType) else None
+    functions = [one for one in definitions if isinstance(one, FunctionType)]
+    classes = {one.__name__ for one in definitions if isinstance(one, type)}
+    sources = {file: _Source(file) for file in {f.__code__.co_filename for f in functions}}
+    found = {
+        node: function.__globals__
+        for function in reversed(functions)
+        if (node := sources[function.__code__.co_filename].find(function.__code__, classes))
+    }
+    inner = {part for node in found for part in ast.walk(node) if part is not node}
+    nodes = [_without_values(node) for node in found if node not in inner]
+    nodes.sort(key=lambda node: isinstance(node, ast.ClassDef))
+    imports = {line for node in nodes for line in _imports(node, found[node])}
+    head = "\n".join([HEADER, "from __future__ import annotations", *sorted(imports)])
+    return "\n\n\n".join([head, *map(ast.unparse, nodes)])
 
 
-def outer_names(node: ast.AST, enclosed: Iterable[str]) -> list[str]:
-    """Return the names that a definition takes from its closure, its module or the built-ins."""
-    names = set(enclosed)
-    body = textwrap.indent(f"\n{ast.unparse(node)}", " ")
-    tables = [symtable.symtable(f"def _({', '.join(names)}):{body}", "<definition>", "exec")]
-    while tables := [child for table in tables for child in table.get_children()]:
-        names |= {s.get_name() for table in tables for s in table.get_symbols() if s.is_global()}
-    return sorted(names)
+def are_alike(one: bytes, other: str) -> bool:
+    """Whether two texts have the same statements, apart from their imports."""
+
+    def statements(text: bytes | str) -> set[str]:
+        body = ast.parse(text).body
+        return {ast.dump(s) for s in body if not isinstance(s, ast.Import | ast.ImportFrom)}
+
+    try:
+        return statements(one) == statements(other)
+    except (SyntaxError, ValueError):
+        return False
 
 
-def attribute_paths(node: ast.AST, name: str) -> list[list[str]]:
-    """Return the attributes that follow a name: for `a.b.c`, both `[b]` and `[b, c]`."""
-    dotted = {ast.unparse(n) for n in ast.walk(node) if isinstance(n, ast.Attribute)}
-    paths = (text.split(".") for text in sorted(dotted))
-    return [rest for first, *rest in paths if first == name and all(map(str.isidentifier, rest))]
+class _Source:
+    """A file or a notebook's cell as it is now, compiled in each way that Python may have."""
+
+    def __init__(self, file: str) -> None:
+        linecache.checkcache(file)
+        self.tree, self.codes = ast.Module([], []), list[CodeType]()
+        with suppress(SyntaxError, ValueError), warnings.catch_warnings(action="ignore"):
+            self.tree = ast.parse("".join(linecache.getlines(file)))
+            alone = [ast.Module([statement], []) for statement in self.tree.body]  # as in IPython
+            for flags in 0, __future__.annotations.compiler_flag:
+                for module in self.tree, *alone:
+                    self.codes += codes_in(compile(module, file, "exec", flags))
+
+    def find(self, code: CodeType, classes: set[str]) -> Definition | None:
+        """Return the code's definition, or its class's if it is a method of one of `classes`."""
+        alike = (c for c in self.codes if c.co_name == code.co_name)
+        lines = {c.co_firstlineno for c in alike if shape_of(c) == shape_of(code)}
+        lines = lines & {code.co_firstlineno} or lines
+        for parent in ast.walk(self.tree) if lines else ():
+            for node in ast.iter_child_nodes(parent):
+                if isinstance(node, ast.FunctionDef | ast.Lambda) and _is_at(node, code, lines):
+                    is_method = isinstance(parent, ast.ClassDef) and parent.name in classes
+                    return parent if is_method and isinstance(parent, ast.ClassDef) else node
+        return None
 
 
-def _source(code: CodeType) -> str:
-    return "".join(linecache.getlines(code.co_filename))
-
-
-def _nodes(text: str) -> Iterator[Any]:
-    with suppress(SyntaxError):
-        yield from ast.walk(ast.parse(text))
-
-
-def is_compiled_to(node: ast.AST, code: CodeType) -> bool:
+def _is_at(node: ast.FunctionDef | ast.Lambda, code: CodeType, lines: set[int]) -> bool:
     if isinstance(node, ast.FunctionDef):
         first = min([node.lineno, *(decorator.lineno for decorator in node.decorator_list)])
-        return (node.name, first) == (code.co_name, code.co_firstlineno)
-    if not (isinstance(node, ast.Lambda) and code.co_name == "<lambda>"):
-        return False
-    start, end = (node.body.lineno, node.body.col_offset), (node.end_lineno, node.end_col_offset)
-    return node.lineno == code.co_firstlineno and all(  # a line may hold several lambdas
-        start <= (line, column) and (last_line, last_column) <= end
-        for line, last_line, column, last_column in code.co_positions()
-        if line and last_column
-    )
+        return node.name == code.co_name and first in lines
+    columns = [c for _, _, c, end in code.co_positions() if end]  # a line may hold several lambdas
+    return code.co_name == "<lambda>" and node.lineno in lines and node.body.col_offset in columns
+
+
+def _without_values(node: Definition) -> Definition:
+    for cls in (part for part in ast.walk(node) if isinstance(part, ast.ClassDef)):
+        for statement in cls.body:
+            if isinstance(statement, ast.Assign | ast.AnnAssign) and statement.value:
+                statement.value = ast.Constant(...)
+    return node
+
+
+def _imports(node: ast.AST, namespace: dict[str, Any]) -> Iterator[str]:
+    for name in {part.id for part in ast.walk(node) if isinstance(part, ast.Name)}:
+        if isinstance(value := namespace.get(name), ModuleType):
+            yield f"import {value.__name__}" + f" as {name}" * (name != value.__name__)
+        elif place := installed_name(value):
+            yield f"from {place[0]} import {place[1]}" + f" as {name}" * (name != place[1])

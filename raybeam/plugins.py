@@ -8,7 +8,6 @@ import inspect
 import json
 import pkgutil
 import re
-import sys
 from collections.abc import Callable, Mapping
 from functools import cache, partial
 from types import NoneType
@@ -192,7 +191,7 @@ def name_of(kind: str, given: Any) -> str:
             if component.kind != kind:
                 raise InputError(f"{component.name} is a {component.kind}, and not a {kind}.")
             return component.name
-    return plugin_objects.stored_name(given)
+    return plugin_objects.stored_name(kind, given)
 
 
 def reason(error: ValidationError) -> str:
@@ -202,8 +201,13 @@ def reason(error: ValidationError) -> str:
     return error.errors()[0]["msg"].split(",")[0].removeprefix("Input ")
 
 
-@cache
 def _option_parameters(component: Component) -> dict[str, inspect.Parameter]:
+    """A plug-in's are never cached, since a file's defaults may differ each time it is run."""
+    return (_read_options if component.location else _read_options.__wrapped__)(component)
+
+
+@cache
+def _read_options(component: Component) -> dict[str, inspect.Parameter]:
     """Evaluate only the options' annotations, since others may be for type checkers alone."""
     function, parameters = component.load(), {}
     fixed = function.keywords if isinstance(function, partial) else {}
@@ -214,11 +218,19 @@ def _option_parameters(component: Component) -> dict[str, inspect.Parameter]:
             key, annotation = f"{component.kind}.{name}", parameter.annotation
             try:
                 if isinstance(annotation, str):
-                    annotation = eval(annotation, vars(sys.modules[function.__module__]))
+                    annotation = eval(annotation, _globals_of(function))
             except NameError as error:
                 raise InputError(f"The annotation of {key} cannot be read: {error}.") from None
             parameters[key] = parameter.replace(annotation=annotation)
     return parameters
+
+
+def _globals_of(component: Any) -> dict[str, Any]:
+    while isinstance(component, partial):
+        component = component.func
+    if not inspect.isroutine(component):
+        component = getattr(component, "__init__" if isinstance(component, type) else "__call__")
+    return getattr(inspect.unwrap(component), "__globals__", {})
 
 
 def _parse(key: str, value: Any, parameter: inspect.Parameter) -> Any:

@@ -53,7 +53,8 @@ def model_files(
         config=run.config,
         sha256={name: sha256(name, content) for name, content in files.items()},
     )
-    files |= {f"code/{file.name}": file.text.encode() + b"\n" for file in run.plugin_files()}
+    for plugin in run.plugin_files():
+        files |= {f"code/{name}": f"{text}\n".encode() for name, text in plugin.records().items()}
     return files | {CONFIG: json.dumps(card.model_dump(), indent=2).encode()}
 
 

@@ -1,16 +1,18 @@
 """The Tune trainable: it trains a load on a worker, and reports each event to `Dispatcher`."""
 
 import platform
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from typing import Any
 
 import ray
 import torch
 from ray import tune
 
-from raybeam.config import Config, Run, UserFile, register
+from raybeam.config import Config, Run
 from raybeam.data.encoding import Dataset
 from raybeam.errors import InputError, StorageError
+from raybeam.parcels import Parcel
 from raybeam.runtime.self_check import check_gpus
 from raybeam.store.folder import ResultsFolder
 from raybeam.store.schema import Row
@@ -34,17 +36,30 @@ def run_trial(
     parameters: dict[str, Any],
     datasets: Mapping[str, "ray.ObjectRef[Dataset]"],
     folder: ResultsFolder,
-    files: Collection[UserFile],
+    parcel: Parcel,
     compute: ComputeOptions,
     prunes: bool,
 ) -> None:
-    register(files)
-    try:
-        # Ray hides the other GPUs from a trial that has one, but hides none from a trial without.
-        on_gpu = bool(ray.get_gpu_ids()) and check_gpus()
-    except InputError as error:  # on a machine that joined after the sweep's own check
-        tune.report({"event": "machine_error", "text": str(error)})
-        return
+    with ExitStack() as stack:
+        try:
+            # A reused actor opens the parcel anew, so no run sees the state that another has left.
+            stack.enter_context(parcel.using(parcel.open()))
+            # Ray hides the other GPUs from a trial that has one, but none from a trial without.
+            on_gpu = bool(ray.get_gpu_ids()) and check_gpus()
+        except InputError as error:  # on a machine that joined after the sweep's own check
+            tune.report({"event": "machine_error", "text": str(error)})
+            return
+        _train(parameters, datasets, folder, compute, prunes, on_gpu)
+
+
+def _train(
+    parameters: dict[str, Any],
+    datasets: Mapping[str, "ray.ObjectRef[Dataset]"],
+    folder: ResultsFolder,
+    compute: ComputeOptions,
+    prunes: bool,
+    on_gpu: bool,
+) -> None:
     stacks = [
         tuple(Run(Config(**keys), *rest) for keys, *rest in stack) for stack in parameters["stacks"]
     ]

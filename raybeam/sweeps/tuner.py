@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from ray.tune.experiment import Trial
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
-from raybeam.config import UserFile
+from raybeam.parcels import Parcel
 from raybeam.store.folder import ResultsFolder
 from raybeam.store.schema import Row
 from raybeam.sweeps.cluster import Allocation
@@ -31,7 +31,7 @@ MIN_PENDING, MAX_PENDING = 8, 200
 def train_with_tune(
     dispatcher: Dispatcher,
     datasets: Datasets,
-    files: Collection[UserFile],
+    parcel: Parcel,
     folder: ResultsFolder,
     allocation: Allocation,
     compute: ComputeOptions,
@@ -41,7 +41,7 @@ def train_with_tune(
     prunes = dispatcher.pruner is not None
     stored = {key: ray.put(dataset) for key, dataset in datasets.items()}  # a trial needs only one
     trial = tune.with_parameters(
-        run_trial, datasets=stored, folder=folder, files=files, compute=compute, prunes=prunes
+        run_trial, datasets=stored, folder=folder, parcel=parcel, compute=compute, prunes=prunes
     )
 
     def resources(parameters: dict[str, Any]) -> Any:  # Tune's types omit that it takes a dict
