@@ -10,13 +10,14 @@ from typing import Self
 import numpy as np
 import torch
 
-from raybeam import encoder_files, plugin_files
+from raybeam import encoder_files
 from raybeam.config import Precision
 from raybeam.data.batching import Batch, DeviceSplit
 from raybeam.data.corpus import Sentence
 from raybeam.data.reading import Units
 from raybeam.errors import InputError
 from raybeam.inference.choice import find_model
+from raybeam.inference.code import given_code
 from raybeam.inference.doubts import doubt_outputs
 from raybeam.models.pipeline import Pipeline
 from raybeam.models.state import from_tensors
@@ -54,11 +55,14 @@ class Predictor:
     def load(
         cls, location: str, sweep: str | None = None, code: Iterable[str | PluginFile] = ()
     ) -> Self:
-        """Load a model that decodes as in training. Only plug-in files in `code` may be run."""
+        """Load a model that decodes as in training. Only the plug-ins in `code` may be run."""
         storage = find_model(location, sweep)
         card, vocabulary, weights, encoder = read_model(storage)
         try:
-            with plugin_files.only(code), encoder_files.standing_in(encoder):
+            with (
+                encoder_files.standing_in(encoder),
+                given_code(storage, card.config, vocabulary, code),
+            ):
                 pipeline = Pipeline.of(card.config, vocabulary)
             pipeline.model.load_state_dict(from_tensors(weights))
         except RuntimeError:

@@ -4,14 +4,16 @@ torch and Ray are imported only when there is something to train, and Ray only a
 """
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from raybeam.config import Run
+from raybeam.parcels import Parcel
 from raybeam.store.schema import Row
 from raybeam.sweeps.options import ComputeOptions, Placement
 from raybeam.sweeps.plan import Plan
 from raybeam.sweeps.progress import Progress
+from raybeam.sweeps.reuse import check_reuse
 
 
 def run_locally(plan: Plan, compute: ComputeOptions, progress: Progress) -> list[Row]:
@@ -20,7 +22,10 @@ def run_locally(plan: Plan, compute: ComputeOptions, progress: Progress) -> list
     The caller is after the models, so a run whose model is gone counts as missing.
     """
     plan = replace(plan, needs_models=True)
-    progress.on_plan(plan, missing := plan.missing(plan.repair(progress.on_notice)))
+    _claim_plugins(plan)
+    results = plan.repair(progress.on_notice)
+    check_reuse(plan.runs, plan.datasets, plan.folder)
+    progress.on_plan(plan, missing := plan.missing(results))
     if missing:
         from raybeam.sweeps.local import train_locally
         from raybeam.sweeps.memory import check_local_memory
@@ -43,17 +48,20 @@ def run_sweep(
 ) -> list[Row]:
     """Train the missing runs as Ray Tune trials, and return `plan.results()`."""
     plan.check_placement(placement)
+    _claim_plugins(plan)
     results = plan.repair(progress.on_notice)
+    _check_reuse(plan.runs, plan, placement, progress)
     progress.on_plan(plan, missing := plan.missing(results))
     if foreseen := missing + plan.undrawn():
         from raybeam.sweeps.connection import connect
         from raybeam.sweeps.memory import check_local_memory
 
+        parcel = Parcel.of(plan.user_files())
         if placement.is_private:  # before Ray takes its time to start
             compute.check_cores()
             check_local_memory(foreseen, plan.datasets, placement.gpus_per_trial != 0)
         with plan.recording_why_it_stops(missing), connect(placement):
-            _train_on_ray(plan, missing, placement, compute, progress)
+            _train_on_ray(plan, missing, parcel, placement, compute, progress)
         plan.folder.cache_tables()
         results = plan.results()
     else:
@@ -63,7 +71,12 @@ def run_sweep(
 
 
 def _train_on_ray(
-    plan: Plan, runs: list[Run], placement: Placement, compute: ComputeOptions, progress: Progress
+    plan: Plan,
+    runs: list[Run],
+    parcel: Parcel,
+    placement: Placement,
+    compute: ComputeOptions,
+    progress: Progress,
 ) -> None:
     from raybeam.sweeps.cluster import Cluster
     from raybeam.sweeps.dispatch import Dispatcher
@@ -98,14 +111,14 @@ def _train_on_ray(
             stacking = planner.stack(missing)
         notify(f"{stacking if stacking and stacking.trials() else allocation} To watch:\n{watch}")
 
-        concurrency, pruner, files = allocation.concurrency, None, plan.user_files()
+        concurrency, pruner = allocation.concurrency, None
         if undrawn:  # a sample is chosen when it can start, and so from as many results as possible
             concurrency = min(concurrency, allocation.capacity)
         if plan.sampler and plan.prunes:
             to_train = {run.id for run in missing}
             pruner = Pruner(plan.sampler)
             pruner.recall(folder, [run for run in plan.runs if run.id not in to_train])
-        draws = _counted(draws, plan, progress)
+        draws = _counted(draws, plan, placement, progress)
         with (
             tracking(placement.track, plan.space.name, folder, notify) as trackers,
             progress.display(),
@@ -114,10 +127,25 @@ def _train_on_ray(
             dispatcher = Dispatcher(
                 missing, folder, progress, concurrency, draws, pruner, trackers, stacking
             )
-            train_with_tune(dispatcher, plan.datasets, files, folder, allocation, compute, workers)
+            train_with_tune(dispatcher, plan.datasets, parcel, folder, allocation, compute, workers)
 
 
-def _counted(draws: Iterator[list[Run]], plan: Plan, progress: Progress) -> Iterator[list[Run]]:
+def _claim_plugins(plan: Plan) -> None:
+    for plugin in {plugin for run in plan.runs for plugin in run.plugin_files()}:
+        plugin.claim()
+
+
+def _check_reuse(runs: Iterable[Run], plan: Plan, placement: Placement, progress: Progress) -> None:
+    on_cluster = None if placement.is_private else progress.on_notice
+    check_reuse(runs, plan.datasets, plan.folder, on_cluster)
+
+
+def _counted(
+    draws: Iterator[list[Run]], plan: Plan, placement: Placement, progress: Progress
+) -> Iterator[list[Run]]:
+    known = set(plan.runs)
     for runs in draws:
+        _check_reuse(drawn := set(plan.runs) - known, plan, placement, progress)
+        known |= drawn
         progress.expect_undrawn(plan.undrawn())
         yield runs

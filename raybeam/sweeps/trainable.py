@@ -9,17 +9,19 @@ import json
 import math
 import random
 import time
-from collections.abc import Callable, Collection, Sequence
-from contextlib import chdir, nullcontext, suppress
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import ray
 from ray import tune
 
-from raybeam.config import Run, UserFile, register
+from raybeam.config import Run, UserFile
 from raybeam.errors import InputError, RunError, warn
+from raybeam.parcels import Parcel
 from raybeam.runtime.self_check import check_gpus
 from raybeam.store.folder import ResultsFolder
 from raybeam.store.leases import RENEWAL_SECONDS, Activity, LeaseError, hold_lease
@@ -29,7 +31,9 @@ from raybeam.store.searches import read_search, write_search
 from raybeam.sweeps.memory import check_local_memory
 from raybeam.sweeps.options import ComputeOptions
 from raybeam.sweeps.plan import Plan
+from raybeam.sweeps.reuse import check_reuse
 from raybeam.sweeps.sampling import digest
+from raybeam.sweeps.space import Space
 from raybeam.sweeps.syntax import space_of
 from raybeam.sweeps.trial import place
 from raybeam.training.run import Listener, record_pruned, train_and_record
@@ -54,8 +58,7 @@ def trainable_of(base: Plan, out: str, compute: ComputeOptions) -> type[tune.Tra
         RunTrainable,
         base=base,
         out=out if base.folder.storage.on_s3 else base.folder.storage.root,
-        files=base.user_files(),
-        home=Path.cwd(),
+        parcel=Parcel.of(base.user_files()),
         compute=compute,
     )
     trainable.__name__ = "raybeam"  # starts the names of the experiment and its trials
@@ -68,12 +71,11 @@ class RunTrainable(tune.Trainable):
         config: dict[str, Any],
         base: Plan,
         out: str,
-        files: Collection[UserFile],
-        home: Path,
+        parcel: Parcel,
         compute: ComputeOptions,
     ) -> None:
-        register(files)
-        self.base, self.out, self.home, self.compute = base, out, home, compute
+        self.base, self.out, self.parcel, self.compute = base, out, parcel, compute
+        self.files: list[UserFile] = []
         self.run: Run | None = None  # known from the first step on, where Tune shows errors best
         self.restored_id: str | None = None
 
@@ -83,11 +85,12 @@ class RunTrainable(tune.Trainable):
         return True
 
     def step(self) -> Row:
-        self.run = run = self.run or self._begin()
-        epoch = self.iteration + 1
-        while not (result := self._stored_result(run, epoch)):
-            if result := self._with_lease(run.id, lambda folder: self._train(run, epoch, folder)):
-                break
+        run, epoch = self.run or self._begin(), self.iteration + 1
+        self.run = run
+        with self.parcel.using(self.files):
+            while not (result := self._stored_result(run, epoch)):
+                if result := self._with_lease(run.id, partial(self._train, run, epoch)):
+                    break
         return result | {"should_checkpoint": True}
 
     def save_checkpoint(self, checkpoint_dir: str) -> None:
@@ -116,8 +119,13 @@ class RunTrainable(tune.Trainable):
         """Make the trial's run, and add it to the search in `sweeps/`."""
         self.folder = ResultsFolder.open_existing(self.out)  # with a writer's id of its own
         self.is_over = False
-        with chdir(self.home) if self.home.is_dir() else nullcontext():  # for paths among the keys
+        with self.parcel.using([]):  # for paths among the keys
             own = space_of(self.config, self.base.space.name)
+        self.files = self.parcel.open()
+        with self.parcel.using(self.files):
+            return self._plan(own)
+
+    def _plan(self, own: Space) -> Run:
         if own.search or len(own.grids) > 1 or own.size > 1:
             raise InputError("A trial takes one value for each key. For a list, use tune.choice.")
         space = self.base.space.override(own.grids[0].values)
@@ -132,6 +140,7 @@ class RunTrainable(tune.Trainable):
         self.on_gpu = bool(ray.get_gpu_ids()) and check_gpus()
         plan.keep_encoders()
         check_local_memory([run], plan.datasets, self.on_gpu)
+        check_reuse([run], plan.datasets, self.folder)
         sweep_id = digest([space.name, run.data_fingerprint, SEARCH])
         row = plan.sweep_rows(sweep_id)[0] | {"search": SEARCH}
         while not any(old["run_id"] == run.id for old in read_search(self.folder, sweep_id)):

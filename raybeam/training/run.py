@@ -1,8 +1,10 @@
 """Runs from start to end: what `raybeam train` does, and what each trial of a sweep does."""
 
+import json
 import platform
 import traceback
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
@@ -20,9 +22,17 @@ from raybeam.store.folder import ResultsFolder
 from raybeam.store.schema import SETTLED, Row, Status
 from raybeam.training.epochs import train_epochs
 from raybeam.training.history import History, Listener
+from raybeam.training.plugin_check import CHECK_FILE, compute
 from raybeam.training.self_check import check_stack, with_checked_graphs
 
-__all__ = ["Listener", "record_end", "record_pruned", "train_and_record", "train_stack"]
+__all__ = [
+    "Listener",
+    "check_of_checkpoints",
+    "record_end",
+    "record_pruned",
+    "train_and_record",
+    "train_stack",
+]
 
 
 def train_and_record(
@@ -42,6 +52,9 @@ def train_and_record(
     try:
         if run.config.encoder:  # a worker may know it only from the folder's copy
             find_encoder(folder.storage, run.config.encoder)
+        if run.config.plugins and not history.epochs_done:
+            numbers, _ = compute(run, dataset)  # training will meet any error again, and name it
+            folder.storage.write(f"checkpoints/{run.id}/{CHECK_FILE}", json.dumps(numbers).encode())
         with backend.arithmetic():
             backend = with_checked_graphs(run.config, dataset, backend)
             if backend.notice:
@@ -106,10 +119,23 @@ def record_end(folder: ResultsFolder, run: Run, status: Status, **columns: Any) 
         "python_version": platform.python_version(),
         **columns,
     }
+    if run.config.plugins and (check := check_of_checkpoints(folder, run.id)):
+        row["plugin_check"] = check
+        if row.get("best_epoch") and run.config.plugins.keys() & {"model", "task"}:
+            folder.write_model(run.id, {CHECK_FILE: check.encode()})
     folder.table("runs").write(run.id, [row])
-    if status in SETTLED:
+    if status in SETTLED or not folder.checkpoints(run.id):
         folder.delete_checkpoints(run.id)
     return row
+
+
+def check_of_checkpoints(folder: ResultsFolder, run_id: str) -> str | None:
+    """Return what the plug-ins computed when the run began, unless that is lost or damaged."""
+    with suppress(ValueError):
+        return json.dumps(
+            json.loads(folder.storage.read(f"checkpoints/{run_id}/{CHECK_FILE}") or "")
+        )
+    return None
 
 
 def record_pruned(folder: ResultsFolder, run: Run) -> Row:
