@@ -20,7 +20,7 @@ import pyarrow as pa
 import torch
 from pydantic import TypeAdapter, ValidationError
 
-from raybeam import plugin_files, plugin_objects, plugins
+from raybeam import parcels, plugin_files, plugin_objects, plugins
 from raybeam.config import check_key
 from raybeam.data.corpus import Corpus
 from raybeam.data.in_memory import holds_several, request_of
@@ -57,7 +57,7 @@ class TrainedRun:
 
     def __init__(self, plan: Plan, row: Row) -> None:
         vars(self).update({key: row.get(key) for key in TABLES["runs"].names if key != "model"})
-        self._folder, self._code = plan.folder, plan.runs[0].plugin_files()
+        self._folder, self._code = plan.folder, parcels.for_decoding(plan.runs[0].config.plugins)
 
     def __repr__(self) -> str:
         return f"<TrainedRun {self.run_id}: {self.status}, dev_accuracy={self.dev_accuracy}>"

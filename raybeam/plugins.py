@@ -32,7 +32,7 @@ class Traits(NamedTuple):
     output: str = "labels"  # or "trees" or "sequences"; a task takes the models with its output
     time_per_token: float = 1.5  # in training, whatever the beam size; only ratios matter
     time_per_hypothesis: float = 1  # what each slot of the beam adds to that
-    defaults: tuple[tuple[str, Any], ...] = ()  # a task's own, for keys that the user leaves out
+    defaults: tuple[tuple[str, Any], ...] = ()  # a task's own, or a model's under recipe=auto
     needs_spans: bool = False  # whether a task needs labels that mark spans
     sees_all_words: bool = False  # whether a model does, so that `lookahead` means nothing to it
 
@@ -138,7 +138,7 @@ BUILT_IN = [
         "model",
         "transformer",
         "models.transformer:Transformer",
-        Traits(time_per_hypothesis=3),
+        Traits(time_per_hypothesis=3, defaults=(("lr", 0.004),)),
         always_in_id=("layers", "heads"),
     ),
     Component(

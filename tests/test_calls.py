@@ -72,9 +72,9 @@ def test_a_model_that_is_an_object_loads_by_its_class_or_its_file(corpus):
     ("loss", "cause"), [(lambda n: 1 / 0, "ZeroDivisionError"), (lambda n: sys.exit(), "sys.exit")]
 )
 def test_a_failed_run_raises_with_its_cause(loss, cause):
-    with pytest.raises(raybeam.RunError, match=rf"failed: anonymous.py:\d+: .*{cause}") as raised:
+    with pytest.raises(raybeam.RunError, match=rf"failed: test_calls.py:\d+: .*{cause}") as raised:
         raybeam.train(data="corpus", loss=loss, **TINY)
-    assert "anonymous = lambda n:" in raised.value.__notes__[0]
+    assert "lambda n: 1 / 0" in raised.value.__notes__[0]
 
 
 def test_a_diverged_run_is_a_result():
@@ -119,7 +119,7 @@ def test_a_sweep_returns_its_own_rows(without_ray, capsys):
     runs = raybeam.sweep(space, data="corpus", **TINY)
     assert list(runs.status) == ["finished", "failed", "finished"]
     assert list(runs["loss.by"].fillna(-1)) == [-1, 0, 2]
-    assert "1 run failed. The first error: scaled.py" in capsys.readouterr().err
+    assert "1 run failed. The first error: test_calls.py" in capsys.readouterr().err
     stored = pd.read_parquet("results/runs").set_index("run_id").loc[runs.run_id].reset_index()
     pd.testing.assert_frame_equal(runs[stored.columns], stored)
     resume = "raybeam.sweep({'loss': ['log_beam', scaled], 'loss.by': [0, 2]}, model='simplified'"

@@ -61,6 +61,7 @@ _COLUMNS = {
         "raybeam_version": TEXT,
         "torch_version": TEXT,
         "python_version": TEXT,
+        "plugin_check": TEXT,
     },
     "epochs": {
         "run_id": TEXT,

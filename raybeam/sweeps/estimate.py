@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from raybeam.config import Run, UserFile, register
+from raybeam.config import Run
 from raybeam.data.encoding import Dataset
 from raybeam.errors import InputError, RunError
+from raybeam.parcels import Parcel
 from raybeam.plugin_files import describe, place_of
 from raybeam.runtime.self_check import check_gpus
 from raybeam.sweeps.cluster import Allocation, Cluster
@@ -89,7 +90,7 @@ def estimate(
     timed = [runs[i] for i in works.cumsum().searchsorted(marks)]
     seconds = {}
     for run in dict.fromkeys(timed):
-        files, dataset = run.user_files(), datasets[run.data_fingerprint]
+        files, dataset = Parcel.of(run.user_files()), datasets[run.data_fingerprint]
         seconds[run] = call(partial(run_seconds, run, files, dataset, share > 0, compute), share)
     pace = mean(seconds[run] / work(run) for run in timed)
     hours = pace * max(works.sum() / concurrency, works.max()) / 3600
@@ -97,13 +98,12 @@ def estimate(
 
 
 def run_seconds(
-    run: Run, files: set[UserFile], dataset: Dataset, on_gpu: bool, compute: ComputeOptions
+    run: Run, files: Parcel, dataset: Dataset, on_gpu: bool, compute: ComputeOptions
 ) -> float:
     """Time a few minibatches, from short to long, and scale up to the whole run."""
-    register(files)
-    sample = Sample([run.config], dataset)
-    backend = compute.backend(run.config, on_gpu and check_gpus())
-    with _naming_plugin_errors():
+    with files.using(files.open()), _naming_plugin_errors():
+        sample = Sample([run.config], dataset)
+        backend = compute.backend(run.config, on_gpu and check_gpus())
         return seconds_for([sample], backend) / sample.share_of(run.config)
 
 

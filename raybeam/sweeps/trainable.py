@@ -137,6 +137,8 @@ class RunTrainable(tune.Trainable):
         if self.restored_id not in (None, run.id):
             raise InputError(KEYS_CHANGED)
 
+        if plan.resumed:
+            warn(next(plan.notices()))
         self.on_gpu = bool(ray.get_gpu_ids()) and check_gpus()
         plan.keep_encoders()
         check_local_memory([run], plan.datasets, self.on_gpu)
