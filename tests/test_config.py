@@ -10,7 +10,8 @@ from typer.main import get_command
 
 from raybeam import config, plugins
 from raybeam.cli import app
-from raybeam.config import RECIPES, Config, Run, choices, parse_value
+from raybeam.config import Config, Run, ids, parse_value
+from raybeam.config.recipes import RECIPES, Profile
 from raybeam.sweeps.space import Grid, Space
 
 
@@ -76,16 +77,32 @@ def test_an_id_ignores_how_a_run_was_asked_for():
 
 def test_an_id_follows_all_that_decides_the_result(monkeypatch):
     changes = {"seed": 1, "lr": 0.1, "hidden_dim": 8, "precision": "float32", "fingerprint": "g"}
-    ids = [run_of().id, *(run_of(**{key: value}).id for key, value in changes.items())]
-    monkeypatch.setattr(config, "ALGORITHM_VERSION", config.ALGORITHM_VERSION + 1)
-    assert len({*ids, run_of().id}) == 7
+    found = [run_of().id, *(run_of(**{key: value}).id for key, value in changes.items())]
+    monkeypatch.setattr(ids, "ALGORITHM_VERSION", ids.ALGORITHM_VERSION + 1)
+    assert len({*found, run_of().id}) == 7
 
 
-def test_a_later_key_leaves_ids_as_they_are():
-    class Later(Config):
-        dropout: float = 0.0
+def test_a_later_key_leaves_ids_as_they_are(monkeypatch):
+    run = run_of()
+    monkeypatch.setitem(ids.IMPLIED, "later", 0)
+    assert ids.run_id(run.config.model_dump() | {"later": 0}, "f") == run.id
+    assert ids.run_id(run.config.model_dump() | {"later": 1}, "f") != run.id
 
-    assert Run(Later.resolve({}), "data", "f").id == run_of().id
+
+@pytest.mark.parametrize(
+    ("task", "corpus", "run_id"),
+    [
+        ("tagging", Profile(50, "labels", True, True), "eb10c5aaa599622f"),
+        ("spans", Profile(50, "labels", True, True), "1006dcfcc70e49e3"),
+        ("parsing", Profile(50, "trees"), "647e22ce17dbfc3a"),
+        ("seq2seq", Profile(50, "sequences"), "c363eff95bd5860c"),
+    ],
+)
+def test_the_changelogs_upgrade_step_gives_the_runs_of_0_3_0(task, corpus, run_id):
+    changelog = (Path(__file__).parents[1] / "CHANGELOG.md").read_text()
+    (step,) = re.findall(rf"^\|.*\| `(recipe=fast task={task}.*)` \|$", changelog, re.M)
+    config = Config.resolve(dict(key.split("=") for key in step.split()), corpus)
+    assert Run(config, "data", "f").id == run_id
 
 
 @pytest.mark.parametrize("name", ["main", "transformer"])
@@ -112,19 +129,6 @@ assert all(work(p.config) for name in ("paper", "parsing") for p in load_space(n
 assert "torch" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", code], check=True)
-
-
-def test_the_manuals_tables_have_every_key_with_its_default_and_choices():
-    manual = (Path(__file__).parents[1] / "docs/sweeps.md").read_text()
-    rows = [line.split("|")[1:] for line in manual.splitlines() if line.startswith("| `")]
-    documented = {}
-    for names, defaults, *rest in rows:
-        pairs = zip(re.findall(r"`(\w+)`", names), defaults.split(","), strict=False)
-        documented |= {key: (text.strip(" `"), defaults + "".join(rest)) for key, text in pairs}
-    for key, default in Config.resolve({}).model_dump(exclude={"own_keys"}).items():
-        text, row = documented[key]
-        assert default == (None if text == "none" else parse_value(key, text)), key
-        assert key in config.SHORTHANDS or all(f"`{name}`" in row for name in choices(key)), key
 
 
 @pytest.mark.parametrize("command", ["train", "sweep"])

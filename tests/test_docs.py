@@ -11,12 +11,13 @@ from typer.main import get_command
 
 import raybeam
 from raybeam.cli import app
-from raybeam.config import RECIPES, Config, choices, parse_value
+from raybeam.config import Config, choices, parse_value
+from raybeam.config.recipes import RECIPES, Profile
 from raybeam.store.schema import TABLES
 from raybeam.sweeps.syntax import built_in_spaces, load_space, one_run, parse_assignments
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def blocks(page, language):
@@ -54,13 +55,15 @@ def test_the_tables_of_keys_and_recipes_follow_config():
     def value(key, cell):
         return None if cell in ("none", "unused") else parse_value(key, cell.strip("`"))
 
-    defaults = Config.resolve({}).model_dump(exclude={"own_keys"})
+    defaults = Config.resolve({}, Profile()).model_dump(exclude={"own_keys"})
+    named = Config.resolve({"recipe": "fast"}).model_dump()
     (_, *keys), (header, *recipe_keys) = table("sweeps.md", "Keys"), table("sweeps.md", "Recipes")
     rows = {names(row[0])[0]: row for row in keys + recipe_keys}
     assert rows.keys() == defaults.keys()
     assert names(" ".join(header)) == list(RECIPES)
     for key, row in rows.items():
         assert value(key, row[1]) == defaults[key], key
+        assert row in recipe_keys or value(key, row[2]) == named[key], key
         assert set(choices(key)) <= set(names(" ".join(row))), key
     for column, recipe in enumerate(RECIPES.values(), start=1):
         listed = {key: value(key, row[column]) for key, row in rows.items() if row in recipe_keys}
@@ -120,14 +123,13 @@ def test_the_readme_from_a_corpus_to_tags(tmp_path, monkeypatch):
     """On a few sentences, and without the sweeps."""
     monkeypatch.chdir(tmp_path)
     write_toy(tmp_path / "DIR", sentences=8)
-    Path("FILE").write_text("the|DET fox|NOUN ga|PART\n")
+    Path("FILE").write_text("the fox ga\n")
     quick = [c for c in commands(ROOT / "README.md") if c[0] != "sweep" and "s3:" not in c[-1]]
-    assert [call[0] for call in quick] == ["data", "train", "report", "predict"]
-    for call in quick:
-        result = in_process(" ".join(call))
-        assert result.exit_code == 0, result.output
-    assert result.stdout.startswith("the|DET|DET/")
-    assert Path("study/report/index.html").exists()
+    assert [call[0] for call in quick] == ["data", "train", "predict", "report"]
+    results = [in_process(" ".join(call).replace("study", "mine")) for call in quick]
+    assert [result.exit_code for result in results] == [0, 0, 0, 0]
+    assert results[2].stdout.startswith("the\tDET/")
+    assert Path("mine/report/index.html").exists()
 
 
 def test_the_snippets_for_using_a_model(tmp_path, monkeypatch, capsys):

@@ -56,7 +56,8 @@ def commands():
 
 
 def keys_spaces_and_columns():
-    for key, default in Config.resolve({}).model_dump(exclude={"own_keys"}).items():
+    """A key's value is the one under `recipe=fast`, since `auto` may improve."""
+    for key, default in Config.resolve({"recipe": "fast"}).model_dump(exclude={"own_keys"}).items():
         yield f"key {key} = {default}"
         yield from (f"key {key} takes {value}" for value in choices(key))
     for key, default in Config.resolve(

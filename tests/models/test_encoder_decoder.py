@@ -5,7 +5,8 @@ import pytest
 import torch
 
 import raybeam
-from raybeam.config import PRESETS, Config
+from raybeam.config import Config
+from raybeam.config.recipes import PRESETS
 from raybeam.data.batching import DeviceSplit
 from raybeam.data.corpus import Corpus
 from raybeam.data.encoding import Dataset
