@@ -138,7 +138,7 @@ BUILT_IN = [
         "model",
         "transformer",
         "models.transformer:Transformer",
-        Traits(time_per_hypothesis=3, defaults=(("lr", 0.004),)),
+        Traits(time_per_hypothesis=3, defaults=(("lr", 0.004), ("hidden_dim", 128))),
         always_in_id=("layers", "heads"),
     ),
     Component(

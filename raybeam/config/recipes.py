@@ -132,10 +132,9 @@ def _auto(given: Keys, task: Component, corpus: Profile) -> Keys:
 
 
 def _inputs(given: Keys, model: Component, corpus: Profile) -> Keys:
-    if model.traits.output == "sequences" or given.get("spelling") is False:
+    has_own = model.traits.output == "sequences" or given.get("encoder")
+    if has_own or given.get("spelling") is False:
         return {}
-    if given.get("encoder"):
-        return {"spelling": True, "min_count": 1} if given.get("freeze_encoder") else {}
     if given.get("pos_dim") and not model.traits.sees_all_words:
         return BESIDE_POS
     return WORDS_ALONE | {"min_count": 1 if corpus.sentences <= LARGE_CORPUS else 2}
