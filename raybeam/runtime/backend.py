@@ -17,7 +17,7 @@ from raybeam.models.base import model_class
 from raybeam.models.pipeline import Pipeline
 from raybeam.runtime import memory
 from raybeam.runtime.paths import CorePath, PlainPath
-from raybeam.runtime.precision import AutocastScorer, choose_precision
+from raybeam.runtime.precision import AutocastScorer, choose_precision, float32_products
 from raybeam.runtime.self_check import core_agrees
 from raybeam.runtime.stacks import StackPath
 
@@ -83,16 +83,14 @@ class Backend:
         Sums are split in ways that depend on the number of threads. Denormal numbers,
         which unlikely labels' gradients fall into, are very slow on some processors.
         """
-        matmul, cudnn = torch.backends.cuda.matmul, torch.backends.cudnn
-        before = torch.get_num_threads(), matmul.allow_tf32, cudnn.allow_tf32
+        threads = torch.get_num_threads()
         torch.set_num_threads(self.threads)
         torch.set_flush_denormal(True)
-        matmul.allow_tf32 = cudnn.allow_tf32 = self.precision != "float32"
         _keep_freed_memory()
         try:
-            yield
+            with float32_products(self.device, tf32=self.precision != "float32"):
+                yield
         finally:
-            threads, matmul.allow_tf32, cudnn.allow_tf32 = before
             torch.set_flush_denormal(False)
             torch.set_num_threads(threads)
 

@@ -1,5 +1,7 @@
 """Which number format the matrix products use. Weights and accumulated scores stay float32."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -34,6 +36,30 @@ def choose_precision(
         return "bfloat16"
     can_use_tf32 = device.type == "cuda" and "tf32" in model.precisions
     return "tf32" if config.precision != "float32" and can_use_tf32 else "float32"
+
+
+@contextmanager
+def float32_products(device: torch.device, tf32: bool = False) -> Iterator[None]:
+    """Multiply float32 numbers in full, or on a GPU in TF32, whatever the process has set.
+
+    torch's older flags, such as `allow_tf32`, cannot be read once `fp32_precision` has been set.
+    """
+    backends: Any = torch.backends
+    cpu, cudnn = backends.mkldnn, backends.cudnn
+    wanted = [(kind, "ieee") for kind in (cpu.matmul, cpu.conv, cpu.rnn)]
+    if device.type == "cuda":
+        on_gpu = backends.cuda.matmul, cudnn.conv, cudnn.rnn
+        wanted += [(kind, "tf32" if tf32 else "ieee") for kind in on_gpu]
+    before = [(kind, kind.fp32_precision) for kind, _ in wanted]
+    for kind, precision in wanted:
+        kind.fp32_precision = precision
+    try:
+        yield
+    finally:
+        for kind, precision in before:
+            kind.fp32_precision = "none"  # so that it follows its backend again, if it did before
+            if kind.fp32_precision != precision:
+                kind.fp32_precision = precision
 
 
 @dataclass(frozen=True)

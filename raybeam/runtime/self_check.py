@@ -14,6 +14,7 @@ from raybeam.kernels.build import InstructionSet
 from raybeam.kernels.core import Core
 from raybeam.models.base import Sizes
 from raybeam.models.taggers import Main, Simplified
+from raybeam.runtime.precision import float32_products
 from raybeam.search.entry import rollout
 from raybeam.tasks.tagging import Tagging
 
@@ -47,7 +48,8 @@ def core_agrees(instructions: InstructionSet) -> bool:
         core.add_gradients(difference)
         return torch.nn.utils.get_total_norm(difference) / torch.nn.utils.get_total_norm(expected)
 
-    return bool(error(1, False) < 1e-4 and error(4, False) < 1e-4 and error(4, True) < 0.02)
+    with float32_products(torch.device("cpu")):
+        return bool(error(1, False) < 1e-4 and error(4, False) < 1e-4 and error(4, True) < 0.02)
 
 
 @cache
@@ -96,8 +98,9 @@ def gradient_error(device: torch.device) -> float:
         parts = torch.autograd.grad(loss, [p for p in model.parameters() if p.requires_grad])
         return torch.cat([part.flatten() for part in parts]).cpu()
 
-    expected = gradient(torch.device("cpu"))
-    return float((gradient(device) - expected).norm() / expected.norm())
+    with float32_products(device):
+        expected = gradient(torch.device("cpu"))
+        return float((gradient(device) - expected).norm() / expected.norm())
 
 
 def _cure(cause: str, capability: tuple[int, int] | None) -> str:
