@@ -2,7 +2,6 @@
 
 import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -13,13 +12,16 @@ from torch.testing import assert_close
 
 from benchmarks.operators import Operators
 from raybeam.config import Config, Run
+from raybeam.data.corpus import Corpus, Sentence
 from raybeam.data.encoding import Dataset
+from raybeam.data.reading import Reading
 from raybeam.data.sources import load_corpus
 from raybeam.runtime.backend import Backend
 from raybeam.runtime.memory import CUDA_CONTEXT_BYTES, gpu_bytes
 from raybeam.search import LOSSES, STRATEGIES
 from raybeam.store.folder import ResultsFolder
 from raybeam.training.run import train_and_record
+from raybeam.training.self_check import with_checked_graphs
 from raybeam.training.trainer import Trainer
 
 models = pytest.mark.parametrize("model", TAGGERS)
@@ -43,12 +45,36 @@ def test_no_value_is_read_on_the_host(strategy, loss, keys):
     assert all(gradient.is_meta for gradient in gradients.values())
 
 
+def toy_dataset(task):
+    """Phrases as spans, each word under the next as a tree, or the nouns as a sentence's target."""
+
+    def for_task(sentence):
+        words, tags, labels, _ = sentence
+        if task == "spans":
+            spans = (f"{'B' if x[:3] == 'DET' else 'I'}-{x.partition('/')[2]}" for x in labels[:-1])
+            return Sentence(words, tags, (*spans, "O"))
+        if task == "parsing":
+            return Sentence(words, tags, (*tags[:-1], "root"), (*range(2, len(words) + 1), 0))
+        if task == "seq2seq":
+            nouns = (word for word, tag in zip(words, tags, strict=True) if tag == "NOUN")
+            return Sentence(words, tags, tuple(nouns))
+        return sentence
+
+    sentences = list(map(for_task, load_corpus("toy").splits["train"][:60]))
+    reading = Reading(units="tokens" if task == "seq2seq" else None)
+    return Dataset.of(Corpus("toy", {"train": sentences[:40], "dev": sentences[40:]}, reading))
+
+
 @pytest.mark.parametrize(
-    "keys", [{"task": "parsing"}, {"model": "transformer", "strategy": "mixed"}]
+    "keys",
+    [
+        *({"task": task} for task in ("spans", "parsing", "seq2seq")),
+        {"model": "transformer", "strategy": "mixed"},
+    ],
 )
 def test_no_value_is_read_on_the_host_by_the_other_models(keys):
-    trainer = small_trainer(**keys)
-    trainer = small_trainer(backend=replace(trainer.backend, device=torch.device("meta")), **keys)
+    dataset = toy_dataset(keys.get("task"))
+    trainer = small_trainer(dataset, Backend(torch.device("meta")), **keys)
     trainer._backward(trainer.splits["train"].batch(np.array([1, 3])))
     assert all(parameter.grad.is_meta for parameter in trainer.parameters)
 
@@ -128,12 +154,59 @@ def test_graphs_agree_with_eager(model, strategy, loss):
 
 
 @pytest.mark.gpu
+@pytest.mark.parametrize("cuda_graphs", [False, True])
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"task": "spans"},
+        {"task": "parsing"},
+        {"task": "parsing", "model": "simplified"},
+        {"task": "seq2seq"},
+        {"task": "seq2seq", "beam_size": 1},
+        {"task": "seq2seq", "dropout": 0.1},
+        {"model": "transformer"},
+        {"model": "simplified", "lookahead": 1},
+        {"dropout": 0.1},
+        {"char_dim": 4},
+        {"encoder": "tiny"},
+        {"encoder": "tiny", "freeze_encoder": True},
+    ],
+    ids=str,
+)
+def test_every_task_and_model_trains_and_decodes_as_on_the_cpu(
+    keys, cuda_graphs, tmp_path, monkeypatch
+):
+    """The devices draw different masks, so a run with dropout agrees only roughly in training."""
+    if "encoder" in keys:
+        from encoders import save_encoder
+
+        monkeypatch.setattr("raybeam.models.encoders.cache.cache_folder", lambda: tmp_path)
+        keys = keys | {"encoder": str(save_encoder(tmp_path / "tiny"))}
+    usual = {"recipe": "fast", "strategy": "oracle", "beam_size": 3, "batch_size": 8, "dropout": 0}
+    config = Config.resolve(SMALL | usual | {"epochs": 2} | keys)
+    dataset, backend = toy_dataset(config.task), Backend.choose(config, CUDA.device, cuda_graphs)
+    with backend.arithmetic():
+        assert with_checked_graphs(config, dataset, backend) == backend
+        on_gpu, on_cpu = (Trainer(config, dataset, where) for where in (backend, CPU))
+        found, expected = (
+            [t.train_epoch(n)[0].train_loss for n in (1, 2)] for t in (on_gpu, on_cpu)
+        )
+        assert found == pytest.approx(
+            expected, rel=0.1 if config.dropout or config.tunes_encoder else 1e-3
+        )
+        on_cpu.load_weights(on_gpu.model.state_dict())
+        ours, theirs = on_gpu.evaluate("dev"), on_cpu.evaluate("dev")
+    assert ours.predicted.tolist() == theirs.predicted.tolist()
+    assert ours.metrics == theirs.metrics
+
+
+@pytest.mark.gpu
 @models
 @pytest.mark.parametrize("keys", [{"beam_size": 1}, {"beam_size": 8, "recipe": "large_batch"}])
 @pytest.mark.parametrize("cuda_graphs", [False, True])
 def test_the_memory_estimate_is_enough(model, keys, cuda_graphs):
     dataset = random_dataset(labels=1200, lengths=[50] * 2000)
-    config = Config.resolve({"model": model, **keys})
+    config = Config.resolve({"model": model, "recipe": "fast", **keys})
     torch.cuda.empty_cache()
     torch.cuda.reset_peak_memory_stats()
     trainer = Trainer(config, dataset, Backend(CUDA.device, cuda_graphs=cuda_graphs))
@@ -145,6 +218,7 @@ def test_the_memory_estimate_is_enough(model, keys, cuda_graphs):
 def trial(out, device, precision, cuda_graphs):
     keys = SMALL | {"model": "simplified", "hidden_dim": 32, "label_dim": 16, "word_dim": 16}
     keys |= {"epochs": 2, "lr": 0.03, "precision": precision, "seed": int(cuda_graphs)}
+    keys |= {"recipe": "fast"}
     dataset = Dataset.of(load_corpus("toy"))
     run = Run(Config.resolve(keys), dataset.name, dataset.fingerprint)
     backend = Backend.choose(run.config, torch.device(device), cuda_graphs)
