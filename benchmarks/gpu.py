@@ -1,6 +1,6 @@
 """The GPU tests, the speed of the plain path, of graphs and of stacks, and the study's time.
 
-python -m benchmarks.gpu [KEY=VALUES ...] [--data DATA] [--device cpu] [--no-tests]
+python -m benchmarks.gpu [KEY=VALUES ...] [--data DATA] [--recipe paper] [--device cpu] [--no-tests]
 
 It needs no Ray. Keys override those of the `paper` space, as they do in `raybeam sweep`.
 """
@@ -30,9 +30,11 @@ from raybeam.runtime.stacks import stacked_run_bytes
 from raybeam.runtime.streams import MAX_STREAMS
 from raybeam.sweeps.loads import Load, deal, form_stacks
 from raybeam.sweeps.plan import work
-from raybeam.terminal import duration, print_table
+from raybeam.terminal import count, duration, print_table
 from raybeam.training.self_check import check_stack
 from raybeam.training.timing import DECODING_COST, Sample, seconds_for
+
+Baseline = Callable[[str, int], float]  # its tokens a second, by model and beam size
 
 TESTS = Path(__file__).parents[1] / "tests/runtime"
 METHOD = f"""
@@ -70,19 +72,26 @@ class Bench:
         stacks = form_stacks(runs, most=lambda run: max(1, int(memory / need(run))))
         return deal(stacks, 1, MAX_STREAMS, memory, need, lambda run: work(run.config))
 
-    def projected_seconds(self, trial: Load) -> float:
+    def projected_seconds(self, trial: Load, baseline: Baseline) -> float:
+        """Also print the trial's speed: at first, and whenever some of its runs have ended."""
         total, stacks = 0.0, [[run.config for run in stack] for stack in trial.stacks]
         backend = Backend.for_stack(stacks[0][0], self.device)
         for done, end in pairwise(sorted({0, *(run.config.epochs for run in trial.runs)})):
-            left = ([config for config in stack if config.epochs > done] for stack in stacks)
-            sample, seconds = self.timed(list(filter(None, left)), backend)
+            left = [on for stack in stacks if (on := [c for c in stack if c.epochs > done])]
+            sample, seconds = self.timed(left, backend)
+            slow = [sample.tokens / baseline(c.model, c.beam_size) for on in left for c in on]
+            print(
+                f"Epochs {done + 1} to {end}, {count(len(left), 'stack')} with {len(slow)} runs: "
+                f"{len(slow) * sample.tokens / seconds:,.0f} tokens/s, "
+                f"{sum(slow) / seconds:,.1f} times the baseline."
+            )
             total += seconds / sample.share_of(
                 stacks[0][0].model_copy(update={"epochs": end - done})
             )
         return total
 
 
-def report(bench: Bench, study: list[Run], baseline: Callable[[str, int], float]) -> None:
+def report(bench: Bench, study: list[Run], baseline: Baseline) -> None:
     """Print each path's speed at the narrowest and the widest beam, and then the projection."""
     runs = [run for run in study if run.config.seed == study[0].config.seed]
     trials, rows = bench.trials(runs), []
@@ -91,11 +100,12 @@ def report(bench: Bench, study: list[Run], baseline: Callable[[str, int], float]
     by_shape = {(stack[0].model, stack[0].beam_size): stack for stack in stacks}
     widths = [k for _, k in by_shape]
     for (model, k), stack in sorted(by_shape.items()):
-        for path, rate in bench.rates(stack) if k in (min(widths), max(widths)) else ():
-            rows.append([model, k, path, f"{rate:,.0f}", f"{rate / baseline(model, k):.1f}"])
+        if k in (min(widths), max(widths)):
+            for path, rate in ("baseline", baseline(model, k)), *bench.rates(stack):
+                rows.append([model, k, path, f"{rate:,.0f}", f"{rate / baseline(model, k):.1f}"])
     print_table(["model", "k", "path", "tokens/s", "× baseline"], rows)
 
-    seconds = sum(map(bench.projected_seconds, trials))
+    seconds = sum(bench.projected_seconds(trial, baseline) for trial in trials)
     sample, configs = Sample([runs[0].config], bench.dataset), [run.config for run in runs]
     slow = sum(sample.tokens / sample.share_of(c) / baseline(c.model, c.beam_size) for c in configs)
     print(
@@ -110,12 +120,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser.add_argument("--data", default="ud-ewt", help="a folder or a built-in corpus")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cuda")
     parser.add_argument("--sentences", type=int, default=32, help="that are timed, at least")
+    parser.add_argument("--recipe", nargs="+", default=["paper", "fast"])
     parser.add_argument("--no-tests", action="store_true")
     options, started = parser.parse_intermixed_args(arguments), time.monotonic()
     if options.device == "cuda" and not torch.cuda.is_available():
         parser.error("torch finds no GPU. To try this command without one, give --device cpu.")
 
-    tests = [sys.executable, "-m", "pytest", "-q", "-m", "gpu", "--maxfail=5", str(TESTS)]
+    tests = [sys.executable, "-m", "pytest", "-q", "-m", "gpu", str(TESTS)]
     status = 0 if options.no_tests else subprocess.run(tests).returncode
     corpus = load_corpus(options.data)
     bench = Bench(Dataset.of(corpus), torch.device(options.device), options.sentences)
@@ -129,7 +140,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             rates = measure_baseline(train, model, k, options.device, options.sentences)
             return rates["train"].tokens_per_second
 
-        for recipe in "paper", "fast":
+        for recipe in options.recipe:
             print(f"\nrecipe={recipe}")
             report(bench, paper_runs(f"recipe={recipe}", *options.keys), baseline)
     print(METHOD, f"\n\nThis took {duration(time.monotonic() - started)}.")

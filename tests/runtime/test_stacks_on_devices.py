@@ -28,6 +28,7 @@ from raybeam.runtime.backend import Backend
 from raybeam.runtime.graphs import CudaRecorder
 from raybeam.runtime.stacks import stacked_run_bytes
 from raybeam.runtime.streams import overlap
+from raybeam.sweeps.stack_trial import train_stacks
 from raybeam.training import self_check, trainer
 from raybeam.training.run import Listener, train_and_record
 from raybeam.training.self_check import Mismatch, check_stack, with_checked_graphs
@@ -184,6 +185,7 @@ def test_the_benchmark_in_a_small_form(capsys):
     assert gpu.main([*SMALL_BENCHMARK.split(), "strategy=reset", "--no-tests"]) == 0
     output = capsys.readouterr().out
     assert output.count("a stack") == output.count("Projected time of the 36 runs") == 2
+    assert output.count("1 stack with 12 runs: ") == 2
     assert "These are projections" in output
 
 
@@ -224,6 +226,24 @@ def test_stacks_that_overlap_on_a_gpu_agree_with_the_cpu(model, recipe):
 
 
 @pytest.mark.gpu
+@recipes
+def test_a_trial_of_stacks_trains_its_runs_to_the_end(recipe, results_folder):
+    """Runs end at different epochs, so a stack drops its graphs while the other replays its own."""
+    dataset, reports = random_dataset(), []
+    stacks = [
+        tuple(Run(c, "d", "f") for c in mixed_configs(model=model, recipe=recipe, beam_size=k))
+        for model, k in (("main", 3), ("simplified", 1))
+    ]
+    backend = Backend.for_stack(stacks[0][0].config, CUDA)
+    assert train_stacks(stacks, {"f": dataset}, results_folder, backend, "", reports.append), (
+        reports
+    )
+    runs = results_folder.read("runs")
+    assert runs.status.tolist() == ["finished"] * 14
+    assert set(zip(runs.device, runs.compute_path, strict=True)) == {(CUDA.type, "stack")}
+
+
+@pytest.mark.gpu
 @models
 @recipes
 def test_a_gpu_passes_the_self_checks(model, recipe):
@@ -240,7 +260,8 @@ def test_a_stack_fits_in_its_estimate(model, k):
     dataset = random_dataset(labels=1200, lengths=[*range(1, 50)] * 4)
     dataset = replace(dataset, splits=dict.fromkeys(("train", "dev"), dataset.splits["dev"]))
     configs = [
-        Config.resolve({"model": model, "beam_size": k, "lr": i / 1000}) for i in range(1, 9)
+        Config.resolve({"model": model, "beam_size": k, "recipe": "fast", "lr": i / 1000})
+        for i in range(1, 9)
     ]
     stack = Trainer(configs, dataset, Backend.for_stack(configs[0], CUDA))
     torch.cuda.empty_cache()
