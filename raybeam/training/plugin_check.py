@@ -36,7 +36,7 @@ TABLE = torch.tensor(np.random.RandomState(0).permutation(65_521) - 32_760) / 2*
 
 def compute(run: Run, dataset: Dataset) -> tuple[Numbers, str | None]:
     """Return the numbers that copies of the plug-ins give, and any error that cut them short."""
-    dataset = dataset.with_min_count(run.config.min_count)
+    dataset = dataset.with_inputs(run.config.min_count, run.config.spelling)
     numbers: Numbers = {}
     problem = None
     with plugin_files.using(parcels.copies(run.plugin_files())):
