@@ -147,7 +147,7 @@ def test_a_dict_a_file_and_the_command_ask_for_the_same_runs(monkeypatch):
 def test_the_best_model_of_several_corpora_is_not_guessed(without_ray):
     write_toy(Path("other"), sentences=5)
     runs = raybeam.sweep(TINY, data=["corpus", "other"], name="both")
-    with pytest.raises(raybeam.InputError, match=rf"other: \S+models/{runs.run_id[1]}"):
+    with pytest.raises(raybeam.InputError, match=rf"(?s)other \(.*models/{runs.run_id[1]}"):
         raybeam.load_model("results", sweep="both")
 
 

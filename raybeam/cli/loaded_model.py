@@ -90,5 +90,5 @@ class LoadedModel:
         if corpus.name == card.dataset and corpus.fingerprint() != card.data_fingerprint:
             if reading.hold_out:  # which would now take sentences that the run was trained on
                 raise InputError(f"{source} has changed since the run. Name a file instead.")
-            warn(f"{source} has other splits than those that the run used.")
+            warn(f"Those of {source} are not the splits that the run used.")
         return corpus

@@ -73,6 +73,7 @@ SHORTHANDS = {"preset": list(PRESETS), "recipe": ["auto", *RECIPES]}
 """The keys that do nothing but fill in other keys, with their values."""
 
 WORDS_ALONE: Keys = {"spelling": True, "word_dim": 256, "hidden_dim": 128, "dropout": 0.5}
+OVER_FROZEN: Keys = {"word_dim": 512, "hidden_dim": 128, "dropout": 0.7, "epochs": 12}
 BESIDE_POS: Keys = {"spelling": True, "min_count": 3}
 """For a model that cannot see ahead. Rare features would draw its weight away from the POS tag."""
 
@@ -125,6 +126,7 @@ def _auto(given: Keys, task: Component, corpus: Profile) -> Keys:
     keys = IMPLIED | RECIPES["fast"] | dict(task.traits.defaults)
     if model.location:  # a plug-in model was written for the plain inputs
         keys |= {"pos_dim": 0} | _inputs(given, model, corpus) | dict(model.traits.defaults)
+    else:
         keys |= _encoder(given, "fast")
     if corpus.marks_spans:
         keys["select"] = "f1"
@@ -132,8 +134,9 @@ def _auto(given: Keys, task: Component, corpus: Profile) -> Keys:
 
 
 def _inputs(given: Keys, model: Component, corpus: Profile) -> Keys:
-    has_own = model.traits.output == "sequences" or given.get("encoder")
-    if has_own or given.get("spelling") is False:
+    if given.get("encoder"):
+        return OVER_FROZEN if given.get("freeze_encoder") else _encoder(given, "fast")
+    if model.traits.output == "sequences" or given.get("spelling") is False:
         return {}
     if given.get("pos_dim") and not model.traits.sees_all_words:
         return BESIDE_POS

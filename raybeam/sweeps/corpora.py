@@ -27,7 +27,6 @@ def load_datasets(sources: Sequence[Data], tasks: Collection[str | None]) -> Dat
     for source in sources:
         dataset = source if isinstance(source, Dataset) else _load(source, outputs, len(tasks))
         _check_pairs(dataset, outputs)
-        _check_splits(dataset)
         loaded.setdefault(dataset.fingerprint, (dataset, source))
 
     names = {fingerprint: dataset.name for fingerprint, (dataset, _) in loaded.items()}
@@ -61,7 +60,7 @@ def _load(source: DataRequest | Corpus, outputs: Mapping[str, str], tasks: int) 
     return Dataset.of(corpus)
 
 
-def _check_splits(dataset: Dataset) -> None:
+def refuse_copies(dataset: Dataset) -> None:
     for split in dataset.splits.keys() - {"train"}:
         if not (split == "dev" and dataset.reading.hold_out) and is_copy(dataset, split):
             raise InputError(

@@ -21,7 +21,7 @@ from raybeam.store.repair import repair, retire
 from raybeam.store.schema import RESULTS, SETTLED, Row
 from raybeam.store.searches import read_search, write_search
 from raybeam.store.stops import Stop, delete_stops
-from raybeam.sweeps.corpora import Data, Datasets, load_datasets
+from raybeam.sweeps.corpora import Data, Datasets, load_datasets, refuse_copies
 from raybeam.sweeps.defaults import Defaults, Recorded, profile_of
 from raybeam.sweeps.options import Placement
 from raybeam.sweeps.sampling import Sampler
@@ -51,6 +51,8 @@ class Plan:
         """Check the results folder, the space and the data. Nothing is started or written."""
         folder = ResultsFolder.open(out)
         datasets = load_datasets(data if isinstance(data, list) else [data], space.tasks())
+        for dataset in datasets.values():
+            refuse_copies(dataset)
         recorded = Recorded.find(space, datasets, folder)
         asked, space = space, recorded.go_on_with(space)
         corpora = [Defaults(one, profile_of(one), recorded) for one in datasets.values()]

@@ -15,7 +15,7 @@ from raybeam.sweeps import connection
 from raybeam.sweeps.syntax import built_in_spaces
 from raybeam.training.trainer import Trainer
 
-QUICK = "model=simplified epochs=1 hidden_dim=8 beam_size=1"
+QUICK = "recipe=fast model=simplified epochs=1 hidden_dim=8 beam_size=1"
 
 
 @pytest.fixture(autouse=True)
@@ -33,7 +33,7 @@ def in_an_empty_folder_without_ray(tmp_path, monkeypatch):
         ("sweep table2 --out /dev/null/x", "/dev/null is a file"),
         ("train strategy=contine", "Did you mean continue?"),
         ("train model=Main", "Did you mean main?"),
-        ("train recipe=x", "Choose from: fast, paper, large_batch."),
+        ("train recipe=x", "Choose from: auto, fast, paper, large_batch."),
         ("train accumulate_scores=flase", "Did you mean false?"),
         ("train beam_size=0", "beam_size should be greater than or equal to 1, not '0'"),
         ("train lr=nan", "lr should be a finite number"),
@@ -85,7 +85,10 @@ def test_the_help_lists_every_key_and_value(command):
     words = set(re.findall(r"[\w.=-]+", raybeam(f"{command} --help").stdout))
     keys = Config.model_fields.keys() - {"own_keys"}
     assert keys <= {word.split("=")[0] for word in words}
-    assert {"beam_size=4", "warmup=0.05", "seed=0", "accumulate_scores=true"} <= words
+    assert all(
+        set(re.findall(r"[a-z]{4,}\b(?![-.])", Config.model_fields[key].description)) <= words
+        for key in keys
+    )
     assert {value for key in keys for value in choices(key)} <= words
 
 
@@ -102,12 +105,13 @@ def test_data():
 
 def test_a_log_of_train_has_whole_lines():
     lines = raybeam(f"train {QUICK}").stdout.splitlines()
-    assert [line.split()[0] for line in lines[-5:]] == [
+    assert [line.split()[0] for line in lines[-6:]] == [
         "epoch",
         "training",
         "Run",
         "Test",
         "Model:",
+        "Against",
     ]
 
 

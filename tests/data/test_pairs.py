@@ -17,7 +17,7 @@ from tests.corpora import ENTITIES, rows_of
 
 PAIRS = [("été", "e t e"), ("#1", "n ɛ̃"), ("à la", "a l a"), ("h", ""), ("한", "h a n")]
 TEXT = "".join(f"{source}\t{target}\n" for source, target in PAIRS)
-SEQ2SEQ, TAGGING = {"seq2seq": "sequences"}, {"tagging": "labels"}
+SEQ2SEQ, TAGGING = ["seq2seq"], ["tagging"]
 
 
 @pytest.fixture
@@ -31,8 +31,8 @@ def folder(tmp_path):
     return save
 
 
-def dataset(source, outputs=SEQ2SEQ, **reading):
-    (loaded,) = load_datasets([DataRequest(source, Reading(**reading))], outputs).values()
+def dataset(source, tasks=SEQ2SEQ, **reading):
+    (loaded,) = load_datasets([DataRequest(source, Reading(**reading))], tasks).values()
     return loaded
 
 
@@ -121,7 +121,9 @@ def test_the_wrong_kind_of_corpus_names_the_way_out(folder):
 
 def test_one_tagged_sentence_is_not_taken_for_pairs(folder):
     text = rows_of("{word}\t{label}", sentences=ENTITIES[:1]).replace("PER", "Work of art")
-    assert load_corpus(folder(text)).splits["train"][0].words == ENTITIES[0].words
+    with pytest.raises(InputError, match=r"train.tsv:1: .*is one sentence.*--format columns"):
+        load_corpus(source := folder(text))
+    assert load_corpus(source, Reading("columns")).splits["train"][0].words == ENTITIES[0].words
 
 
 def test_a_model_reads_as_its_corpus_was_read(tmp_path):

@@ -28,7 +28,7 @@ from raybeam.inference.predictor import Predictor
 
 DEV = load_corpus("toy").splits["dev"][:40]
 WORDS, POSTAGS = [s.words for s in DEV], [s.postags for s in DEV]
-QUICK = "hidden_dim=16 epochs=3 batch_size=8 lr=0.05"
+QUICK = "recipe=fast hidden_dim=16 epochs=3 batch_size=8 lr=0.05"
 
 
 @pytest.fixture(scope="module")

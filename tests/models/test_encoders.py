@@ -27,6 +27,7 @@ from raybeam.runtime.backend import Backend
 from raybeam.training.trainer import Trainer
 
 SMALL = {"hidden_dim": 8, "word_dim": 8, "label_dim": 4, "epochs": 2, "progress": False}
+SMALL |= {"recipe": "fast"}
 ODD_WORDS = ["\u200b", "fox", "", "[SEP]", "New York", "語\ud800", "a" * 90, "\x00"]
 frozen_or_not = pytest.mark.parametrize("frozen", [False, True], ids=["fine-tuned", "frozen"])
 either_kind = pytest.mark.parametrize("kind", ["bert", "gpt2"])

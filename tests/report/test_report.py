@@ -119,11 +119,11 @@ def test_a_partial_sweep_is_marked(tmp_path):
     assert oracle[2:] == ["", "", "", ""]
     assert reset[2:] == ["80.00 ± 8.16", "85.00 ± 5.00 (1 diverged)", "(1 failed, 2 missing)", ""]
     assert table.data.seeds.tolist()[4:8] == [3, 2, 0, 0]
-    assert "data simulated; recipe=fast; 16 epochs; 3 seeds" in table.caption
+    assert "data simulated; recipe=paper task=tagging; 16 epochs; 3 seeds" in table.caption
 
 
 @pytest.mark.parametrize(
-    "other", [{"data": "other"}, {"keys": "recipe=paper"}, {"keys": "lr=1"}, {"keys": "epochs=32"}]
+    "other", [{"data": "other"}, {"keys": "recipe=fast"}, {"keys": "lr=1"}, {"keys": "epochs=32"}]
 )
 def test_other_data_or_recipes_never_share_a_cell(other, tmp_path):
     simulate(tmp_path, "table1", percent=lambda *_: 60)

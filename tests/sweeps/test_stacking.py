@@ -80,7 +80,9 @@ def stacks_of(stacking):
 
 
 def test_the_paper_makes_24_stacks_of_20_which_share_a_gpu_as_far_as_they_fit(planned):
-    plan, _, stacking = planned("paper", Cluster([Machine(cores=1, gpus=1)]), memory=24 * GIB)
+    plan, _, stacking = planned(
+        "paper recipe=fast", Cluster([Machine(cores=1, gpus=1)]), memory=24 * GIB
+    )
     assert [len(stack) for stack in stacks_of(stacking)] == 24 * [20]
     assert all(len({stack_key(run.config) for run in stack}) == 1 for stack in stacks_of(stacking))
     (dataset,) = plan.datasets.values()

@@ -19,7 +19,7 @@ from raybeam.report.paper.tables import paper_cells
 from raybeam.search.decoding import Scoring, n_best, require_finite
 from raybeam.training.trainer import Trainer
 
-TRAIN = "train hidden_dim=8 batch_size=4 --data corpus"
+TRAIN = "train recipe=fast hidden_dim=8 batch_size=4 --data corpus"
 scorings = pytest.mark.parametrize("scoring", get_args(Scoring))
 
 

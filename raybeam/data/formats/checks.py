@@ -95,9 +95,9 @@ def _within_limit(passage: Passage) -> Passage:
 
 
 def _report(problem: str, excerpt: Excerpt, file: InputFile, format_name: str) -> None:
-    """Refuse a labelled file, unless the user has said how to read it."""
+    """Refuse a labelled file, unless the user has said how to read it, or CoNLL-U's columns do."""
     line = excerpt.first.line_of(0)
-    if file.reading.format or file.reading.columns or not file.labelled:
+    if file.reading.format or file.reading.columns or format_name == "conllu" or not file.labelled:
         warn(f"{name_of(file.path)}:{line.number}: warning: {problem}")
     else:
         raise LineError(line, f"{problem} To read it as it is, give --format {format_name}.")
