@@ -15,7 +15,7 @@ from raybeam.store import leases
 from raybeam.store.leases import Activity, Lease, hold_lease
 from raybeam.sweeps import connection
 
-KEYS = "model=simplified strategy=continue hidden_dim=8 beam_size=2 epochs=3"
+KEYS = "recipe=fast model=simplified strategy=continue hidden_dim=8 beam_size=2 epochs=3"
 TRAIN = f"train {KEYS} --data corpus"
 
 

@@ -23,8 +23,8 @@ def beside_a_model_with_codes_everywhere(tmp_path, monkeypatch):
     labels = [f"A{CODES}", f"B{CODES}"]
     rows = ({"words": [f"w{CODES}", "x"], "labels": labels[::step]} for step in (1, -1) * 3)
     text = "".join(f"{json.dumps(row)}\n" for row in rows)
-    for split in "train", "dev":
-        Path(CORPUS, f"{split}.jsonl").write_text(text)
+    Path(CORPUS, "train.jsonl").write_text(text + '{"words": ["x"], "labels": ["C"]}\n')
+    Path(CORPUS, "dev.jsonl").write_text(text)
     assert in_process(f"train {TRAIN}").exit_code == 0
 
 

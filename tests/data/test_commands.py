@@ -11,7 +11,7 @@ from launches import in_process
 
 import raybeam
 
-TRAIN = "train model=simplified hidden_dim=8 epochs=1 --data c --out out"
+TRAIN = "train recipe=fast model=simplified hidden_dim=8 epochs=1 --data c --out out"
 
 
 @pytest.fixture(autouse=True)
@@ -27,16 +27,16 @@ def succeed(arguments, stdin=None):
 
 
 def save_splits(content):
-    for split in "train", "dev":
-        Path("c", split).write_text(content)
+    Path("c/train").write_text(content)
+    Path("c/dev").write_text(content.replace("Oslo", "Rome"))
 
 
 def test_a_model_remembers_the_names_of_its_columns():
     labels = [[label.replace("B-LOC", "U-LOC") for label in s.labels] for s in ENTITIES]
     table = pd.DataFrame({"w": [s.words for s in ENTITIES], "fine": labels})
     table["tags"] = [[0] * len(row) for row in labels]
-    for split in "train", "dev":
-        table.to_parquet(f"c/{split}.parquet")
+    table.iloc[1:].to_parquet("c/train.parquet")
+    table.to_parquet("c/dev.parquet")
     succeed(f"{TRAIN} --columns word=w,label=fine")
     recorded = pd.read_parquet("out/runs").iloc[0]
     for source in "c", "c/dev.parquet":
@@ -63,21 +63,23 @@ def test_a_placeholder_is_no_pos_tag():
         rows = succeed("predict out --n-best 2", content).stdout.splitlines()
         return [json.loads(row)["n_best"] for row in rows]
 
-    assert beams(rows_of("{word}", between=" ", after="")) == beams(Path("c/dev").read_text())
+    assert beams(rows_of("{word}", between=" ", after="")) == beams(Path("c/train").read_text())
     streamed = [succeed("predict out --stream", rows_of(row)) for row in ("{word}", "{word} -X-")]
     assert streamed[0].stdout == streamed[1].stdout.replace(" -X-", "")
 
 
-def test_every_command_repeats_a_warning():
+def test_a_misread_file_is_refused_and_if_insisted_on_every_command_warns():
     save_splits(rows_of("{label}\t{word}"))
+    refused = in_process(TRAIN)
+    assert (refused.exit_code, "--columns word=2,label=1" in refused.stderr) == (2, True)
     Path("space.yaml").write_text("model: simplified\n")
     for command in [
-        "data c",
-        TRAIN,
-        TRAIN,
-        "sweep space.yaml --data c --out other --dry-run",
-        "evaluate out c",
-        "evaluate out c/dev",
+        "data c --format columns",
+        f"{TRAIN} --format columns",
+        f"{TRAIN} --format columns",
+        "sweep space.yaml --data c --out other --dry-run --format columns",
+        "evaluate out c --format columns",
+        "evaluate out c/dev --format columns",
         "predict out c/dev",
     ]:
         warnings = succeed(command).stderr.splitlines()

@@ -75,7 +75,7 @@ def test_training_evaluating_and_predicting():
 
 def test_the_best_epoch_and_the_best_run_follow_the_selected_metric(monkeypatch):
     script_dev_scores(monkeypatch, 2 * [(0.9, 0.1), (0.8, 0.5), (0.85, 0.3)])
-    assert in_process(f"{TRAIN} epochs=3").stdout.count("task=spans") == 1
+    in_process(f"{TRAIN} epochs=3 task=tagging")
     in_process(f"{TRAIN} epochs=3 task=spans")
     runs = pd.read_parquet("results/runs").set_index("select")
     assert runs.best_epoch.to_dict() == {"accuracy": 1, "f1": 2}

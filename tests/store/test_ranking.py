@@ -55,7 +55,7 @@ def test_f1_decides_if_any_run_selects_by_it():
     text = 2 * [(["Ada", "ran"], ["B-PER", "O"])]
     keys = {"recipe": "fast", "task": "tagging", "epochs": 1, "hidden_dim": 4}
     for select in "accuracy", "f1":
-        raybeam.train(data={"train": text, "dev": text}, select=select, **keys)
+        raybeam.train(data=text, select=select, **keys)
     table = ResultsFolder.open("results").table("runs")
     for row in table.read().to_pylist():
         table.write(row["run_id"], [row | {"dev_f1": 0.9 if row["select"] == "accuracy" else 0.1}])

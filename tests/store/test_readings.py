@@ -11,7 +11,7 @@ import raybeam
 from raybeam.data.corpus import Sentence
 
 KEYS = {"recipe": "fast", "hidden_dim": 8, "epochs": 1, "beam_size": 1}
-WORDS = ("She", "barks")
+WORDS, OTHERS = ("She", "barks"), ("He", "barks")
 CONLLU = "{i}\t{word}\t_\t{pos}\t{label}\t_\t_\t_\t_\t_"
 TEXT = 4 * [Sentence(WORDS, ("PRON", "VERB"), ("PRP", "VBZ"))]
 
@@ -24,13 +24,13 @@ def corpus(tmp_path, monkeypatch):
 
 def write(folder, ending, row):
     Path(folder).mkdir()
-    for split in "train", "dev":
-        Path(folder, f"{split}.{ending}").write_text(rows_of(row, sentences=TEXT))
+    for split, text in ("train", TEXT), ("dev", [s._replace(words=OTHERS) for s in TEXT]):
+        Path(folder, f"{split}.{ending}").write_text(rows_of(row, sentences=text))
 
 
 def train_from_memory(labels):
-    text = 4 * [{"words": WORDS, "labels": labels}]
-    return raybeam.train(data={"train": text, "dev": text}, **KEYS)
+    train, dev = (4 * [{"words": words, "labels": labels}] for words in (WORDS, OTHERS))
+    return raybeam.train(train=train, dev=dev, **KEYS)
 
 
 def accuracy(file):

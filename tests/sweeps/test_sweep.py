@@ -31,7 +31,7 @@ AGENTS = ("ray::DashboardAgent", "ray::RuntimeEnvAgent")  # may idle for a minut
 
 
 def test_a_sweep_trains_what_the_folder_lacks_and_a_failing_run_stops_no_other(tmp_path):
-    results, keys = tmp_path / "results", "model=simplified epochs=2 beam_size=4"
+    results, keys = tmp_path / "results", "recipe=fast model=simplified epochs=2 beam_size=4"
     write_toy(tmp_path / "corpus", sentences=12)
     data = f"--data {tmp_path / 'corpus'}"
     in_process(f"train {keys} hidden_dim=64 {data} --out {results}")

@@ -127,7 +127,7 @@ def test_the_picture_has_the_pair_and_the_end():
         ("predict r --weights", "For whole outputs, use --n-best"),
         ("predict r --format conllu", "This model reads pairs"),
         ("evaluate r toy", "toy has a label for each word"),
-        ("train --data c", "Use task=seq2seq"),
+        ("train task=tagging --data c", "Use task=seq2seq"),
         ("train task=seq2seq model=simplified --data c", "cannot take task=seq2seq"),
     ],
 )
