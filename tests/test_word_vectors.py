@@ -139,8 +139,8 @@ def test_unseen_words_are_tagged_by_their_vectors_without_the_file(config, tmp_p
     for split, numbers in ("train", range(100)), ("dev", range(100, 150)):
         lines = (f"w{i}\t{('even', 'odd')[i % 2]}\n\n" for i in numbers)
         (tmp_path / "data" / f"{split}.tsv").write_text("".join(lines))
-    keys = "model=simplified hidden_dim=4 epochs=3 batch_size=8 vectors=v.txt"
-    assert in_process(f"train {keys} --data data").exit_code == 0
+    keys = "recipe=fast model=simplified hidden_dim=4 epochs=3 batch_size=8 vectors=v.txt"
+    assert in_process(f"train {keys} --data data --format columns").exit_code == 0
 
     (tmp_path / "v.txt").unlink()
     word_vectors._registered.clear()

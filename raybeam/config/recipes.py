@@ -73,7 +73,7 @@ SHORTHANDS = {"preset": list(PRESETS), "recipe": ["auto", *RECIPES]}
 """The keys that do nothing but fill in other keys, with their values."""
 
 WORDS_ALONE: Keys = {"spelling": True, "word_dim": 256, "hidden_dim": 128, "dropout": 0.5}
-OVER_FROZEN: Keys = {"word_dim": 512, "hidden_dim": 128, "dropout": 0.7, "epochs": 12}
+OVER_FROZEN: Keys = {"word_dim": 512, "dropout": 0.65, "epochs": 12}
 BESIDE_POS: Keys = {"spelling": True, "min_count": 3}
 """For a model that cannot see ahead. Rare features would draw its weight away from the POS tag."""
 

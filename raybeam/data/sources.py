@@ -12,7 +12,7 @@ from raybeam.data.pairs import settle_units
 from raybeam.data.reading import DataRequest, Reading, Units
 from raybeam.data.splits import SPLIT_NAMES, files_of, find_splits
 from raybeam.data.toy import toy_corpus
-from raybeam.errors import InputError, suggest
+from raybeam.errors import InputError, suggest, warn
 from raybeam.text import name_of, user_path
 
 BUILT_IN = "toy", "ud-ewt", "ud-ewt-small"
@@ -123,11 +123,9 @@ def read_splits(
     if reading.units:
         splits, units = settle_units(splits, Units.parse(reading.units))
         reading = replace(reading, units=str(units))
-    elif len(splits["train"]) == 1 and not (reading.format or reading.columns or reading.hold_out):
-        raise InputError(
-            f"{name_of(files[0].path)}:1: the training split is one sentence. Are the breaks "
-            f"between sentences missing? To read it as it is, give --format {files[0].format}."
-        )
+    elif len(splits["train"]) == 1 and not (reported or reading.hold_out):
+        problem = "the training split is one sentence. Are the breaks between sentences missing?"
+        warn(f"{name_of(files[0].path)}:1: warning: {problem}")
     note_stray_labels({k: v for file in reversed(files) for k, v in file.label_places.items()})
     if reading.hold_out:
         splits = _hold_out(splits.pop("train"), reading.hold_out) | splits

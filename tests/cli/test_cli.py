@@ -85,10 +85,8 @@ def test_the_help_lists_every_key_and_value(command):
     words = set(re.findall(r"[\w.=-]+", raybeam(f"{command} --help").stdout))
     keys = Config.model_fields.keys() - {"own_keys"}
     assert keys <= {word.split("=")[0] for word in words}
-    assert all(
-        set(re.findall(r"[a-z]{4,}\b(?![-.])", Config.model_fields[key].description)) <= words
-        for key in keys
-    )
+    text = " ".join(raybeam(f"{command} --help").stdout.split()).replace("- ", "-")
+    assert all(f"{key} {Config.model_fields[key].description}" in text for key in keys)
     assert {value for key in keys for value in choices(key)} <= words
 
 

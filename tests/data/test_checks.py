@@ -31,7 +31,10 @@ def corpus_of(content, dev=None):
 
 
 def complaints(capsys, columns=None):
-    load_corpus(".", Reading.asked(None, columns))
+    try:
+        load_corpus(".", Reading.asked(None, columns))
+    except InputError as error:
+        return f"refused: {error}"
     return capsys.readouterr().err
 
 
@@ -79,10 +82,11 @@ def complaints(capsys, columns=None):
     ],
     ids=lambda value: value[:25] if value else "",
 )
-def test_a_warning_names_the_cause_and_the_right_columns(content, given, cause, right, capsys):
+def test_a_complaint_names_the_cause_and_the_right_columns(content, given, cause, right, capsys):
+    """The file is refused, unless its columns were given."""
     corpus_of(content)
     (warning,) = complaints(capsys, given).splitlines()
-    assert warning.startswith("raybeam: train:1: warning: ")
+    assert warning.startswith("raybeam: train:1: warning: " if given else "refused: train:1: ")
     assert cause in warning
     assert f"--columns {right} is right" in warning
     assert not complaints(capsys, right)
@@ -103,7 +107,7 @@ def test_a_warning_names_the_cause_and_the_right_columns(content, given, cause, 
     ],
     ids=lambda value: value[:25],
 )
-def test_a_warning_names_a_cause_that_no_columns_mend(content, cause, capsys):
+def test_a_complaint_names_a_cause_that_no_columns_mend(content, cause, capsys):
     corpus_of(content)
     assert cause in complaints(capsys)
 

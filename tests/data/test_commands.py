@@ -11,7 +11,7 @@ from launches import in_process
 
 import raybeam
 
-TRAIN = "train recipe=fast model=simplified hidden_dim=8 epochs=1 --data c --out out"
+TRAIN = "train recipe=fast task=tagging model=simplified hidden_dim=8 epochs=1 --data c --out out"
 
 
 @pytest.fixture(autouse=True)

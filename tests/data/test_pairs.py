@@ -121,9 +121,7 @@ def test_the_wrong_kind_of_corpus_names_the_way_out(folder):
 
 def test_one_tagged_sentence_is_not_taken_for_pairs(folder):
     text = rows_of("{word}\t{label}", sentences=ENTITIES[:1]).replace("PER", "Work of art")
-    with pytest.raises(InputError, match=r"train.tsv:1: .*is one sentence.*--format columns"):
-        load_corpus(source := folder(text))
-    assert load_corpus(source, Reading("columns")).splits["train"][0].words == ENTITIES[0].words
+    assert load_corpus(folder(text)).splits["train"][0].words == ENTITIES[0].words
 
 
 def test_a_model_reads_as_its_corpus_was_read(tmp_path):

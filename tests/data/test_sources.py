@@ -78,7 +78,7 @@ def test_a_dev_split_can_be_held_out():
 @pytest.mark.parametrize(
     ("names", "options", "message"),
     [
-        ("train.tsv", "", "--hold-out 0.1"),
+        ("train.tsv", "", "only one training sentence"),
         ("dev.tsv", "", "no train split"),
         ("train.tsv dev.tsv valid.jsonl", "", "dev.tsv and valid.jsonl"),
         ("train_dev.tsv", "", "more than one split"),

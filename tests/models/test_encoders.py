@@ -278,8 +278,7 @@ def test_a_search_that_stored_its_encoders_paths_goes_on(monkeypatch, encoder):
 
 def test_a_parser_takes_an_encoder():
     rows = ["1\tthe\t_\tD\tD\t_\t2\tdet\t_\t_", "2\tfox\t_\tN\tN\t_\t0\troot\t_\t_", "", ""]
-    for split in "train", "dev":
-        Path(f"{split}.conllu").write_text("\n".join(rows) * 40)
+    Path("train.conllu").write_text("\n".join(rows) * 40)
     keys = SMALL | {"epochs": 10, "lr": 0.05}
     assert raybeam.train(data=".", task="parsing", encoder="bert", **keys).dev_accuracy == 1
 

@@ -47,9 +47,10 @@ def test_overrides():
     assert len(configs("table2", "model=simplified beam_size=1,4,4 lr=1e-3,.1")) == 5 * 2 * 3 * 2
 
 
-def test_a_preset_on_the_command_line_beats_the_space_but_not_its_neighbours():
-    chosen = configs("quickstart", "preset=bso beam_size=8")
-    assert [(c.strategy, c.beam_size) for c in chosen] == [("reset", 8)] * 2
+def test_a_preset_on_the_command_line_beats_the_space_but_not_its_axes_or_neighbours():
+    assert {c.beam_size for c in configs("table1", "preset=bso")} == {4}
+    chosen = configs("quickstart", "preset=bso beam_size=8 seed=0")
+    assert [(c.strategy, c.beam_size) for c in chosen] == [("continue", 8), ("reset", 8)]
 
 
 def test_unions_and_exclusions(tmp_path):

@@ -155,7 +155,6 @@ def test_a_parser_from_its_treebank_to_the_official_scores(tmp_path, monkeypatch
 )
 def test_what_cannot_be_parsed_exits_with_2(heads, keys, message, tmp_path):
     rows = [f"{n}\ta\t_\tX\tX\t_\t{head}\tdep\t_\t_\n" for n, head in enumerate(heads, start=1)]
-    for split in "train", "dev":
-        (tmp_path / f"{split}.conllu").write_text("".join(rows))
+    (tmp_path / "train.conllu").write_text(2 * "".join([*rows, "\n"]))
     result = in_process(f"train task=parsing --data {tmp_path} --out {tmp_path}/out {keys}")
     assert (result.exit_code, message in result.stderr) == (2, True)

@@ -80,7 +80,7 @@ def test_finite_weights_that_overflow_are_noticed(scoring, backend, model):
     ],
 )
 def test_a_single_huge_update_diverges(keys):
-    result = in_process(f"train hidden_dim=8 epochs=1 lr=1e30 {keys} --data corpus")
+    result = in_process(f"train recipe=fast hidden_dim=8 epochs=1 lr=1e30 {keys} --data corpus")
     assert (result.exit_code, only_run().status) == (1, "diverged")
     assert "decoding stopped being finite in epoch 1" in result.stdout
     assert not list(Path("results").glob("models/*"))
@@ -138,7 +138,7 @@ def test_a_stored_model_that_overflows_gives_no_output(monkeypatch):
     """Earlier releases recorded such a run as finished."""
     with monkeypatch.context() as patch:
         patch.setattr("raybeam.training.evaluation.require_finite", lambda scores: None)
-        in_process("train model=simplified hidden_dim=8 epochs=1 lr=1e30 --data corpus")
+        in_process("train recipe=fast model=simplified hidden_dim=8 epochs=1 lr=1e30 --data corpus")
     assert only_run().status == "finished"
 
     sentence = "the\tDET\nfox\tNOUN\nga\tPART\n"
