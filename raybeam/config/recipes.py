@@ -72,14 +72,15 @@ FINE_TUNING: dict[str, Keys] = {
 SHORTHANDS = {"preset": list(PRESETS), "recipe": ["auto", *RECIPES]}
 """The keys that do nothing but fill in other keys, with their values."""
 
-WORDS_ALONE: Keys = {"spelling": True, "word_dim": 256, "hidden_dim": 128, "dropout": 0.5}
-OVER_FROZEN: Keys = {"word_dim": 512, "dropout": 0.65, "epochs": 12}
+WORDS_ALONE: Keys = {"spelling": True, "word_dim": 256, "hidden_dim": 128}
+OVER_FROZEN: Keys = {"word_dim": 512, "hidden_dim": 128, "dropout": 0.7, "epochs": 12}
 BESIDE_POS: Keys = {"spelling": True, "min_count": 3}
 """For a model that cannot see ahead. Rare features would draw its weight away from the POS tag."""
 
 TEACHER_FORCING: Keys = {"strategy": "reset", "beam_size": 1}
 METHOD = "strategy", "loss", "accumulate_scores", "update_rule", "beam_warmup"
 
+MANY_LABELS = 100  # with more, strong dropout leaves a model undertrained
 MIN_UPDATES = 1000
 MIN_BATCHES = 32  # in an epoch; every epoch also decodes the dev split and saves a checkpoint
 SMALL_BATCH = 8  # where the given epochs are too few, batches shrink to this
@@ -94,6 +95,7 @@ class Profile(NamedTuple):
     output: str = "labels"  # as in `Traits`
     marks_spans: bool = False
     fits_a_scheme: bool = False  # whether keeping to well-formed spans leaves its own in reach
+    labels: int = 20
 
     @property
     def task(self) -> str:
@@ -134,13 +136,17 @@ def _auto(given: Keys, task: Component, corpus: Profile) -> Keys:
 
 
 def _inputs(given: Keys, model: Component, corpus: Profile) -> Keys:
+    few_labels = corpus.labels <= MANY_LABELS
     if given.get("encoder"):
-        return OVER_FROZEN if given.get("freeze_encoder") else _encoder(given, "fast")
+        return (
+            OVER_FROZEN if given.get("freeze_encoder") and few_labels else _encoder(given, "fast")
+        )
     if model.traits.output == "sequences" or given.get("spelling") is False:
         return {}
     if given.get("pos_dim") and not model.traits.sees_all_words:
         return BESIDE_POS
-    return WORDS_ALONE | {"min_count": 1 if corpus.sentences <= LARGE_CORPUS else 2}
+    min_count = 1 if corpus.sentences <= LARGE_CORPUS else 2
+    return WORDS_ALONE | {"min_count": min_count, "dropout": 0.5 if few_labels else 0.3}
 
 
 def _method(given: Keys, model: Component, task: Component) -> Keys:

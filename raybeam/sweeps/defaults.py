@@ -28,11 +28,14 @@ Place = tuple[Any, ...]  # a corpus's fingerprint, and the values of the keys th
 
 def profile_of(dataset: Dataset) -> Profile:
     train, labels = dataset.splits["train"], dataset.vocabulary.labels
-    if dataset.reading.units or train.heads is not None:
-        return Profile(len(train.lengths), "sequences" if dataset.reading.units else "trees")
-    spans = mark_spans(labels)
-    fits = spans and ends_every_span(labels, train.ids[2], train.lengths)
-    return Profile(len(train.lengths), "labels", spans, fits and can_label_one_word(labels))
+    output = "sequences" if dataset.reading.units else "labels" if train.heads is None else "trees"
+    spans = output == "labels" and mark_spans(labels)
+    fits = (
+        spans
+        and can_label_one_word(labels)
+        and ends_every_span(labels, train.ids[2], train.lengths)
+    )
+    return Profile(len(train.lengths), output, spans, fits, len(labels))
 
 
 @dataclass(frozen=True)
