@@ -2,6 +2,10 @@
 
 from collections import Counter
 
+import pandas as pd
+
+from raybeam.config import spell
+from raybeam.report.study import pinned_keys
 from raybeam.store.folder import ResultsFolder
 from raybeam.store.inventory import HOW_TO_REPAIR
 from raybeam.sweeps.status import STATES, Status, with_out
@@ -39,13 +43,23 @@ def show_status(location: str) -> None:
     if idle and not status.leases:
         time_left = duration(status.trial_seconds_left())
         say(f"Nothing is training. Time left, with one trial at a time: {time_left}.")
-    commands = [with_out(runs.command.iloc[0], location) for runs in idle or sweeps]
+    commands = [with_out(_command(runs.iloc[0]), location) for runs in idle or sweeps]
     for command in dict.fromkeys(commands) if idle else ():
         say(f"To resume: {command}")
     if not (idle or status.leases) and sweeps:
         say("Nothing is left to train.")
         if needs_repair:
             say(f"To repair: {commands[-1]}")
+
+
+def _command(run: pd.Series) -> str:
+    """A stored sweep goes on with its own defaults, but `train` must be told them."""
+    keys = pinned_keys(run) if run.sweep == "train" else {}
+    typed = "".join(f" {key}={spell(value)}" for key, value in keys.items())
+    called = "".join(f"{key}={value!r}, " for key, value in keys.items())
+    if run.command.startswith("raybeam.train("):
+        return run.command.replace("(", f"({called}", 1)
+    return run.command.replace(" train", f" train{typed}", 1)
 
 
 def _list_problems(status: Status, folder: ResultsFolder) -> bool:

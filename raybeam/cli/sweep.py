@@ -7,7 +7,6 @@ from raybeam.sweeps.corpora import Data
 from raybeam.sweeps.display import SweepDisplay
 from raybeam.sweeps.options import ComputeOptions, Placement
 from raybeam.sweeps.plan import Plan
-from raybeam.sweeps.remarks import overlaps
 from raybeam.sweeps.runner import run_sweep
 from raybeam.sweeps.syntax import load_space, parse_assignments
 from raybeam.terminal import command_line, count, outcome, say
@@ -33,7 +32,4 @@ def sweep(plan: Plan, placement: Placement, compute: ComputeOptions) -> bool:
     if unfinished:
         say(f"{count(len(unfinished), 'run')} did not finish. The same command tries again.\n")
     print_summary(plan.space.name, results)
-    for dataset in plan.datasets.values():
-        for line in overlaps(dataset):
-            say(line)
     return not unfinished

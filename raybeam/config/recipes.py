@@ -4,7 +4,7 @@
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
 from raybeam import plugins
@@ -72,19 +72,22 @@ FINE_TUNING: dict[str, Keys] = {
 SHORTHANDS = {"preset": list(PRESETS), "recipe": ["auto", *RECIPES]}
 """The keys that do nothing but fill in other keys, with their values."""
 
+BASIS = "recipe", "task"  # the keys that the other defaults follow from
+
 WORDS_ALONE: Keys = {"spelling": True, "word_dim": 256, "hidden_dim": 128}
 OVER_FROZEN: Keys = {"word_dim": 512, "hidden_dim": 128, "dropout": 0.7, "epochs": 12}
 BESIDE_POS: Keys = {"spelling": True, "min_count": 3}
 """For a model that cannot see ahead. Rare features would draw its weight away from the POS tag."""
 
 TEACHER_FORCING: Keys = {"strategy": "reset", "beam_size": 1}
+IN_THE_BEAM: Keys = {"strategy": "continue", "beam_size": 4}
 METHOD = "strategy", "loss", "accumulate_scores", "update_rule", "beam_warmup"
 
 MANY_LABELS = 100  # with more, strong dropout leaves a model undertrained
 MIN_UPDATES = 1000
-MIN_BATCHES = 32  # in an epoch; every epoch also decodes the dev split and saves a checkpoint
-SMALL_BATCH = 8  # where the given epochs are too few, batches shrink to this
-MAX_EPOCHS, MIN_EPOCHS = 100, 3
+MIN_BATCHES = 16  # in an epoch; every epoch also decodes the dev split and saves a checkpoint
+MIN_BATCH_SIZE = 8  # with fewer sentences, the updates are too noisy for the learning rate
+MIN_EPOCHS, MAX_EPOCHS = 3, 150
 LARGE_CORPUS = 20_000  # sentences; beyond this, the updates grow only with the square root
 
 
@@ -112,6 +115,14 @@ def fill_in(given: Mapping[str, Any], corpus: Profile) -> Keys:
     if (recipe := given["recipe"]) == "auto":
         return _auto(given, task, corpus) | given
     return IMPLIED | dict(task.traits.defaults) | RECIPES[recipe] | _encoder(given, recipe) | given
+
+
+def departures(keys: Mapping[str, Any], given: Collection[str], corpus: Profile) -> Keys:
+    """Return what must be added to the `given` ones among a stored run's `keys` to get it again."""
+    basis = {key: keys[key] for key in BASIS if key not in given}
+    today = fill_in(basis | {key: keys[key] for key in given if key in keys}, corpus)
+    own = {*given, *PRESETS.get(keys["preset"], ()), "seed", "own_keys"}
+    return basis | {key: keys[key] for key in today if key not in own and keys[key] != today[key]}
 
 
 def _encoder(given: Keys, recipe: str) -> Keys:
@@ -150,23 +161,23 @@ def _inputs(given: Keys, model: Component, corpus: Profile) -> Keys:
 
 
 def _method(given: Keys, model: Component, task: Component) -> Keys:
-    """Train in the beam, unless the model has read all of its input and so gains nothing by it."""
-    if not model.traits.sees_all_words:
-        return {"strategy": "continue", "beam_size": 4}
+    """Train in the beam, except where teacher forcing does as well and no method is asked for."""
     if task.traits.output == "sequences":
         return {"strategy": "continue"} if given.get("beam_size", 1) > 1 else {}
-    asks_for_a_beam = not task.location or any(key in given for key in METHOD)
-    return {} if asks_for_a_beam else TEACHER_FORCING
+    needs_no_beam = model.traits.sees_all_words and task.location and task.traits.output == "labels"
+    return TEACHER_FORCING if needs_no_beam and given.keys().isdisjoint(METHOD) else IN_THE_BEAM
 
 
 def _updates(keys: Keys, given: Keys, sentences: int) -> Keys:
     """A small corpus gets smaller batches and more epochs, and a large one fewer epochs."""
-    size = min(keys["batch_size"], 2 ** int(math.log2(max(sentences / MIN_BATCHES, 1))))
+    size = min(
+        keys["batch_size"], 2 ** int(math.log2(max(sentences / MIN_BATCHES, MIN_BATCH_SIZE)))
+    )
     batches = math.ceil(sentences / given.get("batch_size", size))
     usual = round(keys["epochs"] * min(LARGE_CORPUS / sentences, 1) ** 0.5)
     epochs = max(usual, min(math.ceil(MIN_UPDATES / batches), MAX_EPOCHS), MIN_EPOCHS)
     while (
-        size > SMALL_BATCH
+        size > MIN_BATCH_SIZE
         and given.get("epochs", epochs) * math.ceil(sentences / size) < MIN_UPDATES
     ):
         size //= 2

@@ -8,6 +8,8 @@ import numpy as np
 from raybeam.data.encoding import Dataset, EncodedSplit
 from raybeam.data.spans import span_f1, spans_of
 
+LARGE_OVERLAP = 0.1  # from this share on, it is stated beside a score
+
 Answer = tuple[int, ...]  # a word's label, with the way to its head if it has one; or a target
 
 
@@ -34,7 +36,9 @@ def lookup_scores(dataset: Dataset, split: str) -> dict[str, float]:
 def overlap(dataset: Dataset, split: str) -> float:
     """Return the share of a split's words that lie in sentences that training has too."""
     train, other = set(dataset.splits["train"].text or ()), dataset.splits[split]
-    return sum(len(words) for words in other.text or () if words in train) / other.lengths.sum()
+    return sum(len(words) for words in other.text or () if words in train) / int(
+        other.lengths.sum()
+    )
 
 
 def is_copy(dataset: Dataset, split: str) -> bool:

@@ -4,8 +4,6 @@ So a word that training never saw still has its affixes and its shape. Training 
 often the rarer it is, which teaches the model to read such words.
 """
 
-from functools import lru_cache
-
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -18,6 +16,8 @@ from raybeam.models.features import WordFeatures, distinct_words
 
 UNSEEN = 0  # the id of a feature that training did not see, which is always dropped
 KEPT = 0.85  # a feature that training sees n times is kept with probability KEPT·n/(n + 1)
+SPREAD = 0.1  # of the first weights
+WORDS_REMEMBERED = 2**17
 
 
 class Spelling(WordFeatures):
@@ -26,12 +26,10 @@ class Spelling(WordFeatures):
     def __init__(self, sizes: Sizes) -> None:
         super().__init__()
         counts = sizes.vocabulary.features
-        ids = {feature: i for i, feature in enumerate(counts, 1)}
-        self._ids_of = lru_cache(2**16)(
-            lambda word: [ids.get(f, UNSEEN) for f in features_of(word)]
-        )
+        self._ids = {feature: i for i, feature in enumerate(counts, 1)}
+        self._ids_by_word: dict[str, list[int]] = {}
         self._kept = np.array([KEPT * n / (n + 1) for n in (0, *counts.values())], np.float32)
-        self.embedding = nn.Embedding(len(ids) + 1, sizes.word_dim, sparse=True)
+        self.embedding = nn.Embedding(len(counts) + 1, sizes.word_dim, sparse=True)
 
     @classmethod
     def width(cls, sizes: Sizes) -> int:
@@ -42,7 +40,7 @@ class Spelling(WordFeatures):
         return (len(sizes.vocabulary.features) + 1) * sizes.word_dim
 
     def initialize(self, generator: torch.Generator) -> None:
-        nn.init.normal_(self.embedding.weight, std=0.1, generator=generator)
+        nn.init.normal_(self.embedding.weight, std=SPREAD, generator=generator)
 
     def forward(self, batch: Batch) -> Tensor:
         """Each row is looked up once, so that the gradient has no more rows than it must."""
@@ -58,3 +56,10 @@ class Spelling(WordFeatures):
         table = self.embedding(rows)  # [used, word_dim]
         sums = embedding_bag(bags, table, mode="sum", per_sample_weights=is_kept.to(table.dtype))
         return sums.unflatten(0, places.shape)
+
+    def _ids_of(self, word: str) -> list[int]:
+        if not (ids := self._ids_by_word.get(word)):
+            ids = [self._ids.get(feature, UNSEEN) for feature in features_of(word)]
+            if len(self._ids_by_word) < WORDS_REMEMBERED:
+                self._ids_by_word[word] = ids
+        return ids

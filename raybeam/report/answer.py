@@ -11,7 +11,7 @@ from raybeam.report.cells import Split
 from raybeam.report.effects import worth
 from raybeam.report.labels import duration, exact, short_labels, without_hash
 from raybeam.report.ranking import TIED, WORSE, Ranking
-from raybeam.report.study import given_keys
+from raybeam.report.study import given_keys, pinned_keys
 from raybeam.report.summary import ABSENT
 from raybeam.report.tables import Entry
 from raybeam.store.folder import ResultsFolder
@@ -76,7 +76,9 @@ class Answer:
         sweep = self.ranking.sweep
         run = self.runs.iloc[0] if self.run_with_model is None else self.run_with_model
         scaled = ["epochs"] if run.epochs_factor != 1 else []
-        keys = dict.fromkeys([*given_keys(self.runs), *sweep.axes, *scaled, "seed"])
+        keys = dict.fromkeys(
+            [*given_keys(self.runs), *sweep.axes, *scaled, *pinned_keys(run), "seed"]
+        )
         values = {key: without_hash(exact(run.get(key, ABSENT))) for key in keys}
         unset = {("preset", "none"), *((key, ABSENT) for key in keys)}
         return shlex.join(

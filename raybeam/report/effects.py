@@ -49,7 +49,7 @@ def worth(sweep: SweepSummary) -> pd.Series:
 
 
 def effects_table(ranking: Ranking, reference: int | None = None) -> Table:
-    """Give each value of each key its best score, and its average effect with other keys equal.
+    """Give each value of each key its best score, and its average effect with other axes equal.
 
     Effects are measured from the values of the `reference` configuration, by default the best.
     """
@@ -80,7 +80,7 @@ def effects_table(ranking: Ranking, reference: int | None = None) -> Table:
     data[["average", "low", "high"]] = [row["average"] for row in rows]
     contents = (
         f"For each value, the best dev {sweep.name_of()} with it, and the average change from the "
-        "reference value with the other keys equal, with its 95% interval"
+        "reference value with the other axes equal, with its 95% interval"
     )
     return Table.of_columns(sweep.caption(contents), columns, labels=2, data=data)
 

@@ -3,10 +3,12 @@
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from os import PathLike
-from typing import Self
+from typing import Any, Self
 
 import pandas as pd
 
+from raybeam.config.recipes import PRESETS, Profile, departures
+from raybeam.data.baselines import LARGE_OVERLAP
 from raybeam.errors import InputError, printable, suggest, warn
 from raybeam.report.labels import metric_name, short_labels
 from raybeam.store.folder import ResultsFolder
@@ -133,6 +135,17 @@ def given_keys(runs: pd.DataFrame) -> list[str]:
     return list(runs.given_keys.explode().dropna().unique())
 
 
+def pinned_keys(run: pd.Series) -> dict[str, Any]:
+    """Return the keys that `train` needs besides the given ones, unless `auto` made this run."""
+    keys = {key: None if pd.isna(run[key]) else run[key] for key in KEYS}
+    keys["preset"] = keys["preset"] if keys["preset"] in PRESETS else None
+    given = [
+        *([] if run.given_keys is None else run.given_keys),
+        *["epochs"] * int(run.epochs_factor > 1),
+    ]
+    return {} if run.recipe == "auto" else departures(keys, given, Profile())
+
+
 def describe(runs: pd.DataFrame) -> str:
     """Describe the runs for a caption: data, recipe, changes that all share, epochs and seeds."""
     if runs.empty:
@@ -146,6 +159,7 @@ def describe(runs: pd.DataFrame) -> str:
         for key in given_keys(runs)
         if key in SETTING and runs[key].nunique(dropna=False) == 1
     ]
+    overlaps = {split: runs[f"{split}_overlap"].astype(float).max() for split in ("dev", "test")}
     fewest, most = runs.epochs.min(), runs.epochs.max()
     return "; ".join(
         [
@@ -153,5 +167,10 @@ def describe(runs: pd.DataFrame) -> str:
             " ".join([f"recipe={values('recipe')}", *changed]),
             f"{fewest} to " * int(fewest < most) + count(most, "epoch"),
             count(runs.seed.nunique(), "seed"),
+            *(
+                f"{n:.0%} of {s} is also in train"
+                for s, n in overlaps.items()
+                if n >= LARGE_OVERLAP
+            ),
         ]
     )

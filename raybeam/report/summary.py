@@ -1,12 +1,14 @@
 """The summary of any sweep: its configurations, and a table of their scores."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
 import pandas as pd
 
+from raybeam.config.recipes import PRESETS
 from raybeam.report.cells import Split, cell_caption, over_seeds
 from raybeam.report.labels import exact, metric_name, short_labels
 from raybeam.report.study import describe, given_keys
@@ -16,6 +18,8 @@ from raybeam.store.schema import KEYS, METRICS, TABLES
 
 CSV_KEYS = "model strategy loss accumulate_scores update_rule epochs beam_size"
 """The keys that a CSV file always has, in the same order as for the paper's tables."""
+
+MAX_FOLLOWED = 4  # values of an axis, for each of which a caption spells out what auto chose
 
 ABSENT = ""
 """The value of an option, such as `loss.gamma`, in the runs whose component lacks it."""
@@ -153,7 +157,26 @@ class SweepSummary:
         ]
 
     def caption(self, contents: str) -> str:
-        return f"{' '.join([self.name, *self.fixed])}. {contents} ({describe(self.runs)})."
+        text = f"{' '.join([self.name, *self.fixed])}. {contents} ({describe(self.runs)})."
+        return " ".join([text, *self._followers()])
+
+    def _followers(self) -> Iterator[str]:
+        """Name the keys that `recipe=auto` has varied along with an axis."""
+        runs = self.runs[self.runs.recipe == "auto"]
+        own = {
+            *self.axes,
+            "seed",
+            "own_keys",
+            *(PRESETS["dagger"] if "preset" in self.axes else ()),
+        }
+        for key in (key for key in KEYS if key not in own and runs[key].nunique() > 1):
+            leaders = (a for a in self.axes if runs.groupby(a)[key].nunique().max() == 1)
+            if (axis := next(leaders, None)) and runs[axis].nunique() <= MAX_FOLLOWED:
+                pairs = runs.drop_duplicates(axis)
+                values = zip(short_labels(pairs[key]), short_labels(pairs[axis]), strict=True)
+                yield f"auto chose {', '.join(f'{key}={v} for {axis}={a}' for v, a in values)}."
+            else:
+                yield f"auto also varied {key}."
 
 
 def _axes(runs: pd.DataFrame, options: list[str]) -> list[str]:

@@ -45,6 +45,8 @@ _COLUMNS = {
         **_RUN,
         "status": TEXT,
         **{f"{split}_{metric}": FLOAT for metric in METRICS for split in ("dev", "test")},
+        "dev_overlap": FLOAT,
+        "test_overlap": FLOAT,
         "best_epoch": INT,
         "last_epoch": INT,
         "error": TEXT,

@@ -1,12 +1,15 @@
 """What a sweep's points leave out: the defaults for its corpus, or those that it began with."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
-from raybeam.config import Config, is_option, spell
-from raybeam.config.recipes import PRESETS, Keys, Profile, fill_in
+import pyarrow.compute as pc
+
+from raybeam.config import Config, is_option
+from raybeam.config.ids import run_id
+from raybeam.config.recipes import BASIS, Profile, departures
 from raybeam.data.encoding import Dataset
 from raybeam.data.spans import (
     can_label_one_word,
@@ -21,10 +24,6 @@ from raybeam.store.schema import KEYS, Row
 from raybeam.sweeps.distributions import Distribution
 from raybeam.sweeps.space import Grid, Point, Space
 
-BASIS = "recipe", "task"  # the keys that the other defaults follow from
-
-Place = tuple[Any, ...]  # a corpus's fingerprint, and the values of the keys that were given
-
 
 def profile_of(dataset: Dataset) -> Profile:
     train, labels = dataset.splits["train"], dataset.vocabulary.labels
@@ -38,51 +37,28 @@ def profile_of(dataset: Dataset) -> Profile:
     return Profile(len(train.lengths), output, spans, fits, len(labels))
 
 
-@dataclass(frozen=True)
-class Recorded:
-    """The defaults in a stored sweep's rows: its recipe, its task, and what differs from today."""
+def stored_sweep(space: Space, fingerprints: Collection[str], folder: ResultsFolder) -> list[Row]:
+    """Return the rows of the sweep that this space repeats or extends. `train` always starts anew.
 
-    given_keys: tuple[str, ...] = ()
-    shared: Keys = field(default_factory=dict)
-    by_point: Mapping[Place, Keys] = field(default_factory=dict)
+    Of several, take the one that named the fewest keys, and then the latest.
+    """
+    named = (grid.values.get("recipe", ()) for grid in space.grids)
+    if space.name == "train" or any("auto" in recipes for recipes in named):
+        return []
+    rows = folder.table("sweeps").scan().rows.sort_by([("launched_at", "descending")])
+    sweeps: dict[str, list[Row]] = {}
+    for row in rows.filter(pc.field("sweep") == space.name).to_pylist():
+        if row["data_fingerprint"] in fingerprints:
+            row["epochs"] //= row["epochs_factor"]
+            sweeps.setdefault(row["sweep_id"], []).append(row)
+    extended = (rows for rows in sweeps.values() if any(_extends(space, row) for row in rows))
+    return min(extended, key=lambda rows: len(rows[0]["given_keys"] or ()), default=[])
 
-    @classmethod
-    def find(cls, space: Space, datasets: Mapping[str, Dataset], folder: ResultsFolder) -> Self:
-        """Take the latest sweep that this space repeats or extends. `train` always starts anew."""
-        named = (grid.values.get("recipe", ()) for grid in space.grids)
-        if space.name == "train" or any("auto" in recipes for recipes in named):
-            return cls()
-        rows = folder.table("sweeps").scan().rows.to_pandas().sort_values("launched_at")
-        rows = rows[(rows.sweep == space.name) & rows.data_fingerprint.isin(datasets)]
-        for _, sweep in rows[::-1].groupby("sweep_id", sort=False):
-            stored: list[Any] = sweep.astype(object).where(sweep.notna(), None).to_dict("records")
-            stored = [row | {"epochs": row["epochs"] // row["epochs_factor"]} for row in stored]
-            if any(_extends(space, row) for row in stored):
-                return cls._of(stored, {key: profile_of(one) for key, one in datasets.items()})
-        return cls()
 
-    @classmethod
-    def _of(cls, rows: list[Row], corpora: Mapping[str, Profile]) -> Self:
-        given_keys = tuple(key for key in rows[0]["given_keys"] if key in KEYS and key != "seed")
-        by_point = {}
-        for row in rows:
-            given = {key: row[key] for key in given_keys}
-            basis = {key: row[key] for key in BASIS if key not in given}
-            today = fill_in(basis | given, corpora[row["data_fingerprint"]])
-            left_out = KEYS.keys() - {*given, *PRESETS.get(row["preset"], ()), "seed", "own_keys"}
-            changed = {key: row[key] for key in KEYS if key in left_out and row[key] != today[key]}
-            by_point[row["data_fingerprint"], *map(_content, given.values())] = basis | changed
-        first, *others = by_point.values()
-        shared = {k: v for k, v in first.items() if all((k, v) in one.items() for one in others)}
-        return cls(given_keys, shared, {p: keys for p, keys in by_point.items() if keys != shared})
-
-    def go_on_with(self, space: Space) -> Space:
-        """Take out the recipe and task of a built-in space, where the rows have their own."""
-        grids = [grid.without(grid.suggested & self.shared.keys()) for grid in space.grids]
-        return replace(space, grids=grids)
-
-    def spelt(self) -> str:
-        return " ".join(f"{key}={spell(value)}" for key, value in self.shared.items())
+def going_on(space: Space, stored: Sequence[Row]) -> Space:
+    """Take out the recipe and task that a built-in space names, if the stored sweep did not."""
+    unnamed = set(BASIS) - set(stored[0]["given_keys"] or ()) if stored else set()
+    return replace(space, grids=[grid.without(grid.suggested & unnamed) for grid in space.grids])
 
 
 def _extends(space: Space, row: Row) -> bool:
@@ -95,7 +71,7 @@ def _extends(space: Space, row: Row) -> bool:
             if not (is_option(key) or key == "seed" or key in grid.suggested - then)
         )
 
-    then = {*row["given_keys"], "seed"}
+    then = {*(row["given_keys"] or ()), "seed"}
     own = {key for grid in space.grids for key in grid.values.keys() - grid.suggested}
     if not own <= then <= {*space.keys, "seed"}:
         return False
@@ -108,22 +84,37 @@ def _content(value: Any) -> Any:
     return value.rpartition("@")[2] if isinstance(value, str) else value
 
 
-@dataclass(frozen=True)
-class Defaults:
-    """Resolves the points of a sweep on one corpus."""
+def _seedless_id(keys: Row) -> str:
+    return run_id({key: keys[key] for key in KEYS} | {"seed": 0}, "")
 
-    dataset: Dataset
-    corpus: Profile
-    recorded: Recorded
+
+class Defaults:
+    """Resolves the points of a sweep on one corpus, as its `stored` rows were resolved."""
+
+    def __init__(self, dataset: Dataset, asked: Space, stored: Sequence[Row]) -> None:
+        self.dataset, self._corpus, self._asked = dataset, profile_of(dataset), asked
+        given = stored[0]["given_keys"] or [] if stored else []
+        rows = [row for row in stored if row["data_fingerprint"] == dataset.fingerprint]
+        self._axes = [key for key in given if key in KEYS and key != "seed"]
+        self._stored = set(map(_seedless_id, rows))
+        self._by_place = {self._place(row): departures(row, given, self._corpus) for row in rows}
+        each = list(self._by_place.values())
+        if stored and not rows:  # a new corpus, whose labels may decide its task
+            names_task = any("task" in grid.suggested for grid in asked.grids)
+            each = [{key: stored[0][key] for key in BASIS[: 1 + names_task] if key not in given}]
+        first, *others = each or [{}]
+        self.shared = {k: v for k, v in first.items() if all((k, v) in o.items() for o in others)}
 
     def __call__(self, given: Mapping[str, Any]) -> Config:
-        recorded = self.recorded
-        given = {key: recorded.shared[key] for key in BASIS if key in recorded.shared} | dict(given)
-        config = Config.resolve(given, self.corpus, recorded.shared)
-        values = (_content(getattr(config, key)) for key in recorded.given_keys)
-        if own := recorded.by_point.get((self.dataset.fingerprint, *values)):
-            return Config.resolve(given, self.corpus, own)
-        return config
+        given = {key: self.shared[key] for key in BASIS if key in self.shared} | dict(given)
+        config = Config.resolve(given, self._corpus)
+        if not self._stored or _seedless_id(keys := config.model_dump()) in self._stored:
+            return config
+        recorded = self._by_place.get(self._place(keys), self.shared)
+        return Config.resolve(given, self._corpus, recorded)
+
+    def _place(self, keys: Row) -> tuple[Any, ...]:
+        return tuple(_content(keys[key]) for key in self._axes)
 
     def points(self, space: Space) -> list[Point]:
         points = space.points(self)
@@ -131,12 +122,10 @@ class Defaults:
             self._check_labels(config, None not in space.tasks())
         return points
 
-    def differ_for(self, space: Space) -> bool:
-        """Whether a new folder would give this space other runs."""
-        if not self.recorded.given_keys and not self.recorded.shared:
-            return False
-        today = space.points(partial(Config.resolve, corpus=self.corpus))
-        return today != self.recorded.go_on_with(space).points(self)
+    def departs(self, space: Space) -> bool:
+        """Whether a new folder would give the sweep other runs."""
+        anew = partial(Config.resolve, corpus=self._corpus)
+        return bool(self._stored or self.shared) and self._asked.points(anew) != space.points(self)
 
     def _check_labels(self, config: Config, names_task: bool) -> None:
         """Refuse a task or metric that the labels do not suit, and labels that leave it open."""
@@ -150,7 +139,7 @@ class Defaults:
             raise InputError(f"{who} needs labels that mark spans, {such}, but {name} {found}.")
         if needs_spans and not can_label_one_word(labels):
             raise InputError(f"{who} needs a label that can stand alone, such as O or S-PER.")
-        is_open = self.corpus.output == "labels" and "task" not in self.recorded.shared
+        is_open = self._corpus.output == "labels" and "task" not in self.shared
         if is_open and not names_task and nearly_mark_spans(labels):
             raise InputError(
                 f"The labels of {name} mark spans, except for {quoted(stray[0])}. Correct that "

@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 from functools import cached_property
 from typing import NamedTuple, Self
 
-from raybeam.config import Config, Run, UserFile
+from raybeam.config import Config, Run, UserFile, spell
 from raybeam.errors import InputError, StorageError, printable_lines
 from raybeam.store.encoders import find_encoder, keep_encoder
 from raybeam.store.folder import ResultsFolder
@@ -22,7 +22,7 @@ from raybeam.store.schema import RESULTS, SETTLED, Row
 from raybeam.store.searches import read_search, write_search
 from raybeam.store.stops import Stop, delete_stops
 from raybeam.sweeps.corpora import Data, Datasets, load_datasets, refuse_copies
-from raybeam.sweeps.defaults import Defaults, Recorded, profile_of
+from raybeam.sweeps.defaults import Defaults, going_on, stored_sweep
 from raybeam.sweeps.options import Placement
 from raybeam.sweeps.sampling import Sampler
 from raybeam.sweeps.space import MAX_RUNS, Space
@@ -44,7 +44,7 @@ class Plan:
     command: str  # stored with the results, so that `raybeam status` can say how to resume
     needs_models: bool = False  # whether a run whose model is gone must be trained again
     sampler: Sampler | None = None  # of a search, whose `runs` grow as it draws
-    resumed: str = ""  # the defaults that it takes from a stored sweep, if those are not today's
+    resumed: list[str] | None = None  # a stored sweep's defaults, if they are not today's
 
     @classmethod
     def of(cls, space: Space, data: Data | list[Data], out: str, command: str = "") -> Self:
@@ -53,16 +53,17 @@ class Plan:
         datasets = load_datasets(data if isinstance(data, list) else [data], space.tasks())
         for dataset in datasets.values():
             refuse_copies(dataset)
-        recorded = Recorded.find(space, datasets, folder)
-        asked, space = space, recorded.go_on_with(space)
-        corpora = [Defaults(one, profile_of(one), recorded) for one in datasets.values()]
+        stored = stored_sweep(space, datasets, folder)
+        corpora = [Defaults(dataset, space, stored) for dataset in datasets.values()]
+        space = going_on(space, stored)
         points = [(one.dataset, point) for one in corpora for point in one.points(space)]
         if (size := len(datasets) * space.size if space.search else len(points)) > MAX_RUNS:
             raise InputError(f"The sweep has {size:,} runs, and the limit is {MAX_RUNS:,}.")
         for encoder in filter(None, {point.config.encoder for _, point in points}):
             with suppress(InputError):  # runs that have finished need none
                 find_encoder(folder.storage, encoder)
-        resumed = recorded.spelt() if any(one.differ_for(asked) for one in corpora) else ""
+        kept = next((one.shared for one in corpora if one.departs(space)), None)
+        resumed = None if kept is None else [f"{key}={spell(kept[key])}" for key in kept]
         if space.search:
             sampler = Sampler(space, space.search, corpora)
             sampler.load(folder)
@@ -159,10 +160,10 @@ class Plan:
 
     def notices(self) -> Iterator[str]:
         """Say what was decided for the user, and whether a corpus has changed under its name."""
-        if self.resumed:
+        if self.resumed is not None:
             yield (
                 f"This folder holds {self.space.name} already, so it goes on with the defaults "
-                f"that it began with: {self.resumed}. To start anew, name a recipe: recipe=auto."
+                f"that it began with: {' '.join(self.resumed)}. To start anew, name a recipe."
             )
         columns = ["sweep_id", "dataset", "data_fingerprint"]
         sweeps = self.folder.table("sweeps").scan(columns=columns).rows.to_pandas()

@@ -3,14 +3,14 @@
 from collections.abc import Collection, Iterator
 
 from raybeam.config import Config, spell
-from raybeam.data.baselines import lookup_scores, overlap
+from raybeam.config.recipes import PRESETS
+from raybeam.data.baselines import LARGE_OVERLAP, lookup_scores, overlap
 from raybeam.data.encoding import Dataset
 from raybeam.encoder_files import short_name
 from raybeam.store.schema import Row
 from raybeam.terminal import count
 
 CHOSEN = "model", "strategy", "beam_size", "epochs", "batch_size", "lr", "hidden_dim", "dropout"
-LARGE_OVERLAP = 0.1
 
 
 def introduction(config: Config, dataset: Dataset, given: Collection[str]) -> Iterator[str]:
@@ -30,6 +30,8 @@ def introduction(config: Config, dataset: Dataset, given: Collection[str]) -> It
     }
     source = "its symbols" if task.output == "sequences" else "the words"
     read = " and ".join([source, *(name for name, is_read in inputs.items() if is_read)])
+    read = f"what {config.model} reads" if "model" in config.plugins else read
+    given = {*given, *PRESETS.get(config.preset or "", ())}
     yield f"task={config.task} predicts {predicted[task.output]}, from {read}."
     if chosen := [f"{key}={spell(getattr(config, key))}" for key in CHOSEN if key not in given]:
         yield f"recipe={config.recipe} chose {' '.join(chosen)}."

@@ -137,7 +137,7 @@ class RunTrainable(tune.Trainable):
         if self.restored_id not in (None, run.id):
             raise InputError(KEYS_CHANGED)
 
-        if plan.resumed:
+        if plan.resumed is not None:
             warn(next(plan.notices()))
         self.on_gpu = bool(ray.get_gpu_ids()) and check_gpus()
         plan.keep_encoders()

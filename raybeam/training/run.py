@@ -13,6 +13,7 @@ import torch
 
 from raybeam import __version__, plugin_files
 from raybeam.config import ALGORITHM_VERSION, Run
+from raybeam.data.baselines import overlap
 from raybeam.data.encoding import Dataset
 from raybeam.errors import StorageError
 from raybeam.runtime.backend import Backend
@@ -98,6 +99,11 @@ def _record(history: History, backend: Backend, outcome: Row) -> Row:
         history.folder,
         history.run,
         **outcome,
+        **{
+            f"{s}_overlap": overlap(history.dataset, s)
+            for s in history.dataset.splits
+            if s != "train"
+        },
         seconds=history.seconds(),
         device=str(backend.device),
         processor=history.state.processor,

@@ -13,8 +13,8 @@ from raybeam.store.curves import Curves
 from raybeam.store.folder import ResultsFolder
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
-SIZES = "hidden_dim=2 word_dim=2 pos_dim=2 label_dim=2"
-TRAIN = f"train recipe=fast model=simplified epochs=2 {SIZES} batch_size=2 precision=float32 --data corpus"
+KEYS = "recipe=fast hidden_dim=2 word_dim=2 pos_dim=2 label_dim=2"
+TRAIN = f"train model=simplified epochs=2 {KEYS} batch_size=2 precision=float32 --data corpus"
 
 
 @pytest.fixture(autouse=True)

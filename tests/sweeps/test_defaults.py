@@ -1,11 +1,13 @@
 """What a command does with the keys that it is not given."""
 
 import math
+import pickle
 from pathlib import Path
 
 import pandas as pd
 import pytest
 from launches import in_process
+from studies import simulate
 
 import raybeam
 from raybeam.config import Config, recipes
@@ -15,6 +17,8 @@ from raybeam.data.corpus import Corpus, Sentence
 from raybeam.data.encoding import Dataset
 from raybeam.data.sources import load_corpus
 from raybeam.errors import InputError
+from raybeam.report import load_study
+from raybeam.report.summary import SweepSummary
 from raybeam.sweeps.plan import Plan
 from raybeam.sweeps.syntax import load_space, parse_assignments, space_of
 
@@ -82,6 +86,8 @@ def test_a_plug_in_model_keeps_the_plain_inputs():
         ({}, "reset 1"),
         ({"beam_size": 4}, "reset 4"),
         ({"loss": "margin_last"}, "continue 4"),
+        ({"loss": "log_beam", "task": "spans"}, "continue 4"),
+        ({"task": "parsing"}, "continue 4"),
         ({"model": "simplified"}, "continue 4"),
         ({"model": "transformer", "task": "spans"}, "continue 4"),
         ({"task": "seq2seq"}, "oracle 1"),
@@ -134,15 +140,16 @@ def test_train_says_what_it_does_and_its_model_tags_plain_words():
         "mine/train.tsv",
         [f"{name}son/B-PER left/O at/O {n}/O" for n, name in enumerate("ABCDE" * 4)],
     )
-    said = " ".join(in_process("train epochs=6 hidden_dim=8 --data mine").stdout.split())
+    said = " ".join(in_process("train epochs=30 hidden_dim=8 --data mine").stdout.split())
     assert "mine has no dev split, so 10% of train is held out." in said
     assert (
         "task=spans predicts spans (2 labels, such as B-PER, O), from the words and their" in said
     )
-    assert "recipe=auto chose model=main strategy=reset beam_size=1 batch_size=1 " in said
+    assert "recipe=auto chose model=main strategy=reset beam_size=1 batch_size=8 " in said
     assert said.endswith("Against a lookup table, F1 is 100.00% against 100.00% on dev.")
     model = raybeam.load_model("results")
     assert model.tag(["Zson", "left"]) == model.tag(["Zson", "left"], ["X", "Y"]) == ["B-PER", "O"]
+    assert pickle.loads(pickle.dumps(model)).tag(["Zson", "left"]) == ["B-PER", "O"]
     assert in_process("evaluate results mine").exit_code == 0
     write("mine/train.tsv", BIO * 9)
     assert "has changed since the run" in in_process("evaluate results mine").stderr
@@ -162,6 +169,8 @@ def test_a_copy_of_train_is_refused_and_an_overlap_is_stated(capsys):
         plan({}, data=corpus(BIO, BIO[::-1]))
     raybeam.train(data=corpus(BIO, [BIO[0], "Bo/B-PER"]), **TINY | {"progress": True})
     assert "Of the dev split of mine, 75% is also in train." in capsys.readouterr().out
+    in_process("report results")
+    assert "75% of dev is also in train" in Path("results/report/index.html").read_text()
 
 
 def test_a_path_means_what_it_does_in_the_shell():
@@ -241,6 +250,39 @@ def test_a_stored_sweep_outlives_a_change_of_auto(monkeypatch):
     monkeypatch.setitem(recipes.TEACHER_FORCING, "strategy", "oracle")
     assert ids(earlier) < ids(plan(space, "seed=0,1"))
     assert not ids(earlier) & ids(plan(space, "recipe=auto"))
+
+
+def test_a_corpus_that_joins_a_stored_sweep_gets_its_recipe_and_a_task_of_its_own():
+    stored_without_naming("recipe=fast task=tagging", space := {"model": "main"})
+    runs = plan(space, data=[TOY, corpus(BIO)]).runs
+    assert [(r.config.recipe, r.config.task) for r in runs] == [
+        ("fast", "tagging"),
+        ("fast", "spans"),
+    ]
+
+
+def test_a_repeated_union_keeps_all_its_runs():
+    space = {"union": [{"model": "main"}, {"model": "main", "strategy": "reset"}]}
+    (first := plan(space)).record()
+    assert len(ids(first)) == 2
+    assert ids(plan(space)) == ids(first)
+
+
+def test_status_tells_train_the_defaults_of_an_unfinished_run():
+    asked = space_of({"recipe": "fast", "task": "tagging", "hidden_dim": 8}, "train")
+    earlier = Plan.of(asked, TOY, "results", "raybeam train hidden_dim=8")
+    earlier.folder.create()
+    (row,) = earlier.sweep_rows(16 * "a")
+    earlier.folder.table("sweeps").write(16 * "a", [row | {"given_keys": ["hidden_dim"]}])
+    said = in_process("status results").stdout
+    assert "To resume: raybeam train recipe=fast task=tagging hidden_dim=8" in said
+
+
+def test_a_caption_names_what_auto_varies_with_an_axis():
+    Path("mine.yaml").write_text("model: [main, simplified]\nbeam_size: [1, 4]")
+    (sweep,) = SweepSummary.split("mine", load_study(simulate("results", "mine.yaml")).sweeps)
+    chose = "auto chose strategy=reset for model=main, strategy=continue for model=simplified."
+    assert sweep.table().caption.endswith(f"1 seed). {chose}")
 
 
 def test_the_papers_spaces_are_the_papers_study():
