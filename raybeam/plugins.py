@@ -130,7 +130,7 @@ BUILT_IN = [
         "model",
         "main",
         "models.parsers:MainParser",
-        Traits("trees", time_per_token=4, sees_all_words=True),
+        Traits("trees", 4, defaults=(("hidden_dim", 128), ("dropout", 0.5)), sees_all_words=True),
     ),
     Component("model", "simplified", "models.taggers:Simplified"),
     Component("model", "simplified", "models.parsers:SimplifiedParser", Traits("trees")),

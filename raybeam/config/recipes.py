@@ -74,7 +74,7 @@ SHORTHANDS = {"preset": list(PRESETS), "recipe": ["auto", *RECIPES]}
 
 BASIS = "recipe", "task"  # the keys that the other defaults follow from
 
-WORDS_ALONE: Keys = {"spelling": True, "word_dim": 256, "hidden_dim": 128}
+WORDS_ALONE: Keys = {"spelling": True, "word_dim": 256, "hidden_dim": 192}
 OVER_FROZEN: Keys = {"word_dim": 512, "hidden_dim": 128, "dropout": 0.7, "epochs": 12}
 BESIDE_POS: Keys = {"spelling": True, "min_count": 3}
 """For a model that cannot see ahead. Rare features would draw its weight away from the POS tag."""
@@ -157,7 +157,7 @@ def _inputs(given: Keys, model: Component, corpus: Profile) -> Keys:
     if given.get("pos_dim") and not model.traits.sees_all_words:
         return BESIDE_POS
     min_count = 1 if corpus.sentences <= LARGE_CORPUS else 2
-    return WORDS_ALONE | {"min_count": min_count, "dropout": 0.5 if few_labels else 0.3}
+    return WORDS_ALONE | {"min_count": min_count, "dropout": 0.6 if few_labels else 0.3}
 
 
 def _method(given: Keys, model: Component, task: Component) -> Keys:
