@@ -193,7 +193,8 @@ def test_a_bad_file_is_named(name, content, message, read):
 
 @pytest.mark.parametrize("suffix", WRITERS)
 def test_a_file_without_sentence_breaks(suffix, read):
-    assert len(read(f"a.{suffix}", written([sentence_of("a" * 5000)], suffix))[0].words) == 5000
+    longest = written([sentence_of("ab"), sentence_of("a" * 5000)], suffix)
+    assert len(read(f"a.{suffix}", longest)[1].words) == 5000
     for words in 5001, 12_000:
         with pytest.raises(InputError, match=r"over 5,000 words.*breaks between sentences"):
             read(f"a.{suffix}", written([sentence_of("a" * words)], suffix))

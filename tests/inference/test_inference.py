@@ -337,7 +337,8 @@ def test_a_bio_corpus_without_pos_tags_from_its_file_to_its_f1(tmp_path):
     corpus.mkdir()
     (corpus / "train.txt").write_text("\n".join(map("".join, sentences)))
     (tmp_path / "held").write_text("\n".join(map("".join, sentences[3::4])))
-    output(f"train {QUICK} --data {corpus} --columns word=3,label=1 --hold-out 0.25 --out {out}")
+    reading = f"--data {corpus} --columns word=3,label=1 --hold-out 0.25"
+    output(f"train {QUICK} epochs=12 {reading} --out {out}".replace("epochs=3 ", ""))
 
     tagged = output(f"predict {out} {tmp_path}/held").strip().split("\n\n")
     gold, found = ([[row.split()[i] for row in s.splitlines()] for s in tagged] for i in (0, 3))

@@ -180,7 +180,7 @@ def test_every_task_and_model_trains_and_decodes_as_on_the_cpu(
     if "encoder" in keys:
         from encoders import save_encoder
 
-        monkeypatch.setattr("raybeam.models.encoders.cache.cache_folder", lambda: tmp_path)
+        monkeypatch.setattr("raybeam.cache.cache_folder", lambda: tmp_path)
         keys = keys | {"encoder": str(save_encoder(tmp_path / "tiny"))}
     usual = {"recipe": "fast", "strategy": "oracle", "beam_size": 3, "batch_size": 8, "dropout": 0}
     config = Config.resolve(SMALL | usual | {"epochs": 2} | keys)
