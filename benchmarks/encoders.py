@@ -19,7 +19,7 @@ from raybeam.data.corpus import Sentence
 from raybeam.data.encoding import Dataset, Ints
 from raybeam.data.sources import load_corpus
 from raybeam.runtime.backend import Backend
-from raybeam.sweeps.syntax import one_run, parse_assignments
+from raybeam.spaces.syntax import one_run, parse_assignments
 from raybeam.training.trainer import Trainer
 
 IGNORED = -100  # by the library's loss

@@ -13,12 +13,12 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from raybeam.config import Config, Run
+from raybeam.console.terminal import print_table
 from raybeam.data.corpus import Corpus, Sentence
 from raybeam.data.encoding import Dataset
 from raybeam.runtime.backend import Backend
-from raybeam.sweeps.loads import form_stacks
-from raybeam.sweeps.syntax import load_space, parse_assignments
-from raybeam.terminal import print_table
+from raybeam.spaces.syntax import load_space, parse_assignments
+from raybeam.stacking.loads import form_stacks
 from raybeam.training.trainer import Trainer
 
 WORDS = 16  # about the mean length in EWT

@@ -17,9 +17,9 @@ import numpy as np
 from raybeam.config import Run
 from raybeam.data.encoding import Dataset
 from raybeam.data.sources import load_corpus
+from raybeam.spaces.syntax import load_space
 from raybeam.store.schema import Row
 from raybeam.sweeps.plan import Plan
-from raybeam.sweeps.syntax import load_space
 
 SPACES = {  # each with its corpora
     "grid": (

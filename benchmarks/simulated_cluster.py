@@ -7,8 +7,8 @@ from itertools import count
 from typing import Any
 from unittest.mock import patch
 
-from raybeam.sweeps.connection import PRIVATE_ENVIRONMENT
-from raybeam.sweeps.ray_internals import loopback_without_api_server, with_current_token
+from raybeam.sweeps.ray.connection import PRIVATE_ENVIRONMENT
+from raybeam.sweeps.ray.internals import loopback_without_api_server, with_current_token
 
 
 class SimulatedCluster:

@@ -23,13 +23,13 @@ import torch
 from benchmarks import arithmetic, baseline
 from benchmarks.processes import CONTEXT, in_processes, peak_megabytes
 from raybeam.config import Config
+from raybeam.console.terminal import print_table
 from raybeam.data.batching import minibatches, spread_over_lengths
 from raybeam.data.corpus import Corpus
 from raybeam.data.encoding import Dataset, Ints
 from raybeam.data.sources import load_corpus
 from raybeam.kernels import build
 from raybeam.runtime.backend import Backend
-from raybeam.terminal import print_table
 from raybeam.training.trainer import Trainer
 
 BASELINE_SENTENCES = 150

@@ -20,23 +20,25 @@ import pyarrow as pa
 import torch
 from pydantic import TypeAdapter, ValidationError
 
-from raybeam import parcels, plugin_files, plugin_objects, plugins
-from raybeam.config import check_key
+from raybeam.assets.plugins import files as plugin_files
+from raybeam.assets.plugins import objects as plugin_objects
+from raybeam.assets.plugins import parcels
+from raybeam.config import check_key, components
+from raybeam.console import displays as display
+from raybeam.console.terminal import count
 from raybeam.data.corpus import Corpus
 from raybeam.data.in_memory import holds_several, request_of
 from raybeam.data.sources import load_requested
 from raybeam.errors import InputError, RunError, quoted, suggest, warn
 from raybeam.inference.model import Model
 from raybeam.inference.predictor import Predictor
+from raybeam.spaces.space import MAX_RUNS, Values
+from raybeam.spaces.syntax import load_space, one_run, space_of
 from raybeam.store.schema import TABLES, Row
-from raybeam.sweeps import display
-from raybeam.sweeps.connection import running_address
 from raybeam.sweeps.options import ComputeOptions, Placement
 from raybeam.sweeps.plan import Plan
+from raybeam.sweeps.ray.connection import running_address
 from raybeam.sweeps.runner import run_locally, run_sweep
-from raybeam.sweeps.space import MAX_RUNS, Values
-from raybeam.sweeps.syntax import load_space, one_run, space_of
-from raybeam.terminal import count
 
 Location = str | os.PathLike[str]
 Options = TypeVar("Options", ComputeOptions, Placement)
@@ -170,7 +172,7 @@ def trainable(
             raise InputError(f"Give several values of {axes[0]} in the Tuner's param_space.")
         space = replace(one_run(values), name=str(name))
         plan = Plan.of(space, request_of(data, **reading), _location(out), command)
-    from raybeam.sweeps.trainable import trainable_of
+    from raybeam.sweeps.ray.trainable import trainable_of
 
     return trainable_of(plan, _location(out), compute)
 
@@ -202,7 +204,7 @@ def _options(kind: type[Options], settings: Mapping[str, Any]) -> Options:
         return TypeAdapter(kind).validate_python(given)
     except ValidationError as error:
         option = str(error.errors()[0]["loc"][0])
-        problem = f"{option} {plugins.reason(error)}, not {quoted(given[option])}."
+        problem = f"{option} {components.reason(error)}, not {quoted(given[option])}."
         raise InputError(problem) from None
 
 

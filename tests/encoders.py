@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from raybeam import encoder_files
+from raybeam.assets import encoders as encoder_files
 from raybeam.models.encoders.words import WordEncoder
 
 transformers = pytest.importorskip("transformers")

@@ -10,8 +10,8 @@ from raybeam.data.encoding import Dataset
 from raybeam.data.sources import load_corpus
 from raybeam.report import load_study
 from raybeam.report.summary import SweepSummary
+from raybeam.spaces.syntax import load_space, parse_assignments
 from raybeam.sweeps.plan import Plan
-from raybeam.sweeps.syntax import load_space, parse_assignments
 
 STAND_IN = Dataset.of(load_corpus("toy"))
 TOKENS = np.full(10, 100_000)  # of each dev sentence

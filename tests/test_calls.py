@@ -18,8 +18,8 @@ from launches import assert_same_results, in_process
 import raybeam
 from examples.window_scorer import Window
 from raybeam import calls
-from raybeam.cache import cache_folder
-from raybeam.sweeps import estimate
+from raybeam.assets.cache import cache_folder
+from raybeam.sweeps.ray import estimate
 from raybeam.sweeps.runner import run_locally
 
 ROOT = Path(__file__).parents[1]
@@ -166,7 +166,7 @@ def test_the_snippets_of_the_manual(without_ray, capsys):
 
 PROGRAM = """
 import os, signal, threading, psutil, ray, raybeam
-from raybeam.sweeps.ray_internals import loopback_without_api_server
+from raybeam.sweeps.ray.internals import loopback_without_api_server
 
 def state():
     return dict(os.environ), [signal.getsignal(number) for number in signal.valid_signals()]

@@ -13,8 +13,8 @@ import raybeam
 from raybeam.cli import app
 from raybeam.config import Config, choices, parse_value
 from raybeam.config.recipes import RECIPES, Profile
+from raybeam.spaces.syntax import built_in_spaces, load_space, one_run, parse_assignments
 from raybeam.store.schema import TABLES
-from raybeam.sweeps.syntax import built_in_spaces, load_space, one_run, parse_assignments
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -71,7 +71,7 @@ def test_the_tables_of_keys_and_recipes_follow_config():
 
 
 def download_no_encoder(monkeypatch):
-    monkeypatch.setattr("raybeam.encoder_files.stored_name", lambda name, _: f"{name}@{16 * '0'}")
+    monkeypatch.setattr("raybeam.assets.encoders.stored_name", lambda name, _: f"{name}@{16 * '0'}")
 
 
 def test_the_table_of_search_spaces(monkeypatch):

@@ -39,7 +39,7 @@ def _data(
 ) -> None:
     """Show what is read from a corpus."""
     with exit_statuses():
-        from raybeam.cli.data import show_data
+        from raybeam.console.data import show_data
 
         reading = Reading.asked(file_format, columns, label, hold_out, units)
         show_data(DataRequest(source, reading, train, dev, test), as_json)
@@ -101,7 +101,7 @@ def _sweep(
     """Train the runs of a grid or search that the results folder lacks."""
     with exit_statuses(trains=True):
         from raybeam.cli import sweep
-        from raybeam.sweeps import display
+        from raybeam.console import displays as display
 
         size = int(stack) if stack and stack.isdecimal() and len(stack) < 10 else stack
         placement = Placement(address, gpus_per_trial, max_concurrent, max_wait, track, size)
@@ -119,7 +119,7 @@ def _sweep(
 def _status(folder: o.Folder) -> None:
     """Show what is finished, running, failed and missing, and the time left."""
     with exit_statuses():
-        from raybeam.cli.status import show_status
+        from raybeam.console.status import show_status
 
         show_status(folder)
 
@@ -161,8 +161,8 @@ def _predict(
     with exit_statuses():
         if bool(n_best) + weights + spans + stream > 1:
             raise InputError("Give only one of --n-best, --weights, --spans and --stream.")
-        from raybeam.cli.loaded_model import LoadedModel
-        from raybeam.cli.predict import predict, predict_stream
+        from raybeam.console.predict import predict, predict_stream
+        from raybeam.inference.loaded_model import LoadedModel
 
         reading = Reading.asked(file_format, columns)
         loaded = LoadedModel.of(model, sweep, code, beam_size, decoder, reading, n_best)
@@ -187,8 +187,8 @@ def _evaluate(
 ) -> None:
     """Show a model's accuracy on labelled data, and its most common confusions."""
     with exit_statuses():
-        from raybeam.cli.evaluate import evaluate
-        from raybeam.cli.loaded_model import LoadedModel
+        from raybeam.console.evaluate import evaluate
+        from raybeam.inference.loaded_model import LoadedModel
 
         reading = Reading.asked(file_format, columns)
         loaded = LoadedModel.of(model, sweep, code, beam_size, decoder, reading)
@@ -211,8 +211,8 @@ def _explain(
 ) -> None:
     """Draw one sentence's search."""
     with exit_statuses():
-        from raybeam.cli.explain import explain
-        from raybeam.cli.loaded_model import LoadedModel
+        from raybeam.console.explain import explain
+        from raybeam.inference.loaded_model import LoadedModel
 
         reading = Reading.asked(file_format, columns)
         loaded = LoadedModel.of(model, sweep, code, beam_size, decoder, reading)

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import typer
 
-from raybeam import plugin_files
+from raybeam.assets.plugins import files as plugin_files
 from raybeam.errors import InputError, RunError, StorageError, warn
 
 HOW_TO_RESUME = " Run the same command again to resume from the last finished epochs."

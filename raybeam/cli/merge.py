@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from raybeam.console.terminal import count, say
 from raybeam.errors import warn
 from raybeam.store.merge import merge as merge_folders
-from raybeam.terminal import count, say
 
 
 def merge(sources: Sequence[str], out: str, *, models: bool) -> None:

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
-from raybeam.cli.summary import print_summary
-from raybeam.sweeps.corpora import Data
-from raybeam.sweeps.display import SweepDisplay
+from raybeam.console.displays import SweepDisplay
+from raybeam.console.summary import print_summary
+from raybeam.console.terminal import command_line, count, outcome, say
+from raybeam.spaces.syntax import load_space, parse_assignments
 from raybeam.sweeps.options import ComputeOptions, Placement
 from raybeam.sweeps.plan import Plan
 from raybeam.sweeps.runner import run_sweep
-from raybeam.sweeps.syntax import load_space, parse_assignments
-from raybeam.terminal import command_line, count, outcome, say
+from raybeam.tasks.corpora import Data
 
 
 def parse(space: str, keys: Sequence[str], seeds: int | None, data: list[Data], out: str) -> Plan:

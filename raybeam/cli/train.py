@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
+from raybeam.console.displays import RunDisplay
+from raybeam.console.terminal import command_line
 from raybeam.data.reading import DataRequest
-from raybeam.sweeps.display import RunDisplay
+from raybeam.spaces.syntax import one_run, parse_assignments
 from raybeam.sweeps.options import ComputeOptions
 from raybeam.sweeps.plan import Plan
 from raybeam.sweeps.runner import run_locally
-from raybeam.sweeps.syntax import one_run, parse_assignments
-from raybeam.terminal import command_line
 
 
 def train(keys: Sequence[str], data: DataRequest, out: str, compute: ComputeOptions) -> bool:

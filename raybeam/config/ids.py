@@ -8,7 +8,8 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from raybeam import encoder_files, word_vectors
+from raybeam.assets import encoders as encoder_files
+from raybeam.assets import vectors as word_vectors
 
 ALGORITHM_VERSION = 1
 """Raise this when a fix changes every run's result, so that runs from before it are not reused."""

@@ -18,11 +18,14 @@ from pydantic import (
     model_validator,
 )
 
-from raybeam import encoder_files, plugin_files, plugins, word_vectors
+from raybeam.assets import encoders as encoder_files
+from raybeam.assets import vectors as word_vectors
+from raybeam.assets.plugins import files as plugin_files
+from raybeam.config import components
+from raybeam.config.components import Component
 from raybeam.config.ids import IMPLIED
 from raybeam.config.recipes import PRESETS, SHORTHANDS, Keys, Profile, fill_in, model_for
 from raybeam.errors import InputError, quoted, suggest
-from raybeam.plugins import Component
 
 Count = Annotated[int, Field(ge=1, lt=2**31)]
 Size = Annotated[int, Field(ge=0, lt=2**31)]
@@ -98,10 +101,10 @@ class Config(BaseModel, frozen=True, extra="forbid"):
     def _with_implied_keys(cls, keys: Any) -> Any:
         return IMPLIED | keys if isinstance(keys, dict) else keys
 
-    @field_validator(*plugins.KINDS)
+    @field_validator(*components.KINDS)
     @classmethod
     def _is_component(cls, name: str, info: ValidationInfo) -> str:
-        if not (name in plugins.built_in(str(info.field_name)) or plugin_files.is_plugin(name)):
+        if not (name in components.built_in(str(info.field_name)) or plugin_files.is_plugin(name)):
             raise ValueError(f"{name!r} is unknown")
         return name
 
@@ -126,7 +129,7 @@ class Config(BaseModel, frozen=True, extra="forbid"):
         plugin_files.check_file_names(config.plugins.values())
         if config.lookahead and config.component("model").traits.sees_all_words:
             config = config.model_copy(update={"lookahead": 0})
-        for component in map(config.component, plugins.KINDS):
+        for component in map(config.component, components.KINDS):
             if options := component.stored_options(given):
                 stored = json.dumps(config.options | options, sort_keys=True)
                 config = config.model_copy(update={"own_keys": stored})
@@ -142,7 +145,7 @@ class Config(BaseModel, frozen=True, extra="forbid"):
     @property
     def plugins(self) -> dict[str, str]:
         """The names of the components that are plug-ins, by kind."""
-        names = {kind: getattr(self, kind) for kind in plugins.KINDS}
+        names = {kind: getattr(self, kind) for kind in components.KINDS}
         return {kind: name for kind, name in names.items() if plugin_files.is_plugin(name)}
 
     @property
@@ -157,7 +160,7 @@ class Config(BaseModel, frozen=True, extra="forbid"):
     def component(self, kind: str) -> Component:
         if kind == "model":
             return model_for(self.model, self.component("task"))
-        component = plugins.find(kind, getattr(self, kind))
+        component = components.find(kind, getattr(self, kind))
         assert component is not None
         return component
 
@@ -184,7 +187,7 @@ KEY_HINTS = {
 
 
 def is_option(key: str) -> bool:
-    return bool(re.fullmatch(rf"({'|'.join(plugins.KINDS)})\.\w+", key))
+    return bool(re.fullmatch(rf"({'|'.join(components.KINDS)})\.\w+", key))
 
 
 def check_key(key: str, also: Collection[str] = ()) -> None:
@@ -197,7 +200,7 @@ def choices(key: str) -> list[str]:
     """Return the built-in values of a key that takes names, or else an empty list."""
     if get_origin(annotation := Config.model_fields[key].annotation) is Literal:
         return list(get_args(annotation))
-    return list(SHORTHANDS.get(key) or plugins.built_in(key))
+    return list(SHORTHANDS.get(key) or components.built_in(key))
 
 
 def parse_value(key: str, value: Any, relative_to: Path = Path()) -> Any:
@@ -206,13 +209,13 @@ def parse_value(key: str, value: Any, relative_to: Path = Path()) -> Any:
     A path starts from `relative_to`. Options are converted once their component is known.
     """
     check_key(key)
-    if key in plugins.KINDS and not isinstance(value, str):
-        return plugins.name_of(key, value)
-    if is_option(key) or (key in plugins.KINDS and plugin_files.is_plugin(value)):
+    if key in components.KINDS and not isinstance(value, str):
+        return components.name_of(key, value)
+    if is_option(key) or (key in components.KINDS and plugin_files.is_plugin(value)):
         return value
     if IMPLIED.get(key, "") is None and value in (None, "none", "null"):
         return None
-    if key in plugins.KINDS and (":" in value or value.endswith(".py")):
+    if key in components.KINDS and (":" in value or value.endswith(".py")):
         return plugin_files.stored_name(value, relative_to)
     if key == "vectors":
         return word_vectors.stored_name(value, relative_to)
@@ -227,7 +230,7 @@ def parse_value(key: str, value: Any, relative_to: Path = Path()) -> Any:
     except ValidationError as error:
         is_flag = Config.model_fields[key].annotation is bool
         hint = f" {suggest(str(value), ['true', 'false'])}" if is_flag else ""
-        raise InputError(f"{key} {plugins.reason(error)}, not {quoted(value)}.{hint}") from None
+        raise InputError(f"{key} {components.reason(error)}, not {quoted(value)}.{hint}") from None
 
 
 def spell(value: Any) -> str:

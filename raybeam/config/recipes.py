@@ -7,10 +7,10 @@ import math
 from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
-from raybeam import plugins
+from raybeam.config import components
+from raybeam.config.components import Component
 from raybeam.config.ids import IMPLIED
 from raybeam.errors import InputError
-from raybeam.plugins import Component
 
 Keys = dict[str, Any]
 
@@ -102,7 +102,7 @@ class Profile(NamedTuple):
 
     @property
     def task(self) -> str:
-        tasks = plugins.built_in("task", self.output).values()
+        tasks = components.built_in("task", self.output).values()
         return next(task.name for task in tasks if task.traits.needs_spans == self.fits_a_scheme)
 
 
@@ -110,7 +110,7 @@ def fill_in(given: Mapping[str, Any], corpus: Profile) -> Keys:
     """Return every key. One that is given beats a preset's, and that beats a recipe's."""
     preset = PRESETS.get(given.get("preset", ""), {})
     given = {"recipe": "auto", "task": corpus.task, **preset, **given}
-    task = plugins.find("task", given["task"])
+    task = components.find("task", given["task"])
     assert task is not None
     if (recipe := given["recipe"]) == "auto":
         return _auto(given, task, corpus) | given
@@ -186,6 +186,6 @@ def _updates(keys: Keys, given: Keys, sentences: int) -> Keys:
 
 def model_for(name: str, task: Component) -> Component:
     """A built-in model's name means its variant for the task's output."""
-    if not (model := plugins.find("model", name, task.traits.output)):
+    if not (model := components.find("model", name, task.traits.output)):
         raise InputError(f"model={name} cannot take task={task.name}.")
     return model

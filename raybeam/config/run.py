@@ -5,12 +5,14 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from raybeam import encoder_files, plugin_files, word_vectors
+from raybeam.assets import encoders as encoder_files
+from raybeam.assets import vectors as word_vectors
+from raybeam.assets.plugins import files as plugin_files
+from raybeam.assets.plugins.files import PluginFile
+from raybeam.assets.vectors import WordVectors
 from raybeam.config.ids import run_id
 from raybeam.config.keys import Config, spell
 from raybeam.config.recipes import Profile, fill_in
-from raybeam.plugin_files import PluginFile
-from raybeam.word_vectors import WordVectors
 
 UserFile = PluginFile | WordVectors
 

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from raybeam.cache import cache_folder
+from raybeam.assets.cache import cache_folder
 from raybeam.errors import InputError, warn
 
 URL = "https://raw.githubusercontent.com/UniversalDependencies/UD_English-EWT/r2.16"

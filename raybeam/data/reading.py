@@ -5,8 +5,7 @@ import shlex
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
-from raybeam.errors import InputError, suggest
-from raybeam.text import printable
+from raybeam.errors import InputError, printable, suggest
 
 # Each is a module of `raybeam.data.formats`. A file has the first format that recognises it.
 FORMATS = (

@@ -7,8 +7,8 @@ from itertools import islice, product
 from pathlib import Path
 
 from raybeam.data.formats.interface import suffix_of
-from raybeam.errors import InputError, warn
-from raybeam.text import name_of, printable, read_lines
+from raybeam.errors import InputError, printable, warn
+from raybeam.text import name_of, read_lines
 
 SPLIT_NAMES = {
     "train": "train|training",

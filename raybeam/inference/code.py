@@ -4,12 +4,13 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
-from raybeam import plugin_files, plugin_objects
+from raybeam.assets.plugins import files as plugin_files
+from raybeam.assets.plugins import objects as plugin_objects
+from raybeam.assets.plugins.definitions import are_alike
+from raybeam.assets.plugins.files import PluginFile
 from raybeam.config import Config
 from raybeam.data.encoding import Vocabulary
-from raybeam.definitions import are_alike
 from raybeam.errors import InputError
-from raybeam.plugin_files import PluginFile
 from raybeam.store.storage import Storage
 from raybeam.text import user_path
 from raybeam.training.plugin_check import CHECK_FILE, decodes_as_stored

@@ -4,7 +4,7 @@ import os
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 
-from raybeam import plugin_objects
+from raybeam.assets.plugins import objects as plugin_objects
 from raybeam.data.corpus import NO_POS, Sentence
 from raybeam.data.pairs import joined, pair_of
 from raybeam.data.reading import Units

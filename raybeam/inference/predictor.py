@@ -10,25 +10,24 @@ from typing import Self
 import numpy as np
 import torch
 
-from raybeam import encoder_files
+from raybeam.assets import encoders as encoder_files
+from raybeam.assets.plugins.files import PluginFile
 from raybeam.config import Precision
 from raybeam.data.batching import Batch, DeviceSplit
 from raybeam.data.corpus import Sentence
 from raybeam.data.reading import Units
-from raybeam.errors import InputError
+from raybeam.errors import InputError, printable
 from raybeam.inference.choice import find_model
 from raybeam.inference.code import given_code
 from raybeam.inference.doubts import doubt_outputs
 from raybeam.models.pipeline import Pipeline
 from raybeam.models.state import from_tensors
-from raybeam.plugin_files import PluginFile
 from raybeam.runtime.backend import Backend
 from raybeam.runtime.limits import check_decoding
 from raybeam.search.decoding import Scoring, require_finite
 from raybeam.store.model_card import CONFIG, Card
 from raybeam.store.model_files import read_model
 from raybeam.tasks.base import task_class
-from raybeam.text import printable
 from raybeam.training.evaluation import Decoder, Evaluation
 
 CPU = torch.device("cpu")

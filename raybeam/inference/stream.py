@@ -6,8 +6,8 @@ from typing import Any
 
 import torch
 
+from raybeam.assets.encoders import short_name
 from raybeam.data.corpus import NO_POS, Sentence
-from raybeam.encoder_files import short_name
 from raybeam.errors import InputError
 from raybeam.inference.predictor import Predictor
 from raybeam.models.base import model_class

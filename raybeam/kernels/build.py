@@ -14,7 +14,7 @@ from typing import NamedTuple
 import torch
 from filelock import FileLock
 
-from raybeam.cache import cache_folder
+from raybeam.assets.cache import cache_folder
 from raybeam.errors import InputError, suggest, warn
 
 SOURCES = Path(__file__).with_name("cpp")

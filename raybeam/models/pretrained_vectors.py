@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from raybeam import word_vectors
+from raybeam.assets import vectors as word_vectors
 from raybeam.data.batching import Batch
 from raybeam.models.base import Sizes
 from raybeam.models.features import WordFeatures, distinct_words

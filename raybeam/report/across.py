@@ -8,7 +8,7 @@ from typing import Self
 import pandas as pd
 
 from raybeam.report.labels import exact
-from raybeam.report.ranking import WORSE, Ranking
+from raybeam.report.standings import WORSE, Ranking
 from raybeam.report.study import describe
 from raybeam.report.summary import SweepSummary
 from raybeam.report.tables import Entry, Table

@@ -6,16 +6,16 @@ from functools import cached_property
 
 import pandas as pd
 
-from raybeam import plugin_files
+from raybeam.assets.plugins import files as plugin_files
+from raybeam.console.terminal import count
 from raybeam.report.cells import Split
 from raybeam.report.effects import worth
 from raybeam.report.labels import duration, exact, short_labels, without_hash
-from raybeam.report.ranking import TIED, WORSE, Ranking
+from raybeam.report.standings import TIED, WORSE, Ranking
 from raybeam.report.study import given_keys, pinned_keys
 from raybeam.report.summary import ABSENT
 from raybeam.report.tables import Entry
 from raybeam.store.folder import ResultsFolder
-from raybeam.terminal import count
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from raybeam.report.intervals import Interval
-from raybeam.report.ranking import NO_INTERVAL, Ranking
+from raybeam.report.standings import NO_INTERVAL, Ranking
 from raybeam.report.summary import ABSENT, SweepSummary
 from raybeam.report.tables import Entry, Table
 

@@ -8,10 +8,10 @@ from collections.abc import Callable
 from concurrent.futures import Future, ProcessPoolExecutor
 from typing import Any, NamedTuple, Self
 
-from raybeam.host import usable_cores
 from raybeam.report.charts import Chart
 from raybeam.report.formats import to_csv, to_latex, to_markdown
 from raybeam.report.tables import Table
+from raybeam.runtime.host import usable_cores
 
 FORMATS = {"md": to_markdown, "tex": to_latex, "csv": to_csv}
 MAX_PROCESSES = 4

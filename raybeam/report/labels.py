@@ -8,8 +8,8 @@ from typing import Any
 
 import pandas as pd
 
-from raybeam import terminal
 from raybeam.config import spell
+from raybeam.console import terminal
 from raybeam.errors import printable
 
 MAX_LABEL = 28

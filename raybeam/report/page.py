@@ -16,7 +16,7 @@ from raybeam.report.files import ReportFiles, suffix
 from raybeam.report.labels import duration, short_labels
 from raybeam.report.paper.section import paper_section
 from raybeam.report.paper.tables import cell_runs, paper_settings
-from raybeam.report.ranking import Ranking
+from raybeam.report.standings import Ranking
 from raybeam.report.study import PAPER_SPACES, Study, describe, read_study
 from raybeam.report.summary import SweepSummary
 from raybeam.report.sweep_charts import learning_curves, score_by_key, score_by_time

@@ -16,7 +16,7 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
 from raybeam.report.charts import LINE_STYLES, Chart, styled
 from raybeam.report.effects import is_quantity, is_sampled, key_values, worth
-from raybeam.report.ranking import train_seconds
+from raybeam.report.standings import train_seconds
 from raybeam.report.study import on_one_processor
 from raybeam.report.summary import SweepSummary
 

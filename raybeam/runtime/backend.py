@@ -19,7 +19,7 @@ from raybeam.runtime import memory
 from raybeam.runtime.paths import CorePath, PlainPath
 from raybeam.runtime.precision import AutocastScorer, choose_precision, float32_products
 from raybeam.runtime.self_check import core_agrees
-from raybeam.runtime.stacks import StackPath
+from raybeam.stacking.path import StackPath
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import resource
 from functools import cache
 from typing import NamedTuple
 
-from raybeam.host import usable_memory
+from raybeam.runtime.host import usable_memory
 
 
 class Capacity(NamedTuple):

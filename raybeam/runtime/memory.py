@@ -1,6 +1,7 @@
 """How many tokens a run searches at once, and how much memory it then needs."""
 
-from raybeam import encoder_files, word_vectors
+from raybeam.assets import encoders as encoder_files
+from raybeam.assets import vectors as word_vectors
 from raybeam.config import Config
 from raybeam.data.encoding import Dataset
 from raybeam.models.base import ModelBase, Sizes, model_class

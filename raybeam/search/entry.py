@@ -7,8 +7,8 @@ from typing import Any, NamedTuple, TypeVar, get_args
 
 from torch import Tensor
 
+from raybeam.config.components import built_in
 from raybeam.errors import InputError, suggest
-from raybeam.plugins import built_in
 from raybeam.search.decoding import Scoring, n_best, penalized
 from raybeam.search.guards import Guard, guarded_n_best
 from raybeam.search.interfaces import Inputs, Loss, Scorer, Strategy, Task

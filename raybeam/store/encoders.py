@@ -9,10 +9,10 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from raybeam import encoder_files
-from raybeam.cache import cache_folder
+from raybeam.assets import encoders as encoder_files
+from raybeam.assets.cache import cache_folder
+from raybeam.assets.encoders.files import EncoderFiles
 from raybeam.config import Config
-from raybeam.encoder_files import EncoderFiles
 from raybeam.store.model_card import ENCODER
 from raybeam.store.storage import Storage
 

@@ -8,10 +8,12 @@ import torch
 from pydantic import TypeAdapter
 from torch import Tensor
 
-from raybeam import encoder_files, word_vectors
+from raybeam.assets import encoders as encoder_files
+from raybeam.assets import vectors as word_vectors
+from raybeam.assets.encoders.files import EncoderFiles
+from raybeam.assets.vectors import WordVectors
 from raybeam.config import Precision, Run
 from raybeam.data.encoding import Dataset, Vocabulary
-from raybeam.encoder_files import EncoderFiles
 from raybeam.store.encoders import encoder_of_model
 from raybeam.store.model_card import (
     CONFIG,
@@ -23,7 +25,6 @@ from raybeam.store.model_card import (
     sha256,
 )
 from raybeam.store.storage import Storage
-from raybeam.word_vectors import WordVectors
 
 VECTORS = "features.vectors.words", "features.vectors.table"  # those of `vectors=FILE`
 

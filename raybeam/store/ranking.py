@@ -2,8 +2,7 @@
 
 import pandas as pd
 
-from raybeam import plugins
-from raybeam.config import SHORTHANDS
+from raybeam.config import SHORTHANDS, components
 from raybeam.store.inventory import Inventory
 from raybeam.store.schema import KEYS
 
@@ -24,7 +23,7 @@ def all_runs(inventory: Inventory) -> pd.DataFrame:
 
 def comparable(runs: pd.DataFrame) -> list[pd.DataFrame]:
     """Split runs by corpus, and by what their accuracy counts: for a parser, it is LAS."""
-    parsing = runs.task.isin(list(plugins.built_in("task", "trees"))) | runs.dev_uas.notna()
+    parsing = runs.task.isin(list(components.built_in("task", "trees"))) | runs.dev_uas.notna()
     with_heads = parsing.groupby(runs.task).transform("any")
     return [part for _, part in runs.groupby([runs.data_fingerprint, with_heads], sort=False)]
 

@@ -19,10 +19,10 @@ from raybeam.data.spans import (
     stray_labels,
 )
 from raybeam.errors import InputError, quoted
+from raybeam.spaces.distributions import Distribution
+from raybeam.spaces.space import Grid, Point, Space
 from raybeam.store.folder import ResultsFolder
 from raybeam.store.schema import KEYS, Row
-from raybeam.sweeps.distributions import Distribution
-from raybeam.sweeps.space import Grid, Point, Space
 
 
 def profile_of(dataset: Dataset) -> Profile:

@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING
 
 from raybeam.config import Run
 from raybeam.errors import MachineError, StorageError
+from raybeam.stacking.loads import Load, Stacking
 from raybeam.store.folder import ResultsFolder
 from raybeam.store.schema import SETTLED, Row
-from raybeam.sweeps.loads import Load, Stacking
 from raybeam.sweeps.progress import Progress
 from raybeam.sweeps.trackers import Tracker
 from raybeam.training.run import record_end, record_pruned
 
 if TYPE_CHECKING:
-    from raybeam.sweeps.pruning import Pruner
+    from raybeam.sweeps.ray.pruning import Pruner
 
 MAX_RETRIES = 3
 MAX_FALSE_STARTS = 8

@@ -7,9 +7,9 @@ from raybeam.config import Run
 from raybeam.runtime.self_check import check_gpus
 from raybeam.store.folder import ResultsFolder
 from raybeam.store.schema import Row
-from raybeam.sweeps.corpora import Datasets
 from raybeam.sweeps.options import ComputeOptions
 from raybeam.sweeps.progress import Progress
+from raybeam.tasks.corpora import Datasets
 from raybeam.training.run import Listener, train_and_record
 
 

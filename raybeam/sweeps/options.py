@@ -5,7 +5,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from raybeam.errors import InputError, quoted, suggest
-from raybeam.host import usable_cores
+from raybeam.runtime.host import usable_cores
 
 if TYPE_CHECKING:
     from raybeam.config import Config

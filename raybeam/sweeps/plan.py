@@ -13,6 +13,7 @@ from typing import NamedTuple, Self
 
 from raybeam.config import Config, Run, UserFile, spell
 from raybeam.errors import InputError, StorageError, printable_lines
+from raybeam.spaces.space import MAX_RUNS, Space
 from raybeam.store.encoders import find_encoder, keep_encoder
 from raybeam.store.folder import ResultsFolder
 from raybeam.store.inventory import Inventory
@@ -21,11 +22,10 @@ from raybeam.store.repair import repair, retire
 from raybeam.store.schema import RESULTS, SETTLED, Row
 from raybeam.store.searches import read_search, write_search
 from raybeam.store.stops import Stop, delete_stops
-from raybeam.sweeps.corpora import Data, Datasets, load_datasets, refuse_copies
 from raybeam.sweeps.defaults import Defaults, going_on, stored_sweep
 from raybeam.sweeps.options import Placement
 from raybeam.sweeps.sampling import Sampler
-from raybeam.sweeps.space import MAX_RUNS, Space
+from raybeam.tasks.corpora import Data, Datasets, load_datasets, refuse_copies
 
 
 class Leased(NamedTuple):

@@ -7,14 +7,14 @@ import shlex
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from raybeam.assets.plugins.parcels import Parcel
 from raybeam.config import Run
-from raybeam.parcels import Parcel
 from raybeam.store.readings import adopt_reading
 from raybeam.store.schema import Row
 from raybeam.sweeps.options import ComputeOptions, Placement
 from raybeam.sweeps.plan import Plan
 from raybeam.sweeps.progress import Progress
-from raybeam.sweeps.reuse import check_reuse
+from raybeam.training.reuse import check_reuse
 
 
 def run_locally(plan: Plan, compute: ComputeOptions, progress: Progress) -> list[Row]:
@@ -30,7 +30,7 @@ def run_locally(plan: Plan, compute: ComputeOptions, progress: Progress) -> list
     _adopt_readings(plan, missing)
     if missing:
         from raybeam.sweeps.local import train_locally
-        from raybeam.sweeps.memory import check_local_memory
+        from raybeam.sweeps.ray.fitting import check_local_memory
 
         compute.check_cores()
         check_local_memory(missing, plan.datasets)
@@ -56,8 +56,8 @@ def run_sweep(
     progress.on_plan(plan, missing := plan.missing(results))
     _adopt_readings(plan, missing)
     if foreseen := missing + plan.undrawn():
-        from raybeam.sweeps.connection import connect
-        from raybeam.sweeps.memory import check_local_memory
+        from raybeam.sweeps.ray.connection import connect
+        from raybeam.sweeps.ray.fitting import check_local_memory
 
         parcel = Parcel.of(plan.user_files())
         if placement.is_private:  # before Ray takes its time to start
@@ -88,14 +88,14 @@ def _train_on_ray(
     compute: ComputeOptions,
     progress: Progress,
 ) -> None:
-    from raybeam.sweeps.cluster import Cluster
     from raybeam.sweeps.dispatch import Dispatcher
-    from raybeam.sweeps.memory import check_workers_memory, fit_in_memory
-    from raybeam.sweeps.preflight import check_machines
-    from raybeam.sweeps.pruning import Pruner
-    from raybeam.sweeps.stacking import Planner
+    from raybeam.sweeps.ray.cluster import Cluster
+    from raybeam.sweeps.ray.fitting import check_workers_memory, fit_in_memory
+    from raybeam.sweeps.ray.preflight import check_machines
+    from raybeam.sweeps.ray.pruning import Pruner
+    from raybeam.sweeps.ray.stack_planner import Planner
+    from raybeam.sweeps.ray.tuner import train_with_tune
     from raybeam.sweeps.trackers import tracking
-    from raybeam.sweeps.tuner import train_with_tune
 
     notify = progress.on_notice
     cluster = Cluster.wait_for_machines(notify, compute.threads)

@@ -17,14 +17,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from raybeam.assets.encoders import with_path
 from raybeam.config import Run, parse_value
-from raybeam.encoder_files import with_path
 from raybeam.errors import InputError
+from raybeam.spaces.distributions import Distribution, Search
+from raybeam.spaces.space import Grid, Space
 from raybeam.store.folder import ResultsFolder
 from raybeam.store.schema import RESULTS
 from raybeam.sweeps.defaults import Defaults
-from raybeam.sweeps.distributions import Distribution, Search
-from raybeam.sweeps.space import Grid, Space
 
 MAX_ATTEMPTS = 1000  # to draw a sample that is new, valid and not excluded
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from raybeam.runtime.backend import Backend
-from raybeam.runtime.streams import Turn
+from raybeam.stacking.streams import Turn
 from raybeam.store.schema import Row
 from raybeam.training.history import NOT_FINITE, History
 from raybeam.training.trainer import Trainer

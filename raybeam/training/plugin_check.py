@@ -16,7 +16,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from raybeam import parcels, plugin_files
+from raybeam.assets.plugins import files as plugin_files
+from raybeam.assets.plugins import parcels
 from raybeam.config import Config, Run
 from raybeam.data.batching import Batch, DeviceSplit
 from raybeam.data.corpus import NO_POS, Sentence

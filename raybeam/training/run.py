@@ -11,20 +11,21 @@ from typing import Any
 
 import torch
 
-from raybeam import __version__, plugin_files
+from raybeam import __version__
+from raybeam.assets.plugins import files as plugin_files
 from raybeam.config import ALGORITHM_VERSION, Run
 from raybeam.data.baselines import overlap
 from raybeam.data.encoding import Dataset
 from raybeam.errors import StorageError
 from raybeam.runtime.backend import Backend
-from raybeam.runtime.streams import Turn
+from raybeam.stacking.streams import Turn
 from raybeam.store.encoders import find_encoder
 from raybeam.store.folder import ResultsFolder
 from raybeam.store.schema import SETTLED, Row, Status
 from raybeam.training.epochs import train_epochs
+from raybeam.training.graph_check import check_stack, with_checked_graphs
 from raybeam.training.history import History, Listener
 from raybeam.training.plugin_check import CHECK_FILE, compute
-from raybeam.training.self_check import check_stack, with_checked_graphs
 
 __all__ = [
     "Listener",

@@ -11,7 +11,7 @@ from raybeam.config import Config
 from raybeam.data.batching import minibatches, spread_over_lengths
 from raybeam.data.encoding import Dataset
 from raybeam.runtime.backend import Backend
-from raybeam.runtime.streams import Turn, overlap
+from raybeam.stacking.streams import Turn, overlap
 from raybeam.training.trainer import TRAIN_SAMPLE_SIZE, Trainer
 
 TIMED_SENTENCES = 32  # the minimum for each run

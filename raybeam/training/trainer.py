@@ -18,12 +18,12 @@ from raybeam.models.pipeline import Pipeline
 from raybeam.models.state import check_storable
 from raybeam.runtime.backend import Backend
 from raybeam.runtime.graphs import CudaRecorder, GraphCache, Recorder
-from raybeam.runtime.stacks import StackPath
 from raybeam.search import Rollout
 from raybeam.search.decoding import Scoring
+from raybeam.stacking.optimizer import StackOptimizer
+from raybeam.stacking.path import StackPath
 from raybeam.training.evaluation import Decoder, Evaluation
 from raybeam.training.optimization import RunOptimizer, beam_size, learning_rate
-from raybeam.training.stack_optimizer import StackOptimizer
 
 TRAIN_SAMPLE_SIZE = 500
 """Training accuracy is measured on this many sentences, the same ones in every run."""

@@ -11,8 +11,8 @@ from launches import RAYBEAM
 from launches import in_process as raybeam
 
 from raybeam.config import Config, choices
-from raybeam.sweeps import connection
-from raybeam.sweeps.syntax import built_in_spaces
+from raybeam.spaces.syntax import built_in_spaces
+from raybeam.sweeps.ray import connection
 from raybeam.training.trainer import Trainer
 
 QUICK = "recipe=fast model=simplified epochs=1 hidden_dim=8 beam_size=1"
@@ -149,9 +149,9 @@ def test_train_exits_with_1_if_there_is_no_model():
     ("modules", "absent"),
     [
         ("raybeam.cli", {"torch", "ray", "pyarrow"}),
-        ("raybeam.cli.sweep, raybeam.report.page, raybeam.cli.status", {"torch", "ray"}),
-        ("raybeam.sweeps.preflight", {"torch"}),
-        ("raybeam.cli.train, raybeam.sweeps.local, raybeam.sweeps.estimate", {"ray"}),
+        ("raybeam.cli.sweep, raybeam.report.page, raybeam.console.status", {"torch", "ray"}),
+        ("raybeam.sweeps.ray.preflight", {"torch"}),
+        ("raybeam.cli.train, raybeam.sweeps.local, raybeam.sweeps.ray.estimate", {"ray"}),
     ],
 )
 def test_what_is_not_imported(modules, absent):

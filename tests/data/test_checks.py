@@ -13,8 +13,7 @@ from raybeam.data.formats import read_sentences
 from raybeam.data.reading import Reading
 from raybeam.data.sources import load_corpus
 from raybeam.data.spans import mark_spans, spans_of
-from raybeam.errors import InputError
-from raybeam.text import printable
+from raybeam.errors import InputError, printable
 
 HEADS = [s._replace(labels=("2", "0", *"2345"[: len(s.words) - 2])) for s in ENTITIES]
 NESTED = [s._replace(labels=("B-PER|B-ORG", *s.labels[1:])) for s in ENTITIES]

@@ -14,7 +14,7 @@ from raybeam.data.corpus import Sentence
 from raybeam.data.formats import read_passages, read_sentences
 from raybeam.data.reading import Reading
 from raybeam.errors import InputError
-from raybeam.sweeps.syntax import load_space
+from raybeam.spaces.syntax import load_space
 
 SENTENCES = [sentence_of(ODD_WORDS[n:] + ODD_WORDS[:n]) for n in range(len(ODD_WORDS))]
 SENTENCES += [sentence_of([word]) for word in ODD_WORDS]

@@ -12,7 +12,7 @@ from raybeam.data.pairs import LengthLimit, pair_of
 from raybeam.data.reading import DataRequest, Reading, Units
 from raybeam.data.sources import load_corpus
 from raybeam.errors import InputError
-from raybeam.sweeps.corpora import load_datasets
+from raybeam.tasks.corpora import load_datasets
 from tests.corpora import ENTITIES, rows_of
 
 PAIRS = [("été", "e t e"), ("#1", "n ɛ̃"), ("à la", "a l a"), ("h", ""), ("한", "h a n")]

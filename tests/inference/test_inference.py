@@ -20,7 +20,7 @@ from seqeval.metrics import f1_score
 
 import raybeam
 from benchmarks.writers import WRITERS, written
-from raybeam.cli import predict
+from raybeam.console import predict
 from raybeam.data.corpus import Sentence
 from raybeam.data.sources import load_corpus
 from raybeam.data.spans import mark_spans, span_f1, spans_of

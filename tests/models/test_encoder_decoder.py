@@ -6,6 +6,7 @@ import torch
 
 import raybeam
 from raybeam.config import Config
+from raybeam.config.components import built_in
 from raybeam.config.recipes import PRESETS
 from raybeam.data.batching import DeviceSplit
 from raybeam.data.corpus import Corpus
@@ -14,7 +15,6 @@ from raybeam.data.pairs import pair_of
 from raybeam.data.reading import Reading, Units
 from raybeam.models.encoder_decoder import EncoderDecoder
 from raybeam.models.pipeline import Pipeline
-from raybeam.plugins import built_in
 from raybeam.runtime import memory
 from raybeam.training.evaluation import _without_answers
 

@@ -8,8 +8,8 @@ import pytest
 from encoders import KINDS, encoder_of, transformers
 
 import raybeam
-from raybeam import encoder_files
-from raybeam.encoder_files import EncoderFiles
+from raybeam.assets import encoders as encoder_files
+from raybeam.assets.encoders.files import EncoderFiles
 
 WORDS = ["the", "fox"]
 DATA = {"train": [(WORDS, ["D", "N"]), (["a", "dog"], ["D", "N"])], "dev": [(WORDS, ["D", "N"])]}
@@ -21,7 +21,7 @@ frozen_or_not = pytest.mark.parametrize("frozen", [False, True], ids=["fine-tune
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("raybeam.cache.cache_folder", lambda: tmp_path / "cache")
+    monkeypatch.setattr("raybeam.assets.cache.cache_folder", lambda: tmp_path / "cache")
     monkeypatch.setattr(encoder_files, "_registered", {})
     return tmp_path / "encoder"
 
@@ -81,7 +81,7 @@ def test_an_added_word_without_an_embedding_is_unknown_and_a_piece_without_one_i
 
 def test_without_sentencepiece_the_message_names_it(folder, monkeypatch):
     encoders.deberta_v3(folder)
-    monkeypatch.setattr("raybeam.encoder_files.library.find_spec", lambda _: None)
+    monkeypatch.setattr("raybeam.assets.encoders.library.find_spec", lambda _: None)
     monkeypatch.setattr(transformers.AutoTokenizer, "from_pretrained", None)
     with pytest.raises(raybeam.InputError, match="pip install sentencepiece"):
         encoder_of(folder)

@@ -16,7 +16,7 @@ from searches import LR, drive, search_plan
 from torch.testing import assert_close
 
 import raybeam
-from raybeam import encoder_files
+from raybeam.assets import encoders as encoder_files
 from raybeam.config import Config
 from raybeam.data.corpus import Corpus
 from raybeam.data.encoding import Dataset
@@ -48,7 +48,7 @@ def corpus():
 @pytest.fixture(autouse=True)
 def on_a_new_machine(saved, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("raybeam.cache.cache_folder", lambda: tmp_path / "cache")
+    monkeypatch.setattr("raybeam.assets.cache.cache_folder", lambda: tmp_path / "cache")
     monkeypatch.setattr(encoder_files, "_registered", {})
     for kind, folder in saved.items():
         shutil.copytree(folder, kind)

@@ -20,9 +20,9 @@ from raybeam.runtime.backend import Backend
 from raybeam.runtime.capacity import Capacity
 from raybeam.runtime.graphs import without_capture
 from raybeam.runtime.limits import check_training
+from raybeam.spaces.space import Grid, Space
+from raybeam.spaces.syntax import load_space
 from raybeam.store.folder import ResultsFolder
-from raybeam.sweeps.space import Grid, Space
-from raybeam.sweeps.syntax import load_space
 from raybeam.training.run import train_and_record
 
 ALL_KEYS = {"char_dim": 6, "dropout": 0.3, "lookahead": 2, "min_count": 1}

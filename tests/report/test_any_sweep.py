@@ -7,11 +7,11 @@ import pandas as pd
 import pytest
 from studies import report, simulate, summaries, text_of
 
-from raybeam.cli.summary import print_summary
+from raybeam.console.summary import print_summary
 from raybeam.report import load_study
 from raybeam.report.effects import effects_table, worth
 from raybeam.report.figures import accuracy_by_time
-from raybeam.report.ranking import Ranking
+from raybeam.report.standings import Ranking
 from raybeam.report.sweep_charts import score_by_key, score_by_time
 
 GRID = "lr: [0.1, 0.2]\nstrategy: [continue, reset]\nbeam_size: [1, 3]\nseed: [0, 1, 2]\nepochs: 2"

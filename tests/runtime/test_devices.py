@@ -20,8 +20,8 @@ from raybeam.runtime.backend import Backend
 from raybeam.runtime.memory import CUDA_CONTEXT_BYTES, gpu_bytes
 from raybeam.search import LOSSES, STRATEGIES
 from raybeam.store.folder import ResultsFolder
+from raybeam.training.graph_check import with_checked_graphs
 from raybeam.training.run import train_and_record
-from raybeam.training.self_check import with_checked_graphs
 from raybeam.training.trainer import Trainer
 
 models = pytest.mark.parametrize("model", TAGGERS)
@@ -180,7 +180,7 @@ def test_every_task_and_model_trains_and_decodes_as_on_the_cpu(
     if "encoder" in keys:
         from encoders import save_encoder
 
-        monkeypatch.setattr("raybeam.cache.cache_folder", lambda: tmp_path)
+        monkeypatch.setattr("raybeam.assets.cache.cache_folder", lambda: tmp_path)
         keys = keys | {"encoder": str(save_encoder(tmp_path / "tiny"))}
     usual = {"recipe": "fast", "strategy": "oracle", "beam_size": 3, "batch_size": 8, "dropout": 0}
     config = Config.resolve(SMALL | usual | {"epochs": 2} | keys)

@@ -18,8 +18,8 @@ from raybeam.runtime import capacity
 from raybeam.runtime.capacity import Capacity, memory_limit
 from raybeam.runtime.limits import check_training
 from raybeam.runtime.memory import training_bytes
-from raybeam.sweeps.memory import check_workers_memory
-from raybeam.sweeps.syntax import load_space
+from raybeam.spaces.syntax import load_space
+from raybeam.sweeps.ray.fitting import check_workers_memory
 
 GIB = 2**30
 
@@ -96,7 +96,7 @@ def test_the_papers_runs_fit_a_laptop():
 @pytest.mark.parametrize("command", ["train", "sweep quickstart", "sweep quickstart --dry-run"])
 @pytest.mark.parametrize("key", ["beam_size=1000000", "hidden_dim=100000"])
 def test_commands_refuse_before_they_start_or_write_anything(command, key, monkeypatch):
-    monkeypatch.setattr("raybeam.sweeps.connection.connect", None)
+    monkeypatch.setattr("raybeam.sweeps.ray.connection.connect", None)
     monkeypatch.setattr(capacity, "memory_limit", lambda: GIB)
     result = in_process(f"{command} {key}")
     assert (result.exit_code, f"{key} is too large" in result.stderr) == (2, True)

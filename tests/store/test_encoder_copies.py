@@ -5,7 +5,7 @@ from pathlib import Path
 import encoders
 import pytest
 
-from raybeam import encoder_files
+from raybeam.assets import encoders as encoder_files
 from raybeam.store.encoders import copy_encoders, find_encoder, keep_encoder
 from raybeam.store.storage import Storage
 

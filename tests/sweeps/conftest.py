@@ -3,7 +3,7 @@ from unittest.mock import patch
 
 import pytest
 
-from raybeam.sweeps.connection import PRIVATE_ENVIRONMENT
+from raybeam.sweeps.ray.connection import PRIVATE_ENVIRONMENT
 
 
 @pytest.fixture

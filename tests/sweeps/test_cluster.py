@@ -14,11 +14,13 @@ from taggers import random_dataset
 from raybeam.config import Config, Run
 from raybeam.errors import InputError
 from raybeam.runtime.memory import default_gpu_share, host_bytes
-from raybeam.sweeps import cluster, connection, estimate, memory, progress
-from raybeam.sweeps.cluster import Allocation, Cluster
-from raybeam.sweeps.machine import MIN_GPU_SHARE, Machine
+from raybeam.sweeps import progress
 from raybeam.sweeps.options import ComputeOptions, Placement
-from raybeam.sweeps.ray_internals import Autoscaler
+from raybeam.sweeps.ray import cluster, connection, estimate
+from raybeam.sweeps.ray import fitting as memory
+from raybeam.sweeps.ray.cluster import Allocation, Cluster
+from raybeam.sweeps.ray.internals import Autoscaler
+from raybeam.sweeps.ray.machine import MIN_GPU_SHARE, Machine
 
 HEAD, CPU_BOX, GPU_BOX = (
     Machine(cores=0, gpus=0),

@@ -9,9 +9,10 @@ from raybeam.cli.sweep import parse
 from raybeam.data.reading import DataRequest
 from raybeam.errors import InputError
 from raybeam.runtime.capacity import Capacity
-from raybeam.sweeps import estimate, memory
 from raybeam.sweeps.options import ComputeOptions
 from raybeam.sweeps.progress import Progress
+from raybeam.sweeps.ray import estimate
+from raybeam.sweeps.ray import fitting as memory
 from raybeam.sweeps.runner import run_locally
 
 KEYS = "model=simplified hidden_dim=8 epochs=1 beam_size=1 strategy=continue seed=0"

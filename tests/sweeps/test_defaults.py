@@ -19,8 +19,8 @@ from raybeam.data.sources import load_corpus
 from raybeam.errors import InputError
 from raybeam.report import load_study
 from raybeam.report.summary import SweepSummary
+from raybeam.spaces.syntax import load_space, parse_assignments, space_of
 from raybeam.sweeps.plan import Plan
-from raybeam.sweeps.syntax import load_space, parse_assignments, space_of
 
 ROOT = Path(__file__).parents[2]
 TOY = Dataset.of(load_corpus("toy"))

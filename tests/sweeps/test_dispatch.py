@@ -4,8 +4,8 @@ import pytest
 
 from raybeam.config import Config, Run
 from raybeam.errors import MachineError
+from raybeam.stacking.loads import Load
 from raybeam.sweeps.dispatch import Dispatcher
-from raybeam.sweeps.loads import Load
 from raybeam.sweeps.progress import Progress
 
 START = {"event": "start", "place": "here", "epochs_done": 0}

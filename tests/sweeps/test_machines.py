@@ -11,10 +11,10 @@ import yaml
 
 from raybeam.errors import InputError, MachineError
 from raybeam.runtime import self_check
-from raybeam.sweeps import cluster, waiting
-from raybeam.sweeps.machine import Machine
 from raybeam.sweeps.options import Placement
-from raybeam.sweeps.ray_internals import Autoscaler
+from raybeam.sweeps.ray import cluster, waiting
+from raybeam.sweeps.ray.internals import Autoscaler
+from raybeam.sweeps.ray.machine import Machine
 
 CHECKOUT = Path(__file__).parents[2]
 QUOTA = "Failed to launch 1 nodes of type gpu: Max spot instance count exceeded"
@@ -89,7 +89,7 @@ def test_a_limit_that_is_no_time_is_refused(minutes):
 @pytest.mark.parametrize("crashes", [False, True])
 def test_a_bad_gpu_stops_a_sweep_with_one_message(crashes, ray, results_folder, monkeypatch):
     """Each call runs in this process, and fails as it would through Ray."""
-    from raybeam.sweeps.preflight import check_machines
+    from raybeam.sweeps.ray.preflight import check_machines
 
     def get(function):
         try:

@@ -1,4 +1,4 @@
-"""Ray's private parts are where raybeam/sweeps/ray_internals.py expects them.
+"""Ray's private parts are where raybeam/sweeps/ray/internals.py expects them.
 
 If one of these fails after an upgrade of Ray, update that module. None of them starts Ray.
 """
@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import raybeam
-from raybeam.sweeps import ray_internals
+from raybeam.sweeps.ray import internals as ray_internals
 
 
 def callers(ray, call):

@@ -9,10 +9,10 @@ from launches import assert_same_results, in_process, stamps
 from searches import CORPUS, DATASET, LR, TINY, drive, search_plan, table
 
 from raybeam.errors import InputError
-from raybeam.sweeps.distributions import Distribution
+from raybeam.spaces.distributions import Distribution
+from raybeam.spaces.syntax import load_space, parse_assignments, space_of
 from raybeam.sweeps.plan import Plan
 from raybeam.sweeps.sampling import Series
-from raybeam.sweeps.syntax import load_space, parse_assignments, space_of
 
 SEARCH = "\nsearch: {samples: 2}"
 SAMPLED = "lr: {uniform: [0.1, 1]}\n"

@@ -29,9 +29,9 @@ from benchmarks.simulated_cluster import simulated_cluster
 from raybeam.errors import InputError
 from raybeam.store.leases import read_leases
 from raybeam.store.storage import Storage
-from raybeam.sweeps.cluster import Cluster
-from raybeam.sweeps.connection import connect
 from raybeam.sweeps.options import Placement
+from raybeam.sweeps.ray.cluster import Cluster
+from raybeam.sweeps.ray.connection import connect
 
 CHECKOUT = Path(__file__).parents[2]
 
@@ -125,7 +125,7 @@ def test_a_sweep_outlives_a_trial_and_a_node_and_uses_one_that_joins(head, tmp_p
 
 @pytest.mark.integration
 def test_a_folder_that_the_workers_do_not_share_is_refused(head, tmp_path, monkeypatch):
-    from raybeam.sweeps import preflight
+    from raybeam.sweeps.ray import preflight
 
     head.add_node(cores=1, gpus=0)
     monkeypatch.chdir(tmp_path)

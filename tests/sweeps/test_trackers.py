@@ -17,8 +17,8 @@ from searches import CORPUS, TINY, drive, search_plan, table
 
 import raybeam
 from raybeam.sweeps import options
-from raybeam.sweeps.connection import connect
 from raybeam.sweeps.options import Placement
+from raybeam.sweeps.ray.connection import connect
 from raybeam.sweeps.trackers import NO_TELEMETRY, Tracker, tracking
 
 SPACE = TINY | {"lr": [0.1]}

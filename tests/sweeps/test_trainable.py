@@ -11,10 +11,10 @@ from searches import CORPUS, DATASET, TINY, drive, table
 
 import raybeam
 from raybeam.report import load_study
-from raybeam.sweeps.connection import connect
+from raybeam.spaces.syntax import space_of
 from raybeam.sweeps.options import Placement
 from raybeam.sweeps.plan import Plan
-from raybeam.sweeps.syntax import space_of
+from raybeam.sweeps.ray.connection import connect
 
 pytestmark = pytest.mark.integration
 

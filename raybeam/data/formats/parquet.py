@@ -9,7 +9,8 @@ from collections.abc import Iterator, Mapping
 from raybeam.data.formats.interface import Format, InputFile
 from raybeam.data.formats.passages import LineError, Passage
 from raybeam.data.formats.records import ClassNames, as_json, read_records
-from raybeam.text import Line, printable
+from raybeam.errors import printable
+from raybeam.text import Line
 
 
 def read(file: InputFile) -> Iterator[Passage]:

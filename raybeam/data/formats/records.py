@@ -9,7 +9,8 @@ from raybeam.data.formats.interface import InputFile
 from raybeam.data.formats.passages import LineError, Passage, Table, sentence_of
 from raybeam.data.formats.selection import choose_by_name, listed, usual_columns
 from raybeam.data.reading import Column, Columns
-from raybeam.text import Line, printable
+from raybeam.errors import printable
+from raybeam.text import Line
 
 ClassNames = Mapping[Column, Sequence[str]]  # for each field of integers, what they stand for
 SHAPE = 'as in {"tokens": ["Dogs", "bark"], "tags": ["NOUN", "VERB"]}'

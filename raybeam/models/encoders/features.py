@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
-from raybeam import encoder_files
-from raybeam.cache import cached
+from raybeam.assets import encoders as encoder_files
+from raybeam.assets.cache import cached
 from raybeam.config import ALGORITHM_VERSION
 from raybeam.data.batching import Batch, Text
 from raybeam.data.encoding import EncodedSplit

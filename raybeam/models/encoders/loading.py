@@ -8,9 +8,9 @@ import torch
 from safetensors import safe_open
 from torch import Tensor, nn
 
-from raybeam.cache import cached
-from raybeam.encoder_files import EncoderFiles
-from raybeam.encoder_files.library import SAFELY, transformers_on
+from raybeam.assets.cache import cached
+from raybeam.assets.encoders.files import EncoderFiles
+from raybeam.assets.encoders.library import SAFELY, transformers_on
 from raybeam.models.encoders.pieces import Splitter
 
 MAX_LENGTH = 512

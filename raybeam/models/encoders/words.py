@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils.checkpoint import checkpoint
 
-from raybeam.encoder_files import EncoderFiles
+from raybeam.assets.encoders.files import EncoderFiles
 from raybeam.models.encoders.loading import load
 from raybeam.models.encoders.pieces import MAX_PIECES, NO_WORD, Row, batches
 

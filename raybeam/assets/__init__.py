@@ -1,0 +1,1 @@
+"""What a run takes from outside, known by its hash: plug-ins, encoders and word vectors."""

@@ -1,0 +1,1 @@
+"""Users' own models, tasks, strategies and losses, as files or as objects."""

@@ -1,0 +1,94 @@
+"""The model behind `predict`, `evaluate` and `explain`, and how to read files for it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self, cast
+
+from raybeam.cli.options import Decoders
+from raybeam.data.corpus import Corpus, Sentence
+from raybeam.data.formats import read_sentences
+from raybeam.data.reading import Reading
+from raybeam.data.sources import BUILT_IN, has_dev_split, load_corpus
+from raybeam.errors import InputError, printable, suggest, warn
+from raybeam.inference.predictor import Predictor
+from raybeam.search.decoding import Scoring
+from raybeam.store.storage import Storage
+from raybeam.text import name_of, user_path
+
+UPOS = "ADJ ADP ADV AUX CCONJ DET INTJ NOUN NUM PART PRON PROPN PUNCT SCONJ SYM VERB X"
+
+
+@dataclass(frozen=True)
+class LoadedModel:
+    predictor: Predictor
+    reading: Reading  # as for the model's own corpus, unless the user says otherwise
+
+    @classmethod
+    def of(
+        cls,
+        model: str,
+        sweep: str | None,
+        code: Sequence[str] | None,
+        beam_size: int | None,
+        decoder: Decoders | None,
+        asked: Reading,
+        n_best: int | None = None,
+    ) -> Self:
+        predictor = Predictor.load(model, sweep, code or ())
+        if predictor.location != Storage.at(model).location():
+            warn(f"Using the best run: {predictor.location}")
+        if n_best and n_best > (beam_size or n_best):
+            raise InputError(f"A beam of {beam_size} cannot hold the {n_best} best.")
+        beam_size = beam_size or max(predictor.beam_size, n_best or 1)
+        reading = predictor.card.reading.updated(asked)
+        is_upos = set(predictor.pipeline.vocabulary.labels) <= set(UPOS.split())
+        if is_upos and not (reading.label or reading.units or predictor.needs_postags):
+            reading = replace(reading, label="upos")  # where CoNLL-U keeps such labels
+        if reading.warning:
+            warn(f"warning: in this model's training data, {printable(reading.warning)}")
+        return cls(predictor.decoding(beam_size, cast(Scoring, decoder and decoder.value)), reading)
+
+    def labelled(self, source: str, split: str | None) -> list[Sentence]:
+        path = user_path(source)
+        if split or source in BUILT_IN or path.is_dir():
+            splits = self._corpus(source).splits
+            if (split := split or "dev") not in splits:
+                raise InputError(f"{source} has no {split} split. {suggest(split, splits)}")
+            sentences = splits[split]
+        else:
+            sentences = read_sentences(path, self.reading)
+        self.check_postags([tag for s in sentences for tag in s.postags], name_of(path))
+        self._check_labels({label for s in sentences for label in s.labels}, name_of(path))
+        return sentences
+
+    def check_postags(self, tags: Sequence[str], source: str) -> None:
+        """Refuse POS tags of which the model knows none, and warn if it knows few."""
+        if doubt := self.predictor.doubt_postags(tags, source):
+            if not self.predictor.known_share(tags):
+                raise InputError(doubt)
+            warn(doubt)
+
+    def _check_labels(self, labels: set[str], source: str) -> None:
+        """Refuse another label set, such as class numbers where the model learned their names."""
+        if labels and labels.isdisjoint(known := self.predictor.pipeline.vocabulary.labels):
+            raise InputError(
+                f"The model knows none of the labels in {source}, such as {min(labels)!r}; it has "
+                f"{known[0]!r}. Choose its labels with --columns. For CoNLL-U, repeat its train "
+                "command on these files with --label, which reuses the run."
+            )
+
+    def _corpus(self, source: str) -> Corpus:
+        """Load a corpus. If it has no dev split, hold one out in the same way as training did."""
+        card, reading = self.predictor.card, self.reading
+        if source not in BUILT_IN and user_path(source).resolve().name == card.dataset:
+            reading = replace(reading, format=reading.format or card.reading.format)
+        if has_dev_split(source):
+            reading = replace(reading, hold_out=None)
+        elif not reading.hold_out:
+            raise InputError(f"{source} has no dev split. Give one file, without --split.")
+        corpus = load_corpus(source, reading)
+        if corpus.name == card.dataset and corpus.fingerprint() != card.data_fingerprint:
+            if reading.hold_out:  # which would now take sentences that the run was trained on
+                raise InputError(f"{source} has changed since the run. Name a file instead.")
+            warn(f"Those of {source} are not the splits that the run used.")
+        return corpus

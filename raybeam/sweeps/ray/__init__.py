@@ -1,0 +1,1 @@
+"""Machines, trials and the Tuner. This is the only package that imports Ray."""

@@ -1,0 +1,63 @@
+"""Checking that runs fit in the memory of the machines that would train them."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import accumulate
+
+from raybeam.config import Run
+from raybeam.errors import InputError
+from raybeam.runtime.capacity import Capacity, capacity
+from raybeam.runtime.host import usable_memory
+from raybeam.runtime.limits import check_training
+from raybeam.runtime.memory import host_bytes
+from raybeam.sweeps.ray.cluster import Allocation
+from raybeam.sweeps.ray.machine import MIN_GPU_SHARE, Machine
+from raybeam.tasks.corpora import Datasets
+
+DRIVER_BYTES = 3 * 2**29  # the command itself, and a private Ray
+
+
+def check_local_memory(runs: Sequence[Run], datasets: Datasets, use_gpus: bool = True) -> None:
+    _check(runs, datasets, capacity(use_gpus))
+
+
+def fit_in_memory(
+    allocation: Allocation, runs: Sequence[Run], datasets: Datasets, notify: Callable[[str], None]
+) -> Allocation:
+    """Run no more trials at once than this machine can hold, if the largest runs meet."""
+    on_gpu, memory = allocation.gpu_share > 0, usable_memory()
+    needs = [host_bytes(run.config, datasets[run.data_fingerprint], on_gpu) for run in runs]
+    needs.sort(reverse=True)
+    fitting = max(1, sum(DRIVER_BYTES + total <= memory for total in accumulate(needs)))
+    if fitting >= min(allocation.capacity, allocation.concurrency):
+        return allocation
+    notify(
+        f"A run may need {needs[0] / 2**30:.1f} GiB of the {memory / 2**30:.1f} GiB of memory, "
+        f"so trials run {fitting} at a time."
+    )
+    return allocation._replace(concurrency=fitting)
+
+
+def check_workers_memory(
+    runs: Sequence[Run], datasets: Datasets, workers: Sequence[Machine], gpu_share: float
+) -> None:
+    """Judge by the smallest worker, since any trial may be placed on it."""
+    import ray
+
+    on_gpus, found = gpu_share > 0, []
+    for call in [w.submit(partial(capacity, on_gpus), MIN_GPU_SHARE * on_gpus) for w in workers]:
+        with suppress(ray.exceptions.RayError):  # the machine is gone, as spot instances may be
+            found.append(ray.get(call))
+    if found:
+        _check(runs, datasets, min(found))
+
+
+def _check(runs: Sequence[Run], datasets: Datasets, memory: Capacity) -> None:
+    for fingerprint, dataset in datasets.items():
+        try:
+            check_training([r for r in runs if r.data_fingerprint == fingerprint], dataset, memory)
+        except InputError as error:
+            raise (
+                InputError(f"On {dataset.name}, {error}") if len(datasets) > 1 else error
+            ) from None

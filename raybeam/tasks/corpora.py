@@ -1,0 +1,85 @@
+"""The corpora of a sweep: read as its tasks need them, and named so that none is mistaken."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+
+from raybeam.config import components
+from raybeam.data.baselines import is_copy
+from raybeam.data.corpus import Corpus
+from raybeam.data.encoding import Dataset
+from raybeam.data.reading import DataRequest
+from raybeam.data.sources import load_requested
+from raybeam.errors import InputError
+from raybeam.text import user_path
+
+Data = DataRequest | Corpus | Dataset
+
+Datasets = Mapping[str, Dataset]
+"""By fingerprint, so a run trains on `datasets[run.data_fingerprint]`."""
+
+
+def load_datasets(sources: Sequence[Data], tasks: Collection[str | None]) -> Datasets:
+    """Read each corpus for these tasks, of which None takes any. Equal content counts once."""
+    named = (components.find("task", task) for task in tasks if task)
+    outputs = {task.name: task.traits.output for task in named if task}
+    loaded: dict[str, tuple[Dataset, Data]] = {}
+    for source in sources:
+        dataset = source if isinstance(source, Dataset) else _load(source, outputs, len(tasks))
+        _check_pairs(dataset, outputs)
+        loaded.setdefault(dataset.fingerprint, (dataset, source))
+
+    names = {fingerprint: dataset.name for fingerprint, (dataset, _) in loaded.items()}
+    for fingerprint in _ambiguous(names):  # en/data and de/data
+        if isinstance(request := loaded[fingerprint][1], DataRequest) and request.source:
+            names[fingerprint] = "/".join(user_path(request.source).resolve().parts[-2:])
+    for fingerprint in _ambiguous(names):
+        names[fingerprint] = f"{loaded[fingerprint][0].name}-{fingerprint[:6]}"
+    return {key: replace(dataset, name=names[key]) for key, (dataset, _) in loaded.items()}
+
+
+def _ambiguous(names: Mapping[str, str]) -> list[str]:
+    counts = Counter(names.values())
+    return [fingerprint for fingerprint, name in names.items() if counts[name] > 1]
+
+
+def _load(source: DataRequest | Corpus, outputs: Mapping[str, str], tasks: int) -> Dataset:
+    tree_task = next((task for task, output in outputs.items() if output == "trees"), None)
+    if tree_task and isinstance(source, DataRequest):
+        if source.reading.label != "tree" and (tasks > 1 or source.reading.label):
+            raise InputError(f"task={tree_task} reads trees, so all runs need --label tree.")
+        source = source._replace(reading=replace(source.reading, label="tree"))
+    pair_task = next((task for task, output in outputs.items() if output == "sequences"), None)
+    if pair_task and isinstance(source, DataRequest) and source.reading.format in (None, "pairs"):
+        units = source.reading.units or "auto"
+        source = source._replace(reading=replace(source.reading, units=units))
+    corpus = source if isinstance(source, Corpus) else load_requested(source)
+    if tree_task and not corpus.splits["train"][0].heads:
+        how = ', and load it with label="tree"' if corpus is source else ""
+        raise InputError(f"{corpus.name} has no trees. Use a treebank, such as ud-ewt-small{how}.")
+    return Dataset.of(corpus)
+
+
+def refuse_copies(dataset: Dataset) -> None:
+    for split in dataset.splits.keys() - {"train"}:
+        if not (split == "dev" and dataset.reading.hold_out) and is_copy(dataset, split):
+            raise InputError(
+                f"The {split} split of {dataset.name} is a copy of train, so its score would be "
+                "that on the training sentences. Leave it out, or give other sentences."
+            )
+
+
+def _check_pairs(dataset: Dataset, outputs: Mapping[str, str]) -> None:
+    """Pairs need a task that writes sequences, and such a task needs pairs."""
+    for task, output in outputs.items():
+        if dataset.reading.units and output != "sequences":
+            raise InputError(
+                f"{dataset.name} holds pairs of a source and a target, and task={task} needs a "
+                "label for each word. Use task=seq2seq, or if each line is a word of one sentence, "
+                "give --format columns."
+            )
+        if output == "sequences" and not dataset.reading.units:
+            raise InputError(
+                f"{dataset.name} was read with a label for each word, and task={task} needs pairs "
+                "of a source and a target. Use task=tagging, or read it in the format pairs."
+            )
