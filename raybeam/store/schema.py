@@ -45,6 +45,8 @@ _COLUMNS = {
         **_RUN,
         "status": TEXT,
         **{f"{split}_{metric}": FLOAT for metric in METRICS for split in ("dev", "test")},
+        "accuracy_name": TEXT,
+        "tie_break": TEXT,
         "dev_overlap": FLOAT,
         "test_overlap": FLOAT,
         "best_epoch": INT,
@@ -114,3 +116,10 @@ NEVER_NULL = {
     ],
 }
 """A file without one of these columns is damaged."""
+
+
+def metrics_of(row: Row) -> list[str]:
+    """Name what a row of `runs/` or `epochs/` has measured, with accuracy first."""
+    measured = (key for key in row if key.startswith("dev_") and row[key] is not None)
+    names = [key.removeprefix("dev_") for key in measured if key != "dev_overlap"]
+    return sorted(names, key=lambda name: name != "accuracy")
