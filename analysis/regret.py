@@ -20,8 +20,10 @@ from matplotlib.figure import Figure
 from torch import Tensor
 from torch.nn.functional import normalize, one_hot
 
-from raybeam.search import LOSSES, STRATEGIES, Neighbours, rollout
+from raybeam.search.beam import Neighbours
+from raybeam.search.entry import LOSSES, STRATEGIES
 from raybeam.search.interfaces import Strategy, Transition
+from raybeam.search.rollout import rollout
 from raybeam.tasks.tagging import Tagging
 
 STEPS, LABELS, INPUTS, K = 4, 4, 6, 2

@@ -15,9 +15,10 @@ from pathlib import Path
 from statistics import mean
 from typing import NamedTuple
 
+from raybeam.data.baselines import lookup_scores
+
 import raybeam
 from benchmarks import peers
-from raybeam.data.baselines import lookup_scores
 from raybeam.data.corpus import Corpus, Sentence
 from raybeam.data.encoding import Dataset
 from raybeam.data.spans import span_f1, spans_of

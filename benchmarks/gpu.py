@@ -21,17 +21,18 @@ import torch
 from benchmarks.operators import paper_runs
 from benchmarks.speed import describe, measure_baseline, write_for_baseline
 from raybeam.config import Config, Run
-from raybeam.console.terminal import count, duration, print_table
+from raybeam.console.terminal import print_table
 from raybeam.data.encoding import Dataset
 from raybeam.data.sources import load_corpus
 from raybeam.runtime.backend import Backend
-from raybeam.runtime.capacity import memory_limit
+from raybeam.runtime.host import memory_limit
 from raybeam.runtime.memory import CUDA_CONTEXT_BYTES
 from raybeam.stacking.loads import Load, deal, form_stacks
-from raybeam.stacking.path import stacked_run_bytes
+from raybeam.stacking.shapes import stacked_run_bytes
+from raybeam.stacking.stack import check_stack
 from raybeam.stacking.streams import MAX_STREAMS
 from raybeam.sweeps.plan import work
-from raybeam.training.graph_check import check_stack
+from raybeam.text import count, duration
 from raybeam.training.timing import DECODING_COST, Sample, seconds_for
 
 Baseline = Callable[[str, int], float]  # its tokens a second, by model and beam size

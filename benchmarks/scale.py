@@ -14,14 +14,15 @@ from pathlib import Path
 from unittest.mock import patch
 
 import psutil
+from raybeam.cli.sweep import parse
 
 from benchmarks.simulated_cluster import simulated_cluster
-from raybeam.cli.sweep import parse
 from raybeam.config import Run
 from raybeam.data.reading import DataRequest
-from raybeam.sweeps.options import ComputeOptions, Placement
-from raybeam.sweeps.progress import Progress
+from raybeam.runtime.options import ComputeOptions
+from raybeam.sweeps.placement import Placement
 from raybeam.sweeps.runner import run_sweep
+from raybeam.training.progress import Progress
 
 NEAR_EMPTY = ["word_dim=2", "pos_dim=2", "label_dim=2", "hidden_dim=2"]
 RAYBEAM = [sys.executable, "-m", "raybeam"]

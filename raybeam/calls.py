@@ -1,6 +1,6 @@
 """The commands for Python: `load_corpus`, `train` and `sweep`, and `trainable` for one's own Tuner.
 
-Like `cli/`, this only reads the arguments. `sweeps/` does the work of both.
+Like `cli/`, this only reads the arguments. Both then call the same functions of `console/`.
 """
 
 import inspect
@@ -24,21 +24,24 @@ from raybeam.assets.plugins import files as plugin_files
 from raybeam.assets.plugins import objects as plugin_objects
 from raybeam.assets.plugins import parcels
 from raybeam.config import check_key, components
-from raybeam.console import displays as display
-from raybeam.console.terminal import count
+from raybeam.console.sweep import show_estimate, sweep_and_show
+from raybeam.console.train import train_and_show
 from raybeam.data.corpus import Corpus
 from raybeam.data.in_memory import holds_several, request_of
 from raybeam.data.sources import load_requested
 from raybeam.errors import InputError, RunError, quoted, suggest, warn
 from raybeam.inference.model import Model
 from raybeam.inference.predictor import Predictor
+from raybeam.runtime.options import ComputeOptions
 from raybeam.spaces.space import MAX_RUNS, Values
 from raybeam.spaces.syntax import load_space, one_run, space_of
 from raybeam.store.schema import TABLES, Row
-from raybeam.sweeps.options import ComputeOptions, Placement
+from raybeam.sweeps.placement import Placement
 from raybeam.sweeps.plan import Plan
 from raybeam.sweeps.ray.connection import running_address
-from raybeam.sweeps.runner import run_locally, run_sweep
+from raybeam.text import count
+from raybeam.training.local import request_run
+from raybeam.training.request import Request
 
 Location = str | os.PathLike[str]
 Options = TypeVar("Options", ComputeOptions, Placement)
@@ -57,9 +60,11 @@ class TrainedRun:
     dev_accuracy: float | None
     test_accuracy: float | None
 
-    def __init__(self, plan: Plan, row: Row) -> None:
-        vars(self).update({key: row.get(key) for key in TABLES["runs"].names if key != "model"})
-        self._folder, self._code = plan.folder, parcels.for_decoding(plan.runs[0].config.plugins)
+    def __init__(self, request: Request, row: Row) -> None:
+        columns = dict.fromkeys(TABLES["runs"].names) | row
+        vars(self).update({key: value for key, value in columns.items() if key != "model"})
+        self._folder = request.folder
+        self._code = parcels.for_decoding(request.runs[0].config.plugins)
 
     def __repr__(self) -> str:
         return f"<TrainedRun {self.run_id}: {self.status}, dev_accuracy={self.dev_accuracy}>"
@@ -102,18 +107,14 @@ def train(
     command = _command("train", [], data, settings, out)
     with _explaining_flags(), _torch_as_in_a_new_process():
         reading, keys = _reading_and_keys(settings, ComputeOptions)
-        space = one_run(_values(keys))
-        plan = Plan.of(space, request_of(data, **reading), _location(out), command)
-        shown = display.RunDisplay() if progress else display.WarningsOnly()
-        (row,) = run_locally(plan, _options(ComputeOptions, settings), shown)
+        space, source = one_run(_values(keys)), request_of(data, **reading)
+        request = request_run(space, source, _location(out), command)
+        row = train_and_show(request, _options(ComputeOptions, settings), progress)
     if row["status"] == "failed":
         error = RunError(f"Run {row['run_id']} failed: {row['error']}")
-        stored = plan.folder.read_runs([row["run_id"]])[row["run_id"]]
-        error.add_note(f"\n{stored['traceback']}")
+        error.add_note(f"\n{row['traceback']}")
         raise error
-    if isinstance(shown, display.RunDisplay):
-        shown.on_result(plan, row)
-    return TrainedRun(plan, row)
+    return TrainedRun(request, row)
 
 
 def sweep(
@@ -147,10 +148,9 @@ def sweep(
         corpora = data if holds_several(data) else [data]
         plan = Plan.of(asked, [request_of(c, **reading) for c in corpora], _location(out), command)
         if dry_run:
-            display.dry_run(plan, placement, compute)
+            show_estimate(plan, placement, compute)
             return _frame(plan.results())
-        shown = display.SweepDisplay() if progress else display.WarningsOnly()
-        runs = _frame(run_sweep(plan, placement, compute, shown))
+        runs = _frame(sweep_and_show(plan, placement, compute, progress))
     if len(failed := runs[runs.status == "failed"]):
         warn(f"{count(len(failed), 'run')} failed. The first error: {failed.error.iloc[0]}")
     return runs
@@ -171,7 +171,7 @@ def trainable(
         if axes := [key for key in values if len(values[key]) > 1]:
             raise InputError(f"Give several values of {axes[0]} in the Tuner's param_space.")
         space = replace(one_run(values), name=str(name))
-        plan = Plan.of(space, request_of(data, **reading), _location(out), command)
+        plan = Plan.of(space, [request_of(data, **reading)], _location(out), command)
     from raybeam.sweeps.ray.trainable import trainable_of
 
     return trainable_of(plan, _location(out), compute)
@@ -225,6 +225,7 @@ def _location(given: Any) -> str:
 def _frame(results: list[Row]) -> pd.DataFrame:
     rows = list({(row["run_id"], row["preset"]): row for row in results}.values())
     runs = pa.Table.from_pylist(rows, TABLES["runs"]).to_pandas().fillna({"status": "missing"})
+    runs = runs.join(pd.DataFrame(rows).drop(columns=runs.columns, errors="ignore"))  # new metrics
     return runs.join(pd.DataFrame([json.loads(row["own_keys"] or "{}") for row in rows]))
 
 

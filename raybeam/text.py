@@ -2,13 +2,14 @@
 
 import gzip
 import io
+import itertools
 import os.path
 import re
 import sys
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from itertools import count
+from datetime import timedelta
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -74,7 +75,7 @@ def decode_lines(stream: ByteStream, path: Path, max_line: int = MAX_LINE) -> It
     """LF, CRLF or CR ends a line, and byte-order marks are dropped."""
     name = name_of(path)
     with io.TextIOWrapper(stream, "utf-8-sig", "surrogateescape") as file:
-        for number in count(1):
+        for number in itertools.count(1):
             if not (text := file.readline(max_line)):
                 return
             if len(text) == max_line:
@@ -83,3 +84,11 @@ def decode_lines(stream: ByteStream, path: Path, max_line: int = MAX_LINE) -> It
                 found = " text (it holds a NUL byte)" if "\0" in text else ""
                 raise InputError(f"{name}:{number}: not UTF-8{found}; save the file as UTF-8")
             yield Line(number, INNER_MARK.sub("", text).removesuffix("\n"))
+
+
+def count(n: int, noun: str) -> str:
+    return f"{n:,} {noun}{'' if n == 1 else 's'}"
+
+
+def duration(seconds: float | None) -> str:
+    return "unknown" if seconds is None else str(timedelta(seconds=round(seconds)))

@@ -9,15 +9,15 @@ from contextlib import contextmanager, suppress
 import pandas as pd
 import psutil
 from pandas.testing import assert_frame_equal
+from raybeam.cli.sweep import parse
 from typer.testing import CliRunner
 
 from raybeam.cli import app
-from raybeam.cli.sweep import parse
 from raybeam.data.reading import DataRequest
+from raybeam.runtime.options import ComputeOptions
 from raybeam.store.schema import TABLES
-from raybeam.sweeps.options import ComputeOptions
-from raybeam.sweeps.progress import Progress
 from raybeam.sweeps.runner import run_locally
+from raybeam.training.progress import Progress
 
 RAYBEAM = [sys.executable, "-m", "raybeam"]
 TIMES_AND_HOSTS = ["seconds", "ended_at", "host", "processor", "train_seconds", "tokens_per_second"]

@@ -4,7 +4,8 @@ import torch
 from torch.nn.utils.rnn import pad_sequence
 
 from raybeam import decode
-from raybeam.search import LOSSES, STRATEGIES, rollout
+from raybeam.search.entry import LOSSES, STRATEGIES
+from raybeam.search.rollout import rollout
 from raybeam.tasks.tagging import Tagging
 
 

@@ -7,12 +7,12 @@ import pandas as pd
 from raybeam.data.corpus import Corpus
 from raybeam.data.encoding import Dataset
 from raybeam.data.sources import load_corpus
+from raybeam.runtime.options import ComputeOptions
 from raybeam.spaces.syntax import space_of
 from raybeam.sweeps.dispatch import Dispatcher
-from raybeam.sweeps.options import ComputeOptions
 from raybeam.sweeps.plan import Plan
-from raybeam.sweeps.progress import Progress
 from raybeam.sweeps.ray.pruning import Pruner
+from raybeam.training.progress import Progress
 from raybeam.training.run import Listener, train_and_record
 
 CORPUS = Corpus("few", {split: text[:12] for split, text in load_corpus("toy").splits.items()})

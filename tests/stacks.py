@@ -9,7 +9,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from raybeam.config import Config
-from raybeam.search import LOSSES, STRATEGIES
+from raybeam.search.entry import LOSSES, STRATEGIES
 
 STACKED = replace(CPU, stacked=True)
 

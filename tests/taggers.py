@@ -9,7 +9,8 @@ from raybeam.config import Config
 from raybeam.data.corpus import Corpus, Sentence
 from raybeam.data.encoding import Dataset
 from raybeam.runtime.backend import Backend
-from raybeam.search import LOSSES, STRATEGIES, rollout
+from raybeam.search.entry import LOSSES, STRATEGIES
+from raybeam.search.rollout import rollout
 from raybeam.training.trainer import Trainer
 
 SMALL = {"hidden_dim": 8, "word_dim": 5, "pos_dim": 3, "label_dim": 4, "precision": "float32"}

@@ -3,16 +3,22 @@
 Each command imports what it needs when it runs, so that `--help` does not load torch or Ray.
 """
 
+import inspect
 import io
+import shlex
 import sys
+from collections.abc import Callable
+from typing import Any
 
 import typer
 
+from raybeam.cli import groups
 from raybeam.cli import options as o
 from raybeam.cli.exits import catch_interrupts, exit_statuses
-from raybeam.data.reading import DataRequest, Reading
-from raybeam.errors import InputError, printable
-from raybeam.sweeps.options import MAX_WAIT_MINUTES, ComputeOptions, Placement
+from raybeam.errors import InputError, printable, warn
+from raybeam.text import count
+
+Command = Callable[..., None]
 
 app = typer.Typer(
     help="Beam-aware training in PyTorch, and the Ray Tune runner that studies it.",
@@ -24,55 +30,61 @@ app = typer.Typer(
 )
 
 
-@app.command("data")
-def _data(
-    source: o.Corpus = None,
-    as_json: o.Json = False,
-    train: o.Train = None,
-    dev: o.Dev = None,
-    test: o.Test = None,
-    hold_out: o.HoldOut = None,
-    file_format: o.Format = None,
-    columns: o.Columns = None,
-    label: o.Label = None,
-    units: o.Units = None,
-) -> None:
+def command(name: str, trains: bool = False) -> Callable[[Command], None]:
+    """Add a command. A parameter whose default is one of `groups` stands for that one's options."""
+
+    def add(function: Command) -> None:
+        own = inspect.signature(function).parameters.values()
+        parts = {
+            p.name: inspect.signature(p.default).parameters for p in own if callable(p.default)
+        }
+
+        def run(**given: Any) -> None:
+            with exit_statuses(trains):
+                for p in own:
+                    if p.name in parts:
+                        given[p.name] = p.default(**{key: given.pop(key) for key in parts[p.name]})
+                function(**given)
+
+        flat = [q for p in own for q in parts.get(p.name, {"": p}).values()]
+        signature = inspect.Signature([p.replace(kind=p.KEYWORD_ONLY) for p in flat])
+        vars(run)["__signature__"], run.__annotations__ = (
+            signature,
+            {p.name: p.annotation for p in flat},
+        )
+        app.command(name, help=function.__doc__, epilog=o.keys_help() if trains else None)(run)
+
+    return add
+
+
+@command("data")
+def _data(source: o.Corpus = None, as_json: o.Json = False, files: Any = groups.files) -> None:
     """Show what is read from a corpus."""
-    with exit_statuses():
-        from raybeam.console.data import show_data
+    from raybeam.console.data import show_data
 
-        reading = Reading.asked(file_format, columns, label, hold_out, units)
-        show_data(DataRequest(source, reading, train, dev, test), as_json)
+    show_data(files._replace(source=source), as_json)
 
 
-@app.command("train", epilog=o.keys_help())
+@command("train", trains=True)
 def _train(
     keys: o.Keys = None,
     data: o.Data = None,
     out: o.Out = "results",
-    cuda_graphs: o.CudaGraphs = False,
-    plain: o.Plain = False,
-    threads: o.Threads = 1,
-    train: o.Train = None,
-    dev: o.Dev = None,
-    test: o.Test = None,
-    hold_out: o.HoldOut = None,
-    file_format: o.Format = None,
-    columns: o.Columns = None,
-    label: o.Label = None,
-    units: o.Units = None,
+    compute: Any = groups.compute,
+    files: Any = groups.files,
 ) -> None:
     """Train one run, without Ray."""
-    with exit_statuses(trains=True):
-        from raybeam.cli.train import train as train_one
+    from raybeam.console.train import train_and_show
+    from raybeam.spaces.syntax import one_run, parse_assignments
+    from raybeam.training.local import request_run
 
-        reading = Reading.asked(file_format, columns, label, hold_out, units)
-        request = DataRequest(data, reading, train, dev, test)
-        if not train_one(keys or [], request, out, ComputeOptions(cuda_graphs, plain, threads)):
-            raise typer.Exit(1)
+    space = one_run(parse_assignments(keys or []))
+    request = request_run(space, files._replace(source=data), out, _command_line())
+    if train_and_show(request, compute)["status"] != "finished":
+        raise typer.Exit(1)
 
 
-@app.command("sweep", epilog=o.keys_help())
+@command("sweep", trains=True)
 def _sweep(
     space: o.Space,
     keys: o.Axes = None,
@@ -80,143 +92,99 @@ def _sweep(
     out: o.Out = "results",
     seeds: o.Seeds = None,
     dry_run: o.DryRun = False,
-    address: o.Address = None,
-    gpus_per_trial: o.GpusPerTrial = None,
-    max_concurrent: o.MaxConcurrent = None,
-    max_wait: o.MaxWait = MAX_WAIT_MINUTES,
-    track: o.Track = None,
-    stack: o.Stack = None,
-    cuda_graphs: o.CudaGraphs = False,
-    plain: o.Plain = False,
-    threads: o.Threads = 1,
-    train: o.Train = None,
-    dev: o.Dev = None,
-    test: o.Test = None,
-    hold_out: o.HoldOut = None,
-    file_format: o.Format = None,
-    columns: o.Columns = None,
-    label: o.Label = None,
-    units: o.Units = None,
+    placement: Any = groups.placement,
+    compute: Any = groups.compute,
+    files: Any = groups.files,
 ) -> None:
     """Train the runs of a grid or search that the results folder lacks."""
-    with exit_statuses(trains=True):
-        from raybeam.cli import sweep
-        from raybeam.console import displays as display
+    from raybeam.console.sweep import show_estimate, show_results, sweep_and_show
+    from raybeam.spaces.syntax import load_space, parse_assignments
+    from raybeam.sweeps.plan import Plan
 
-        size = int(stack) if stack and stack.isdecimal() and len(stack) < 10 else stack
-        placement = Placement(address, gpus_per_trial, max_concurrent, max_wait, track, size)
-        compute = ComputeOptions(cuda_graphs, plain, threads)
-        reading = Reading.asked(file_format, columns, label, hold_out, units)
-        requests = [DataRequest(source, reading, train, dev, test) for source in data or [""]]
-        plan = sweep.parse(space, keys or [], seeds, [*requests], out)
-        if dry_run:
-            display.dry_run(plan, placement, compute)
-        elif not sweep.sweep(plan, placement, compute):
-            raise typer.Exit(1)
+    overrides = parse_assignments(keys or [])
+    sources = [files._replace(source=source) for source in data or [""]]
+    plan = Plan.of(load_space(space).override(overrides, seeds), sources, out, _command_line())
+    if dry_run:
+        show_estimate(plan, placement, compute)
+        return
+    show_results(plan, rows := sweep_and_show(plan, placement, compute))
+    if not all(map(plan.is_done, rows)):
+        raise typer.Exit(1)
 
 
-@app.command("status")
+@command("status")
 def _status(folder: o.Folder) -> None:
     """Show what is finished, running, failed and missing, and the time left."""
-    with exit_statuses():
-        from raybeam.console.status import show_status
+    from raybeam.console.status import show_status
 
-        show_status(folder)
+    show_status(folder)
 
 
-@app.command("report")
+@command("report")
 def _report(folder: o.Folder, sweep: o.Sweep = None) -> None:
     """Write a page on the best configuration, with tables and figures, to DIR/report/."""
-    with exit_statuses():
-        from raybeam.report.page import write_report
+    from raybeam.report.page import write_report
 
-        print(printable(f"The report is written. Open {write_report(folder, sweep)}"))
+    print(printable(f"The report is written. Open {write_report(folder, sweep)}"))
 
 
-@app.command("merge")
+@command("merge")
 def _merge(sources: o.Sources, out: o.Destination, no_models: o.NoModels = False) -> None:
     """Unite results folders, or pack their results for publishing."""
-    with exit_statuses():
-        from raybeam.cli.merge import merge
+    from raybeam.store.merge import merge
 
-        merge(sources, out, models=not no_models)
+    added, settled = merge(sources, out, warn, models=not no_models)
+    holds = f"{count(settled, 'finished or diverged run')}{', packed' * no_models}"
+    print(printable(f"Added {count(added, 'run')}. {out} now holds {holds}."))
 
 
-@app.command("predict")
+@command("predict")
 def _predict(
-    model: o.Model,
+    loaded: Any = groups.model,
     file: o.Input = "-",
-    beam_size: o.BeamSize = None,
     n_best: o.NBest = None,
     weights: o.Weights = False,
     spans: o.Spans = False,
     stream: o.Stream = False,
-    decoder: o.Decoder = None,
-    sweep: o.Sweep = None,
-    code: o.Code = None,
-    file_format: o.Format = None,
-    columns: o.Columns = None,
 ) -> None:
     """Tag or parse a file, and print it with the labels."""
-    with exit_statuses():
-        if bool(n_best) + weights + spans + stream > 1:
-            raise InputError("Give only one of --n-best, --weights, --spans and --stream.")
-        from raybeam.console.predict import predict, predict_stream
-        from raybeam.inference.loaded_model import LoadedModel
+    from raybeam.console.predict import predict, predict_stream
 
-        reading = Reading.asked(file_format, columns)
-        loaded = LoadedModel.of(model, sweep, code, beam_size, decoder, reading, n_best)
-        if stream:
-            predict_stream(loaded, file)
-        else:
-            predict(loaded, file, n_best, weights, spans)
+    if bool(n_best) + weights + spans + stream > 1:
+        raise InputError("Give only one of --n-best, --weights, --spans and --stream.")
+    if stream:
+        predict_stream(loaded, file)
+    else:
+        predict(loaded, file, n_best, weights, spans)
 
 
-@app.command("evaluate")
+@command("evaluate")
 def _evaluate(
-    model: o.Model,
-    file: o.Labelled,
-    beam_size: o.BeamSize = None,
-    split: o.Split = None,
-    as_json: o.Json = False,
-    decoder: o.Decoder = None,
-    sweep: o.Sweep = None,
-    code: o.Code = None,
-    file_format: o.Format = None,
-    columns: o.Columns = None,
+    *, loaded: Any = groups.model, file: o.Labelled, split: o.Split = None, as_json: o.Json = False
 ) -> None:
     """Show a model's accuracy on labelled data, and its most common confusions."""
-    with exit_statuses():
-        from raybeam.console.evaluate import evaluate
-        from raybeam.inference.loaded_model import LoadedModel
+    from raybeam.console.evaluate import evaluate
 
-        reading = Reading.asked(file_format, columns)
-        loaded = LoadedModel.of(model, sweep, code, beam_size, decoder, reading)
-        evaluate(loaded.predictor, loaded.labelled(file, split), as_json)
+    evaluate(loaded.predictor, loaded.labelled(file, split), as_json)
 
 
-@app.command("explain")
+@command("explain")
 def _explain(
-    model: o.Model,
+    *,
+    loaded: Any = groups.model,
     file: o.Labelled,
     sentence: o.Sentence = 1,
     out: o.Picture = "beam.html",
-    beam_size: o.BeamSize = None,
     split: o.Split = None,
-    decoder: o.Decoder = None,
-    sweep: o.Sweep = None,
-    code: o.Code = None,
-    file_format: o.Format = None,
-    columns: o.Columns = None,
 ) -> None:
     """Draw one sentence's search."""
-    with exit_statuses():
-        from raybeam.console.explain import explain
-        from raybeam.inference.loaded_model import LoadedModel
+    from raybeam.console.explain import explain
 
-        reading = Reading.asked(file_format, columns)
-        loaded = LoadedModel.of(model, sweep, code, beam_size, decoder, reading)
-        explain(loaded.predictor, loaded.labelled(file, split), sentence, out)
+    explain(loaded.predictor, loaded.labelled(file, split), sentence, out)
+
+
+def _command_line() -> str:
+    return shlex.join(["raybeam", *sys.argv[1:]])
 
 
 def main() -> None:

@@ -1,8 +1,7 @@
 """The commands' arguments and options, with their help texts."""
 
 import textwrap
-from enum import StrEnum
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -19,12 +18,6 @@ SPACES = (
 ADDRESS = "A Ray cluster to join, or auto on its head. By default, a private Ray is started."
 GPU_SHARE = "0.25 puts four trials on a GPU, and 0 uses the CPU. By default, as many as fit."
 CODE = "Your Python file that defines the model's scorer or task. The file is executed."
-
-
-class Decoders(StrEnum):
-    accumulated = "accumulated"
-    last_step = "last_step"
-    log_softmax = "log_softmax"
 
 
 def keys_help() -> str:
@@ -108,7 +101,7 @@ Split = Annotated[Text, option("--split", "NAME", "For a corpus: train, dev (def
 Code = Annotated[list[str] | None, option("--code", "FILE", CODE)]
 BeamSize = Annotated[Number, option("--beam-size -k", "K", "Default: as trained.", min=1, max=1024)]
 Decoder = Annotated[
-    Decoders | None,
+    Literal["accumulated", "last_step", "log_softmax"] | None,
     option(
         "--decoder", None, "The scoring. Default: as trained, or log_softmax if that was with k=1."
     ),

@@ -25,6 +25,7 @@ class Run:
     dataset: str
     data_fingerprint: str
     label: str = field(default="", compare=False)  # what sets it apart within its sweep
+    epochs_factor: int = field(default=1, compare=False)  # by which its sweep has raised `epochs`
 
     @cached_property
     def id(self) -> str:
@@ -44,6 +45,13 @@ class Run:
             changed = {"encoder": encoder_files.short_name(c.encoder)} | changed
         unusual = [f"{key}={spell(value)}" for key, value in (changed | c.options).items()]
         return "-".join([c.model, c.strategy, c.loss, f"k{c.beam_size}", *unusual, f"seed{c.seed}"])
+
+    @property
+    def work(self) -> float:
+        """A rough estimate of its time for each word of the corpus. Only ratios are meaningful."""
+        c, model = self.config, self.config.component("model").traits
+        per_token = model.time_per_token + c.beam_size * model.time_per_hypothesis
+        return c.epochs * per_token * (1 + 1 / c.batch_size)
 
     def plugin_files(self) -> set[PluginFile]:
         return set(map(plugin_files.file_of, self.config.plugins.values()))

@@ -6,13 +6,15 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from raybeam.console.terminal import count, print_table, say
+from raybeam.console.terminal import print_table, say
 from raybeam.data.corpus import Corpus
-from raybeam.data.pairs import LengthLimit, source_text
+from raybeam.data.pairs import source_text
 from raybeam.data.reading import DataRequest, Units
 from raybeam.data.sources import load_requested
 from raybeam.data.spans import mark_spans
 from raybeam.errors import printable
+from raybeam.tasks.seq2seq import Seq2Seq
+from raybeam.text import count
 
 WORDS_SHOWN, LABELS_SHOWN, PAIRS_SHOWN = 12, 8, 5
 
@@ -49,14 +51,16 @@ def _describe_pairs(corpus: Corpus, units: Units) -> None:
 
     sources = {symbol for pair in train for symbol in pair.words}
     targets = {symbol for pair in train for symbol in pair.labels}
-    limit = LengthLimit.of(train)
+    per_symbol, extra = Seq2Seq.learn(train)["limit"].values()
     new_sources = sum(not sources.issuperset(pair.words) for pair in dev) / len(dev)
     new_targets = sum(not targets.issuperset(pair.labels) for pair in dev) / len(dev)
-    too_long = sum(len(pair.labels) >= limit(len(pair.words)) for pair in dev) / len(dev)
+    too_long = sum(len(pair.labels) >= per_symbol * len(pair.words) + extra for pair in dev) / len(
+        dev
+    )
     say(
         f"\nOf dev pairs, {new_sources:.2%} have a symbol in the source that training lacks, and "
-        f"{new_targets:.2%} one in the target.\nOutputs are cut at {limit.per_symbol} times the "
-        f"source's length plus {limit.extra}, which {too_long:.2%} of dev targets reach."
+        f"{new_targets:.2%} one in the target.\nOutputs are cut at {per_symbol} times the "
+        f"source's length plus {extra}, which {too_long:.2%} of dev targets reach."
     )
 
 

@@ -1,4 +1,4 @@
-"""`raybeam evaluate`"""
+"""`raybeam evaluate`: a model's metrics on labelled data, and its commonest confusions."""
 
 import json
 from collections import Counter
@@ -7,64 +7,49 @@ from itertools import chain
 
 from raybeam.console.terminal import print_table, say
 from raybeam.data.corpus import Sentence
-from raybeam.data.spans import SpanScores, scores_by_type, span_scores, spans_of
 from raybeam.errors import warn
 from raybeam.inference.predictor import Predictor
-from raybeam.tasks.base import task_class
+from raybeam.store.schema import METRICS, metric_label
 
 CONFUSIONS_SHOWN = 10
 
 
 def evaluate(predictor: Predictor, sentences: Sequence[Sentence], as_json: bool) -> None:
-    result, task = predictor.evaluate(sentences), task_class(predictor.card.config)
-    gold = [sentence.labels for sentence in sentences]
-    outputs = result.outputs(predictor.pipeline.vocabulary.labels)
-    for doubt in predictor.doubt_outputs(sentences, map(len, outputs)).values():
+    result, task = predictor.evaluate(sentences), predictor.pipeline.task_class
+    measures, outputs = result.measures, [output.labels for output in result.outputs]
+    for doubt in predictor.doubts(sentences, outputs).values():
         warn(doubt)
-    confused = chain.from_iterable(map(task.confusions, gold, outputs))
-    confusions = Counter(confused).most_common(CONFUSIONS_SHOWN)
-    rows = [(count, *pair) for pair, count in confusions]
+    confused = chain.from_iterable(map(task.confusions, (s.labels for s in sentences), outputs))
+    rows = [(n, *pair) for pair, n in Counter(confused).most_common(CONFUSIONS_SHOWN)]
     header = "count", "gold", "predicted"
-    total, types = _span_scores(gold, outputs) if "gold_spans" in result.counts else (None, {})
-    correct, tokens = int(result.correct.sum()), int(result.tokens.sum())
+    correct, tokens = (int(measures.counts[name].sum()) for name in ("correct", "tokens"))
 
     if as_json:
-        figures: dict[str, object] = {**result.metrics, "correct": correct, "tokens": tokens}
+        figures = dict.fromkeys(METRICS) | measures.metrics | {"correct": correct, "tokens": tokens}
         search = {"beam_size": result.beam_size, "decoder": result.scoring}
         listed = [dict(zip(header, row, strict=True)) for row in rows]
-        if total:
-            figures |= {"precision": total.precision, "recall": total.recall}
-            figures["types"] = {kind: scores._asdict() for kind, scores in types.items()}
-        print(json.dumps(figures | search | {"confusions": listed}))
+        print(json.dumps(figures | measures.details | search | {"confusions": listed}))
         return
-    accuracy, uas, edit_rate = (result.metrics[x] for x in ("accuracy", "uas", "edit_rate"))
-    name, unit = "Accuracy" if uas is None else "LAS", "words"
-    if not task.labels_each_word:
-        name, unit = "Exact match", "pairs"
-    search_used = f"k={result.beam_size}, {result.scoring}"
-    say(f"{name}: {accuracy:.2%} ({correct:,} of {tokens:,} {unit}; {search_used})")
-    if total:
-        parts = f"precision {total.precision:.2%}, recall {total.recall:.2%}"
-        say(f"Span F1: {total.f1:.2%} ({parts})\n")
-        print_table(
-            ["type", "precision", "recall", "F1", "gold", "predicted"],
-            (
-                [kind, *(f"{x:.2%}" for x in scores[:3]), *scores[3:]]
-                for kind, scores in types.items()
-            ),
-        )
-    if uas is not None:
-        say(f"UAS: {uas:.2%}")
-    if edit_rate is not None:
-        say(f"Edit rate: {edit_rate:.2%}")
+    counted = f"{correct:,} of {tokens:,} {measures.unit}; k={result.beam_size}, {result.scoring}"
+    for metric, value in (measures.metrics | measures.details).items():
+        name = metric_label(metric, measures.accuracy_name)
+        if isinstance(value, dict):
+            _print_details(name, value)
+        else:
+            after = f" ({counted})" if metric == "accuracy" else ""
+            say(f"{name[:1].upper()}{name[1:]}: {value:.2%}{after}")
     if rows:
         say("\nThe most common confusions:")
         print_table(header, rows)
 
 
-def _span_scores(
-    labels: Sequence[Sequence[str]], outputs: Sequence[Sequence[str]]
-) -> tuple[SpanScores, dict[str, SpanScores]]:
-    """Score all spans together, and those of each type."""
-    gold, predicted = spans_of(labels), spans_of(outputs)
-    return span_scores(gold, predicted), scores_by_type(gold, predicted)
+def _print_details(name: str, rows: dict[str, dict[str, float]]) -> None:
+    """Print a table of shares and counts, with a row for each key."""
+    say()
+    print_table(
+        [name, *(metric_label(column, None) for column in next(iter(rows.values()), {}))],
+        (
+            [key, *(x if isinstance(x, int) else f"{x:.2%}" for x in row.values())]
+            for key, row in rows.items()
+        ),
+    )

@@ -1,17 +1,15 @@
-"""`raybeam explain`"""
+"""`raybeam explain`: a picture of one sentence's search."""
 
 from collections.abc import Sequence
-from itertools import chain, repeat
 
-from raybeam.console.terminal import count, say
+from raybeam.console.terminal import say
 from raybeam.data.corpus import Sentence
-from raybeam.data.pairs import source_text
 from raybeam.errors import InputError
 from raybeam.inference.picture import draw
 from raybeam.inference.predictor import Predictor
 from raybeam.inference.recording import record_search
-from raybeam.tasks.base import move_names
-from raybeam.text import user_path
+from raybeam.tasks.plain import move_names
+from raybeam.text import count, user_path
 
 
 def explain(predictor: Predictor, sentences: Sequence[Sentence], number: int, out: str) -> None:
@@ -29,17 +27,11 @@ def explain(predictor: Predictor, sentences: Sequence[Sentence], number: int, ou
         f"{config.model}, trained with {config.strategy}, {config.loss} and k={config.beam_size}; "
         f"decoded with k={k}, {scoring}"
     )
-    moves = move_names(config, pipeline.vocabulary.labels)
-    numbers = [f"step {n}" for n in range(1, len(steps) + 1)]
-    if predictor.units:
-        gold = chain(move_names(config, sentence.labels), repeat(""))
-        headings = list(zip(numbers, gold, strict=False))
-        title += f": {source_text(sentence.words, predictor.units)}"
-    elif len(steps) == len(sentence.words):
-        headings = list(zip(sentence.words, sentence.labels, strict=True))
-    else:
-        headings = [(number, "") for number in numbers]
-        title += f": {' '.join(sentence.words)}"
+    caption, headings = pipeline.task_class.headings(sentence, len(steps), predictor.card.reading)
+    moves, title = (
+        move_names(config, pipeline.vocabulary.labels),
+        title + f": {caption}" * bool(caption),
+    )
     picture = draw(steps, moves, headings, title, as_page=suffix == ".html")
     try:
         path.write_text(picture, encoding="utf-8")

@@ -1,4 +1,4 @@
-"""`raybeam predict`"""
+"""`raybeam predict`: a file with the model's labels, its n best outputs or its spans."""
 
 import json
 import sys
@@ -14,19 +14,19 @@ from raybeam.errors import InputError, printable_lines, warn
 from raybeam.inference.loaded_model import LoadedModel
 from raybeam.inference.predictor import Hypothesis
 from raybeam.inference.stream import POSTAGS_CHECKED, Stream
-from raybeam.tasks.base import task_class
+from raybeam.tasks.base import Output
 from raybeam.text import Line, name_of, read_lines, user_path
 
 WORDS_AT_ONCE = 20_000
 
 
 def predict(loaded: LoadedModel, file: str, n_best: int | None, weights: bool, spans: bool) -> None:
-    path, predictor = user_path(file), loaded.predictor
+    path, predictor = user_path(file), loaded.for_n_best(n_best or 1)
     n = predictor.beam_size if weights else n_best or 1
     vocabulary = predictor.pipeline.vocabulary
     if spans:
         require_span_labels(vocabulary.labels)
-    if weights and not task_class(predictor.card.config).labels_each_word:
+    if weights and not predictor.pipeline.task_class.labels_each_word:
         raise InputError("--weights needs a label for each word. For whole outputs, use --n-best.")
     tags = {*vocabulary.postags, *vocabulary.labels}
     doubted: set[str] = set()
@@ -35,7 +35,7 @@ def predict(loaded: LoadedModel, file: str, n_best: int | None, weights: bool, s
         if number == 0:
             loaded.check_postags([tag for s in sentences for tag in s.postags], name_of(path))
         found = predictor.beams(sentences, n)
-        doubts = predictor.doubt_outputs(sentences, [len(beam[0].labels) for beam in found])
+        doubts = predictor.doubts(sentences, [beam[0].labels for beam in found])
         for kind in sorted(doubts.keys() - doubted):
             warn(doubts[kind])
         doubted, beams = doubted | doubts.keys(), iter(found)
@@ -98,8 +98,8 @@ def _batches(passages: Iterable[Passage]) -> Iterator[list[Passage]]:
 
 
 def _written(hypothesis: Hypothesis, loaded: LoadedModel) -> list[str]:
-    task = task_class(loaded.predictor.card.config)
-    return task.written(hypothesis.labels, hypothesis.heads, as_tree=loaded.reading.label == "tree")
+    output = Output(hypothesis.labels, hypothesis.heads)
+    return loaded.predictor.pipeline.task_class.written(output, loaded.reading)
 
 
 def _as_json(passage: Passage, beam: Sequence[Hypothesis]) -> str:

@@ -1,15 +1,17 @@
-"""`raybeam status`"""
+"""`raybeam status`: what is done in a results folder, and how to go on."""
 
 from collections import Counter
 
 import pandas as pd
 
 from raybeam.config import spell
-from raybeam.console.terminal import count, duration, metric_name, print_table, say
+from raybeam.console.terminal import print_table, say
 from raybeam.report.study import pinned_keys
 from raybeam.store.folder import ResultsFolder
 from raybeam.store.inventory import HOW_TO_REPAIR
+from raybeam.store.schema import metric_label
 from raybeam.sweeps.status import STATES, Status, with_out
+from raybeam.text import count, duration
 
 MAX_MISSING_SHOWN = 10
 
@@ -26,8 +28,7 @@ def show_status(location: str) -> None:
         rows.append([name, sweep_id, corpora, counts.total(), *(counts[s] for s in states)])
     print_table(["sweep", "id", "data", "runs", *states], rows)
     for run, row, metric in status.best_runs():
-        name = "LAS" if metric == "accuracy" and row["dev_uas"] is not None else metric_name(metric)
-        score = f"dev {name} {row[f'dev_{metric}']:.2%}"
+        score = f"dev {metric_label(metric, row['accuracy_name'])} {row[f'dev_{metric}']:.2%}"
         say(f"\nBest on {run.dataset}: {row['run_id']}  {run.name}  {score}")
     _list_runs(status)
     needs_repair = _list_problems(status, folder)

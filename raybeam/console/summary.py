@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from raybeam.console.terminal import console, count, print_table, say
+from raybeam.console.terminal import console, print_table, say
 from raybeam.errors import printable
 from raybeam.report.summary import SweepSummary
 from raybeam.store.schema import Row
+from raybeam.text import count
 
 MAX_SAMPLES_SHOWN = 30
 

@@ -1,16 +1,15 @@
 """Sentences of similar length, as padded tensors."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from raybeam.data.encoding import EncodedSplit, Ints
-from raybeam.data.pairs import LengthLimit
+from raybeam.data.encoding import Ints, Ragged, Split
 from raybeam.errors import InputError
 
 Text = Sequence[tuple[str, ...]]
@@ -20,7 +19,7 @@ Text = Sequence[tuple[str, ...]]
 class Batch:
     """Past a sentence's end, the ids repeat those of its last token.
 
-    In pairs, `labels` has a width of its own: it holds each target, and then the end move.
+    The task encodes `labels` and `heads`, and may give them a width of their own.
     """
 
     words: Tensor  # [batch, steps]
@@ -31,7 +30,6 @@ class Batch:
     text: Text | None = None  # each sentence's words, without padding
     earlier: Sequence[str] = ()  # in a stream, the sentence's words before these
     encodings: Tensor | None = None  # [words, width]; an encoder's vectors, without padding
-    limit: LengthLimit | None = None  # of pairs: the most moves for a source of a given length
 
 
 class _NoText(Text):
@@ -43,7 +41,15 @@ class _NoText(Text):
     __len__ = __getitem__
 
 
-_NO_TEXT = _NoText()
+class _DeviceRows:
+    def __init__(self, rows: Ragged, device: torch.device) -> None:
+        self._ids = torch.tensor(rows.ids, device=device)
+        self.lengths = torch.tensor(np.append(rows.lengths, 0), device=device)  # [sentences + 1]
+        self._starts = self.lengths.cumsum(0) - self.lengths
+
+    def padded(self, rows: Tensor, width: int) -> Tensor:  # [batch, width]
+        place = torch.arange(width, device=rows.device)
+        return self._ids[self._starts[rows, None] + place.minimum(self.lengths[rows, None] - 1)]
 
 
 class DeviceSplit:
@@ -52,46 +58,38 @@ class DeviceSplit:
     Row -1 is an empty sentence, with which a batch can be filled up to a given size.
     """
 
-    def __init__(self, split: EncodedSplit, device: torch.device) -> None:
+    def __init__(self, split: Split, device: torch.device) -> None:
         self.encoded, self.lengths = split, split.lengths
-        self._ids = torch.tensor(split.ids, device=device)  # [3 or 4, tokens]
-        self._lengths = torch.tensor(np.append(split.lengths, 0), device=device)  # [sentences + 1]
-        self._starts = self._lengths.cumsum(0) - self._lengths  # [sentences + 1]
-        self._ends = split.lengths.cumsum()  # on the host
-        self._targets = DeviceSplit(split.targets, device) if split.targets else None
+        self._fields = {name: _DeviceRows(rows, device) for name, rows in split.ids.items()}
+        self._device, self._ends = device, split.lengths.cumsum()
 
     def batch(self, sentences: Ints) -> Batch:
-        rows = torch.from_numpy(sentences).to(self._ids.device, non_blocking=True)
-        text = self.encoded.text and [self.encoded.text[i] if i >= 0 else () for i in sentences]
-        longest_target = int(self._targets.lengths[sentences].max()) if self._targets else None
-        batch = self.gather(rows, int(self.lengths[sentences].max()), text, longest_target)
+        rows = torch.from_numpy(sentences).to(self._device, non_blocking=True)
+        text = [self.encoded.text[i] for i in sentences]
+        batch = self._gather(rows, lambda lengths: lengths[sentences].max(), text)
         if (encodings := self.encoded.encodings) is None:
             return batch
-        ends = self._ends[sentences]
-        parts = [
-            encodings[end - n : end] for end, n in zip(ends, map(len, text or ()), strict=True)
-        ]
-        return replace(batch, encodings=torch.from_numpy(np.concatenate(parts)).to(rows.device))
+        parts = [encodings[self._ends[i] - self.lengths[i] : self._ends[i]] for i in sentences]
+        return replace(batch, encodings=torch.from_numpy(np.concatenate(parts)).to(self._device))
 
-    def gather(
-        self,
-        rows: Tensor,
-        steps: int,
-        text: Text | None = _NO_TEXT,
-        longest_target: int | None = None,  # by default the limit, which no training target exceeds
-    ) -> Batch:
-        """Like `batch`, but `rows`, [batch], is already on the device, so the host never waits."""
-        words, postags, labels, *heads = self._padded(rows, steps)
-        lengths, limit = self._lengths[rows], self.encoded.limit
-        if self._targets and limit:
-            (labels,) = self._targets._padded(rows, longest_target or limit(steps))
-        return Batch(
-            words, postags, labels, lengths, heads[0] if heads else None, text, limit=limit
-        )
+    def batch_of_shape(self, rows: Tensor, words: int) -> Batch:
+        """Return a batch whose shapes hold any sentences of up to so many words.
 
-    def _padded(self, rows: Tensor, steps: int) -> Tensor:  # [rows of ids, batch, steps]
-        step = torch.arange(steps, device=rows.device)
-        return self._ids[:, self._starts[rows, None] + step.minimum(self._lengths[rows, None] - 1)]
+        `rows`, [batch], is on the device already, so the host never waits.
+        """
+        fitting = self.lengths <= words
+
+        def width(lengths: Ints) -> int:
+            return words if np.array_equal(lengths, self.lengths) else lengths[fitting].max()
+
+        return self._gather(rows, width, _NoText())
+
+    def _gather(self, rows: Tensor, width: Callable[[Ints], int], text: Text) -> Batch:
+        ids: dict[str, Any] = {
+            name: field.padded(rows, int(width(self.encoded.ids[name].lengths)))
+            for name, field in self._fields.items()
+        }
+        return Batch(**ids, lengths=self._fields["words"].lengths[rows], text=text)
 
     def chunks(
         self, sentences: Ints, max_tokens: int, max_sentences: int = sys.maxsize

@@ -1,57 +1,63 @@
-"""A corpus as numbers: a few flat arrays, cheap to send to a trial."""
+"""A corpus as a run gets it: its sentences, its vocabulary, and the ids of both."""
 
+import json
 import sys
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, fields, replace
 from functools import cached_property
-from itertools import compress
+from itertools import chain, compress
 from pathlib import Path
-from typing import Self
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from raybeam.data.corpus import Corpus, Sentence
-from raybeam.data.pairs import LengthLimit
 from raybeam.data.reading import Reading
-from raybeam.data.spans import Span, mark_spans, spans_of
 from raybeam.data.spelling import count_features
-from raybeam.data.trees import projective
 
 Ints = NDArray[np.int64]
+T = TypeVar("T")
 
 MIN_COUNT = 2  # how often training must see a POS tag or a character, and by default a word
 UNKNOWN = 0  # the id of a word or POS tag that it saw less often
 UNSEEN_LABEL = -2  # differs from every prediction, and from the -1 that pads predictions
 
 
-@dataclass(frozen=True)
-class EncodedSplit:
-    """One split as arrays. For trees, a fourth row of `ids` holds the heads made projective."""
+class Ragged(NamedTuple):
+    """A row of ids for each sentence."""
 
-    ids: Ints  # [3, tokens]: words, POS tags and labels, sentence after sentence
+    ids: Ints  # [the sum of the lengths]
     lengths: Ints  # [sentences]
-    spans: frozenset[Span] | None = None  # the gold ones, if the labels mark spans
-    heads: Ints | None = None  # [tokens]; the gold heads, which may not be projective
-    text: Sequence[tuple[str, ...]] | None = None  # each sentence's words
-    encodings: NDArray[np.floating] | None = None  # [tokens, width]; an encoder's vectors
-    targets: "EncodedSplit | None" = None  # of pairs: one row of labels, each target with its end
-    limit: LengthLimit | None = None  # of pairs
-    pieces: Ints | None = None  # [sentences]; their lengths for a fine-tuned encoder
 
-    def sample(self, size: int) -> "EncodedSplit":
-        """At most `size` sentences, evenly spaced."""
-        sentences = len(self.lengths)
-        kept = np.zeros(sentences, bool)
-        kept[np.arange(size) * sentences // size] = True
-        tokens = kept.repeat(self.lengths)
-        heads = None if self.heads is None else self.heads[tokens]
-        text = None if self.text is None else list(compress(self.text, kept))
-        encodings = None if self.encodings is None else self.encodings[tokens]
-        ids, lengths = self.ids[:, tokens], self.lengths[kept]
-        targets = self.targets and self.targets.sample(size)
-        return EncodedSplit(ids, lengths, None, heads, text, encodings, targets, self.limit)
+    @classmethod
+    def of(cls, rows: Iterable[Sequence[int]]) -> Self:
+        rows = list(rows)
+        return cls(*(np.fromiter(x, np.int64) for x in (chain.from_iterable(rows), map(len, rows))))
+
+
+@dataclass(frozen=True)
+class Split:
+    sentences: Sequence[Sentence]
+    ids: Mapping[str, Ragged] = field(default_factory=dict)  # by `Batch`'s fields, once encoded
+    encodings: NDArray[np.floating] | None = None  # [tokens, width]; an encoder's vectors
+
+    @cached_property
+    def text(self) -> list[tuple[str, ...]]:
+        return [sentence.words for sentence in self.sentences]
+
+    @cached_property
+    def lengths(self) -> Ints:  # [sentences]
+        return np.fromiter(map(len, self.text), np.int64)
+
+    def sample(self, size: int) -> "Split":
+        """Return at most `size` sentences, evenly spaced."""
+        kept = np.zeros(len(self.sentences), bool)
+        kept[np.arange(size) * len(kept) // size] = True
+        ids = {name: Ragged(x[kept.repeat(n)], n[kept]) for name, (x, n) in self.ids.items()}
+        encodings = None if self.encodings is None else self.encodings[kept.repeat(self.lengths)]
+        return Split(list(compress(self.sentences, kept)), ids, encodings)
 
 
 @dataclass(frozen=True)
@@ -62,20 +68,31 @@ class Vocabulary:
     postags: list[str]
     labels: list[str]
     characters: list[str] = field(default_factory=list)
-    limit: LengthLimit | None = None  # only pairs have one
     features: dict[str, int] = field(default_factory=dict)  # of spelling, from 1, with their counts
+    notes: dict[str, Any] = field(default_factory=dict)  # what the task has learned of the corpus
 
     @classmethod
-    def of(cls, train: Sequence[Sentence], pairs: bool = False) -> Self:
+    def of(cls, train: Sequence[Sentence], min_count: int, spelling: bool) -> Self:
+        words = Counter(word for sentence in train for word in sentence.words)
         return cls(
-            words=_frequent((sentence.words for sentence in train), MIN_COUNT),
-            postags=_frequent(
-                (sentence.postags for sentence in train if sentence.has_postags), MIN_COUNT
-            ),
+            words=[word for word, count in words.items() if count >= min_count],
+            postags=_frequent((s.postags for s in train if s.has_postags), MIN_COUNT),
             labels=_frequent((sentence.labels for sentence in train), min_count=1),
             characters=_frequent(("".join(sentence.words) for sentence in train), MIN_COUNT),
-            limit=LengthLimit.of(train) if pairs else None,
+            features=count_features(words, min_count) if spelling else {},
         )
+
+    @classmethod
+    def from_json(cls, content: bytes) -> Self:
+        stored = json.loads(content)
+        own = {f.name: stored.pop(f.name) for f in fields(cls) if f.name in stored}
+        return cls(**own, notes={name: note for name, note in stored.items() if note is not None})
+
+    def to_json(self) -> bytes:
+        """The notes stand beside the lists."""
+        stored = asdict(self)
+        notes = stored.pop("notes")
+        return json.dumps(stored | notes, indent=0).encode()
 
     @property
     def needs_postags(self) -> bool:
@@ -88,87 +105,64 @@ class Vocabulary:
             return sentences
         return [s._replace(postags=(self.postags[0],) * len(s.words)) for s in sentences]
 
-    def encode(self, sentences: Sequence[Sentence]) -> EncodedSplit:
-        return self._encode_pairs(sentences) if self.limit else self._encode_words(sentences)
+    def input_ids(self, sentences: Sequence[Sentence]) -> dict[str, Ragged]:
+        words, postags, _ = self._ids
+        return {
+            "words": Ragged.of([words.get(x, UNKNOWN) for x in s.words] for s in sentences),
+            "postags": Ragged.of([postags.get(x, UNKNOWN) for x in s.postags] for s in sentences),
+        }
 
-    def _encode_pairs(self, pairs: Sequence[Sentence]) -> EncodedSplit:
-        """The id after the last label's stands for the end of a target."""
-        label_ids, end = self._ids[2], len(self.labels)
-        rows = [[*(label_ids.get(x, UNSEEN_LABEL) for x in pair.labels), end] for pair in pairs]
-        ids = np.array([[label for row in rows for label in row]], np.int64)
-        targets = EncodedSplit(ids, np.array(list(map(len, rows)), np.int64))
-        sources = self._encode_words([pair._replace(labels=()) for pair in pairs])
-        return replace(sources, spans=None, targets=targets, limit=self.limit)
+    def unknown(self, words: Iterable[str]) -> list[str]:
+        return [word for word in words if word not in self._ids[0]]
 
-    def _encode_words(self, sentences: Sequence[Sentence]) -> EncodedSplit:
-        word_ids, pos_ids, label_ids = self._ids
-        labels = [s.labels or [None] * len(s.words) for s in sentences]
-        ids = [
-            [word_ids.get(word, UNKNOWN) for s in sentences for word in s.words],
-            [pos_ids.get(pos, UNKNOWN) for s in sentences for pos in s.postags],
-            [label_ids.get(label, UNSEEN_LABEL) for row in labels for label in row],
-        ]
-        lengths = [len(sentence.words) for sentence in sentences]
-        spans = spans_of(s.labels for s in sentences) if mark_spans(self.labels) else None
-        heads = None
-        if any(s.heads for s in sentences):
-            heads = np.array([head for s in sentences for head in s.heads])
-            ids.append([head for s in sentences for head in projective(s.heads)])
-        text = [tuple(map(sys.intern, map(str, s.words))) for s in sentences]  # each pickled once
-        arrays = np.array(ids, np.int64), np.array(lengths, np.int64)
-        return EncodedSplit(*arrays, spans, heads, text)
-
-    def with_word_ids(self, split: EncodedSplit) -> EncodedSplit:
-        """Give this vocabulary's word ids to a split that another has encoded."""
-        ids, word_ids = split.ids.copy(), self._ids[0]
-        ids[0] = [word_ids.get(word, UNKNOWN) for words in split.text or () for word in words]
-        return replace(split, ids=ids)
+    def label_ids(self, labels: Iterable[str]) -> list[int]:
+        ids = self._ids[2]
+        return [ids.get(label, UNSEEN_LABEL) for label in labels]
 
     @cached_property
-    def _ids(self) -> list[dict[str | None, int]]:
+    def _ids(self) -> list[dict[str, int]]:
         firsts = (self.words, 1), (self.postags, 1), (self.labels, 0)
         return [{name: i for i, name in enumerate(names, first)} for names, first in firsts]
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """All that a run needs of a corpus."""
+    """A corpus that can no longer change, and is quick to send to a trial."""
 
     name: str
     fingerprint: str
-    vocabulary: Vocabulary
-    splits: dict[str, EncodedSplit]
+    splits: dict[str, Split]
     reading: Reading = field(default_factory=Reading)
     of_files: bool = False  # as opposed to sentences in memory
 
     @classmethod
     def of(cls, corpus: Corpus) -> Self:
-        vocabulary = Vocabulary.of(corpus.splits["train"], pairs=bool(corpus.reading.units))
-        encoder = replace(vocabulary)  # a copy, so that no look-up tables are sent to trials
-        splits = {split: encoder.encode(text) for split, text in corpus.splits.items()}
-        dataset = cls(corpus.name, corpus.fingerprint(), vocabulary, splits, corpus.reading)
-        return replace(dataset, of_files=any(map(Path.exists, corpus.files.get("train", ()))))
+        splits = {name: Split(list(map(_interned, own))) for name, own in corpus.splits.items()}
+        of_files = any(map(Path.exists, corpus.files.get("train", ())))
+        return cls(corpus.name, corpus.fingerprint(), splits, corpus.reading, of_files)
 
-    def with_inputs(self, min_count: int, spelling: bool) -> "Dataset":
-        """Return the dataset whose vocabulary has what training sees so often."""
-        if (min_count, spelling) == (MIN_COUNT, False):
-            return self
-        if (min_count, spelling) not in self._by_inputs:
-            counts = Counter(word for words in self.splits["train"].text or () for word in words)
-            words = [word for word, count in counts.items() if count >= min_count]
-            features = count_features(counts, min_count) if spelling else {}
-            encoder = replace(self.vocabulary, words=words, features=features)
-            splits = {name: encoder.with_word_ids(split) for name, split in self.splits.items()}
-            changed = replace(self, vocabulary=replace(encoder), splits=splits)
-            self._by_inputs[min_count, spelling] = changed
-        return self._by_inputs[min_count, spelling]
+    def vocabulary(self, min_count: int = MIN_COUNT, spelling: bool = False) -> Vocabulary:
+        keys = min_count, spelling
+        return self.once(keys, lambda: Vocabulary.of(self.splits["train"].sentences, *keys))
 
-    @cached_property
-    def _by_inputs(self) -> dict[tuple[int, bool], "Dataset"]:
-        return {}
+    def once(self, key: Hashable, derive: Callable[[], T]) -> T:
+        """Remember what is derived from the corpus, for all the runs that ask for it."""
+        if key not in (derived := vars(self).setdefault("_derived", {})):
+            derived[key] = derive()
+        return derived[key]
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave out what was derived, since a trial needs little of it."""
+        return vars(replace(self))
+
+
+def _interned(sentence: Sentence) -> Sentence:
+    """Equal strings become one object, which is pickled once."""
+    words, postags, labels = (tuple(map(sys.intern, map(str, part))) for part in sentence[:3])
+    return Sentence(words, postags, labels, tuple(sentence.heads))
 
 
 def _frequent(sequences: Iterable[Sequence[str]], min_count: int) -> list[str]:
-    """The symbols seen at least `min_count` times, in order of first appearance."""
-    counts = Counter(symbol for sequence in sequences for symbol in sequence)
+    """Return the symbols seen at least `min_count` times, in order of first appearance."""
+    counts = Counter(chain.from_iterable(sequences))
     return [symbol for symbol, count in counts.items() if count >= min_count]

@@ -1,20 +1,12 @@
 """Pairs of a source and a target. As a `Sentence`, their symbols are its words and its labels."""
 
-import math
 import re
 import sys
 import unicodedata
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Self, TypeVar
 
 from raybeam.data.corpus import NO_POS, Sentence
 from raybeam.data.reading import Units
-
-Length = TypeVar("Length")  # an int, or an array or tensor of them
-
-SPARE_MOVES = 4
-"""How far the length limit lies beyond what any training pair needs."""
 
 
 def pair_of(source: str, target: str, units: Units) -> Sentence:
@@ -45,28 +37,6 @@ def settle_units(
     sides = zip(asked, zip(*texts["train"], strict=True), strict=True)
     units = Units._make(_likely_unit(side) if unit == "auto" else unit for unit, side in sides)
     return {split: [pair_of(*pair, units) for pair in texts[split]] for split in texts}, units
-
-
-@dataclass(frozen=True)
-class LengthLimit:
-    """The most moves that an output may take, with its end, for a source of a given length."""
-
-    per_symbol: int
-    extra: int
-
-    @classmethod
-    def of(cls, train: Sequence[Sentence]) -> Self:
-        """Allow half as much again as is usual, and then what any training pair needs.
-
-        So one very long target adds to the limit, and does not multiply it.
-        """
-        usual = sum(len(s.labels) for s in train) / sum(len(s.words) for s in train)
-        per_symbol = math.ceil(1.5 * usual)
-        excess = max(len(s.labels) - per_symbol * len(s.words) for s in train)
-        return cls(per_symbol, max(excess, 0) + 1 + SPARE_MOVES)
-
-    def __call__(self, source_length: Length) -> Length:
-        return source_length * self.per_symbol + self.extra  # type: ignore[operator, return-value]
 
 
 def _split(text: str, unit: str) -> tuple[str, ...]:

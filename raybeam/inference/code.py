@@ -13,7 +13,8 @@ from raybeam.data.encoding import Vocabulary
 from raybeam.errors import InputError
 from raybeam.store.storage import Storage
 from raybeam.text import user_path
-from raybeam.training.plugin_check import CHECK_FILE, decodes_as_stored
+from raybeam.training.plugin_check import decodes_as_stored
+from raybeam.training.records import CHECK_FILE
 
 
 @contextmanager

@@ -2,9 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self, cast
+from typing import Self
 
-from raybeam.cli.options import Decoders
 from raybeam.data.corpus import Corpus, Sentence
 from raybeam.data.formats import read_sentences
 from raybeam.data.reading import Reading
@@ -22,6 +21,8 @@ UPOS = "ADJ ADP ADV AUX CCONJ DET INTJ NOUN NUM PART PRON PROPN PUNCT SCONJ SYM 
 class LoadedModel:
     predictor: Predictor
     reading: Reading  # as for the model's own corpus, unless the user says otherwise
+    beam_size: int | None  # these two are as the user gave them
+    decoder: Scoring | None
 
     @classmethod
     def of(
@@ -30,23 +31,25 @@ class LoadedModel:
         sweep: str | None,
         code: Sequence[str] | None,
         beam_size: int | None,
-        decoder: Decoders | None,
+        decoder: Scoring | None,
         asked: Reading,
-        n_best: int | None = None,
     ) -> Self:
         predictor = Predictor.load(model, sweep, code or ())
         if predictor.location != Storage.at(model).location():
             warn(f"Using the best run: {predictor.location}")
-        if n_best and n_best > (beam_size or n_best):
-            raise InputError(f"A beam of {beam_size} cannot hold the {n_best} best.")
-        beam_size = beam_size or max(predictor.beam_size, n_best or 1)
         reading = predictor.card.reading.updated(asked)
         is_upos = set(predictor.pipeline.vocabulary.labels) <= set(UPOS.split())
         if is_upos and not (reading.label or reading.units or predictor.needs_postags):
             reading = replace(reading, label="upos")  # where CoNLL-U keeps such labels
         if reading.warning:
             warn(f"warning: in this model's training data, {printable(reading.warning)}")
-        return cls(predictor.decoding(beam_size, cast(Scoring, decoder and decoder.value)), reading)
+        return cls(predictor.decoding(beam_size, decoder), reading, beam_size, decoder)
+
+    def for_n_best(self, n: int) -> Predictor:
+        """Widen the beam if it must be, unless its size was given."""
+        if self.beam_size and n > self.beam_size:
+            raise InputError(f"A beam of {self.beam_size} cannot hold the {n} best.")
+        return self.predictor.decoding(max(self.predictor.beam_size, n), self.decoder)
 
     def labelled(self, source: str, split: str | None) -> list[Sentence]:
         path = user_path(source)

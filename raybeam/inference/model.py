@@ -2,14 +2,10 @@
 
 import os
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 
 from raybeam.assets.plugins import objects as plugin_objects
-from raybeam.data.corpus import NO_POS, Sentence
-from raybeam.data.pairs import joined, pair_of
-from raybeam.data.reading import Units
 from raybeam.data.spans import Mention, mentions, require_span_labels
-from raybeam.errors import InputError, quoted
 from raybeam.inference.predictor import Hypothesis, Predictor
 from raybeam.inference.stream import Stream
 
@@ -75,13 +71,10 @@ class Model:
         beam_size: int | None,
     ) -> list[list[Hypothesis]]:
         predictor = self._predictor.decoding(beam_size)
-        if units := predictor.units:
-            given = _sources(sentences, postags, units)
-        else:
-            given = _sentences(list(sentences), postags)
+        given = predictor.pipeline.task_class.read(sentences, postags, predictor.card.reading)
         beams = predictor.beams(given, n=predictor.beam_size)
         self._check_postags([tag for sentence in given for tag in sentence.postags])
-        for doubt in predictor.doubt_outputs(given, [len(b[0].labels) for b in beams]).values():
+        for doubt in predictor.doubts(given, [beam[0].labels for beam in beams]).values():
             warnings.warn(doubt, stacklevel=3)
         return beams
 
@@ -89,34 +82,6 @@ class Model:
         """Only warn, since a short sentence may well have none but rare tags."""
         if doubt := self._predictor.doubt_postags(tags, "the input"):
             warnings.warn(doubt, stacklevel=4)  # at the line that called the public method
-
-
-def _sentences(
-    sentences: Sequence[Sequence[str]], postags: Sequence[Sequence[str]] | None
-) -> list[Sentence]:
-    if postags is not None and list(map(len, postags)) != list(map(len, sentences)):
-        raise InputError("Give one POS tag for each word.")
-    tags = [[NO_POS] * len(words) for words in sentences] if postags is None else postags
-    if not all(map(_is_list_of_words, (*sentences, *tags))):
-        raise InputError('Give a sentence as a list of words, such as ["Dogs", "bark"].')
-    return [Sentence(tuple(w), tuple(p), ()) for w, p in zip(sentences, tags, strict=True)]
-
-
-def _sources(sources: Sequence[Sequence[str]], postags: object, units: Units) -> list[Sentence]:
-    """A source is a string, or a list of its symbols. Either is split as in training."""
-    if postags is not None or isinstance(sources, str):
-        raise InputError('Give sources alone, as in tag("cat") or beams(["cat", "dog"]).')
-    pairs = []
-    for source in sources:
-        if not (isinstance(source, Iterable) and all(isinstance(x, str) for x in source)):
-            raise InputError(f"A source is a string, not {quoted(source)}.")
-        text = source if isinstance(source, str) else joined(source, units.source)
-        pairs.append(pair_of(text, "", units))
-    return pairs
-
-
-def _is_list_of_words(sequence: Sequence[str]) -> bool:
-    return not isinstance(sequence, str) and all(isinstance(word, str) for word in sequence)
 
 
 def load_model(

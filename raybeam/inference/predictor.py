@@ -2,8 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import repeat
-from math import inf
 from numbers import Integral
 from typing import Self
 
@@ -15,19 +13,16 @@ from raybeam.assets.plugins.files import PluginFile
 from raybeam.config import Precision
 from raybeam.data.batching import Batch, DeviceSplit
 from raybeam.data.corpus import Sentence
-from raybeam.data.reading import Units
 from raybeam.errors import InputError, printable
 from raybeam.inference.choice import find_model
 from raybeam.inference.code import given_code
-from raybeam.inference.doubts import doubt_outputs
 from raybeam.models.pipeline import Pipeline
 from raybeam.models.state import from_tensors
 from raybeam.runtime.backend import Backend
 from raybeam.runtime.limits import check_decoding
-from raybeam.search.decoding import Scoring, require_finite
+from raybeam.search.decoding import Scoring
 from raybeam.store.model_card import CONFIG, Card
 from raybeam.store.model_files import read_model
-from raybeam.tasks.base import task_class
 from raybeam.training.evaluation import Decoder, Evaluation
 
 CPU = torch.device("cpu")
@@ -92,16 +87,17 @@ class Predictor:
         known = printable(", ".join(self.pipeline.vocabulary.postags[:3]))
         return f"The model needs POS tags such as {known}, and {source} {found}. {WITHOUT_POS}"
 
-    @property
-    def units(self) -> Units | None:
-        """What sources and targets are split into, if this is a model of pairs."""
-        return Units.parse(units) if (units := self.card.reading.units) else None
-
-    def doubt_outputs(self, given: Sequence[Sentence], lengths: Iterable[int]) -> dict[str, str]:
-        """Describe, by kind, why outputs of these lengths may be wrong. Only pairs give cause."""
-        if not self.units:
-            return {}
-        return doubt_outputs(self.pipeline.vocabulary, self.units, given, lengths)
+    def doubts(
+        self, sentences: Sequence[Sentence], outputs: Iterable[Sequence[str]]
+    ) -> dict[str, str]:
+        """Say why the task thinks that some of these outputs may be wrong, once for each kind."""
+        task, found = self.pipeline.task_class, dict[str, str]()
+        for sentence, labels in zip(sentences, outputs, strict=True):
+            found = {
+                **task.doubts(sentence, labels, self.pipeline.vocabulary, self.card.reading),
+                **found,
+            }
+        return found
 
     def known_share(self, tags: Sequence[str]) -> float:
         """Return the share of these POS tags that the model was trained with."""
@@ -115,7 +111,7 @@ class Predictor:
             raise InputError(f"The model needs POS tags, and got none. {WITHOUT_POS}")
         sentences = self.pipeline.vocabulary.with_placeholder_pos(sentences)
         self.check_memory(max((len(sentence.words) for sentence in sentences), default=0))
-        return DeviceSplit(self.pipeline.vocabulary.encode(sentences), CPU)
+        return DeviceSplit(self.pipeline.encode(sentences), CPU)
 
     def batch_of(self, sentence: Sentence) -> Batch:
         return self.encode([sentence]).batch(np.array([0]))
@@ -124,18 +120,12 @@ class Predictor:
         """Return the first n of each sentence's final beam, best first."""
         beams = [[Hypothesis([], 0.0, 1.0)] for _ in sentences]  # for empty sentences
         filled = [i for i, sentence in enumerate(sentences) if sentence.words]
-        split, names = self.encode([sentences[i] for i in filled]), self.pipeline.vocabulary.labels
-        k, task = self.beam_size, task_class(self.card.config)
-        for rows, found, scores in self._decoder("float32").search(split, k, self.scoring, n=k):
-            require_finite(scores)
-            weights = scores.double().softmax(1)
-            lengths = task.output_lengths(found.labels.numpy(), split.lengths[rows])
-            for i, row in enumerate(rows):
-                kept = lengths[i, : int((scores[i] > -inf).sum())]
-                labels = [[names[x] for x in one] for one in _cut(found.labels[i], kept)]
-                heads = repeat(None) if found.heads is None else _cut(found.heads[i], kept)
-                fields = labels, scores[i].tolist(), weights[i].tolist(), heads
-                beams[filled[row]] = _distinct(map(Hypothesis, *fields))[:n]
+        split, decoder = self.encode([sentences[i] for i in filled]), self._decoder("float32")
+        batches = decoder.search(split, self.beam_size, self.scoring, n=self.beam_size)
+        for i, outputs, scores in decoder.outputs(split, batches):
+            beam = zip(outputs, scores.tolist(), scores.double().softmax(0).tolist(), strict=False)
+            found = (Hypothesis(x.labels, score, weight, x.heads) for x, score, weight in beam)
+            beams[filled[i]] = _distinct(found)[:n]
         return beams
 
     def evaluate(self, sentences: Sequence[Sentence]) -> Evaluation:
@@ -150,11 +140,6 @@ class Predictor:
     def _decoder(self, precision: Precision) -> Decoder:
         backend = replace(Backend.choose(self.card.config, CPU), precision=precision)
         return Decoder(backend.path(self.pipeline), backend)
-
-
-def _cut(outputs: torch.Tensor, lengths: Iterable[int]) -> list[list[int]]:
-    """Return as many of [n, steps] as there are lengths, each without its padding."""
-    return [output[:length] for output, length in zip(outputs.tolist(), lengths, strict=False)]
 
 
 def _distinct(beam: Iterable[Hypothesis]) -> list[Hypothesis]:

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from raybeam.search import Neighbours, Nodes, Scorer, Task, rollout
-from raybeam.search.beam import neighbour_scores
+from raybeam.search.beam import Neighbours, Nodes, neighbour_scores
 from raybeam.search.decoding import Scoring, log_probabilities, require_finite
 from raybeam.search.ending import EndingNeighbours
-from raybeam.search.interfaces import Transition
+from raybeam.search.interfaces import Scorer, Task, Transition
+from raybeam.search.rollout import rollout
 
 
 class BeamEntry(NamedTuple):

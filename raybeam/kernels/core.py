@@ -11,9 +11,8 @@ from torch import Tensor, nn
 from raybeam.data.batching import Batch
 from raybeam.kernels import library as c
 from raybeam.kernels.build import InstructionSet
-from raybeam.search import Rollout
 from raybeam.search.decoding import Outputs, Scoring
-from raybeam.search.rollout import UpdateRule
+from raybeam.search.rollout import Rollout, UpdateRule
 
 _LSTM = "weight_ih", "weight_hh", "bias_ih", "bias_hh"
 PARAMETERS = (

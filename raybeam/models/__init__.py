@@ -1,1 +1,1 @@
-"""The models: the two taggers of the 2020 paper, a Transformer, and parsers."""
+"""The models: the paper's two taggers, a Transformer, two parsers and an encoder-decoder."""

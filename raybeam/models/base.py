@@ -48,12 +48,6 @@ class ModelBase(nn.Module):
         return False
 
     @classmethod
-    def weight_count(cls, config: Config, sizes: Sizes) -> int:
-        """Estimate the number of weights. The default is generous for an LSTM tagger."""
-        hidden, inputs = sizes.hidden_dim, sizes.word_dim + sizes.pos_dim + sizes.label_dim
-        return sizes.words * inputs + (sizes.moves + 16 * hidden) * (inputs + hidden)
-
-    @classmethod
     def activation_count(cls, config: Config, sizes: Sizes, longest: int) -> int:
         """Estimate how many numbers one step of one hypothesis keeps for the backward pass."""
         return sizes.moves + 8 * sizes.hidden_dim

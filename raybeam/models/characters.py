@@ -34,11 +34,6 @@ class Characters(WordFeatures):
         return sizes.config.char_dim
 
     @classmethod
-    def weight_count(cls, sizes: Sizes) -> int:
-        embeddings = (FIRST_CHARACTER + len(sizes.vocabulary.characters)) * EMBEDDING_DIM
-        return embeddings + (WINDOW * EMBEDDING_DIM + 1) * cls.width(sizes)
-
-    @classmethod
     def activation_count(cls, sizes: Sizes) -> int:
         return MAX_CHARACTERS * (WINDOW * EMBEDDING_DIM + 2 * cls.width(sizes))
 

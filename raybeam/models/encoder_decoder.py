@@ -16,7 +16,7 @@ from raybeam.config import Config
 from raybeam.data.batching import Batch
 from raybeam.models.base import Sizes
 from raybeam.models.inputs import Embedder, input_dim
-from raybeam.models.layers import BiLSTM, lstm_weights
+from raybeam.models.layers import BiLSTM
 from raybeam.search.beam import take_parents
 
 MAX_JUMP = 4  # all longer jumps of the attention, in one direction, share a weight
@@ -49,7 +49,11 @@ class EncoderDecoder(Embedder):
     """
 
     def __init__(
-        self, sizes: Sizes, *, layers: Annotated[int, Field(ge=1)] = 2, normalize: bool = True
+        self,
+        sizes: Sizes,
+        *,
+        layers: Annotated[int, Field(ge=1, le=64)] = 2,
+        normalize: bool = True,
     ) -> None:
         super().__init__(sizes)
         inputs, dim = input_dim(sizes), _dim(sizes)
@@ -63,18 +67,6 @@ class EncoderDecoder(Embedder):
         self.combine = nn.Linear(dim, dim)
         self.output = nn.Linear(dim, sizes.moves)
         self.dropout = nn.Dropout(sizes.config.dropout)
-
-    @classmethod
-    def weight_count(cls, config: Config, sizes: Sizes) -> int:
-        inputs, dim, layers = input_dim(sizes), _dim(sizes), config.option("model.layers")
-        encoder = inputs + 2 * (
-            lstm_weights(inputs, dim) + (layers - 1) * lstm_weights(2 * dim, dim)
-        )
-        attention = (2 * dim + 1) * 2 * dim + 2 * MAX_JUMP + 1 + (dim + 1) * dim
-        decoder = (
-            lstm_weights(sizes.label_dim + dim, dim) + (sizes.label_dim + dim + 1) * sizes.moves
-        )
-        return super().weight_count(config, sizes) + encoder + attention + decoder
 
     @classmethod
     def activation_count(cls, config: Config, sizes: Sizes, longest: int) -> int:

@@ -19,11 +19,6 @@ class WordFeatures(nn.Module):
         raise NotImplementedError
 
     @classmethod
-    def weight_count(cls, sizes: Sizes) -> int:
-        """Count the trained weights."""
-        return 0
-
-    @classmethod
     def activation_count(cls, sizes: Sizes) -> int:
         """Estimate how many numbers one word keeps for the backward pass."""
         return cls.width(sizes)

@@ -48,11 +48,6 @@ class Embedder(ModelBase):
         return bool(feature_kinds(config))
 
     @classmethod
-    def weight_count(cls, config: Config, sizes: Sizes) -> int:
-        features = sum(kind.weight_count(sizes) for kind in feature_kinds(config).values())
-        return sizes.words * _word_dim(sizes) + sizes.postags * sizes.pos_dim + features
-
-    @classmethod
     def input_count(cls, config: Config, sizes: Sizes) -> int:
         features = sum(kind.activation_count(sizes) for kind in feature_kinds(config).values())
         return 0 if only_embeds(config) else features + 4 * input_dim(sizes)
@@ -66,20 +61,16 @@ class Embedder(ModelBase):
 
     def trained_dim(self) -> int:
         """Return how many of x's features come before those that need no gradient."""
-        fixed, sizes = 0, self.sizes
-        for kind in feature_kinds(sizes.config).values():
-            fixed = 0 if kind.weight_count(sizes) else fixed + kind.width(sizes)
-        return input_dim(sizes) - fixed
-
-    def look_up(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        """[steps, batch, word_dim] and [steps, batch, pos_dim]"""
-        return self.word(batch.words.T), self.pos(batch.postags.T)
+        fixed = 0
+        for name, kind in feature_kinds(self.sizes.config).items():
+            fixed = 0 if list(self.features[name].parameters()) else fixed + kind.width(self.sizes)
+        return input_dim(self.sizes) - fixed
 
     def embed(self, batch: Batch) -> Tensor:
         """x: [steps, batch, input_dim(sizes)]"""
         config = self.sizes.config
         more = (features(batch) for features in self.features.values())
-        x = torch.cat([*self.look_up(batch), *more], dim=2)
+        x = torch.cat([self.word(batch.words.T), self.pos(batch.postags.T), *more], dim=2)
         x = nn.functional.dropout(x, config.dropout, self.training)
         return with_next_words(x, batch.lengths, config.lookahead) if config.lookahead else x
 

@@ -35,11 +35,6 @@ class BiLSTM(nn.Module):
         return torch.cat([self.rightward(x)[0], reverse(self.leftward(reverse(x))[0])], dim=2)
 
 
-def lstm_weights(input_dim: int, hidden_dim: int) -> int:
-    """Count the weights of one direction of an LSTM, with both of torch's biases."""
-    return 4 * hidden_dim * (input_dim + hidden_dim + 2)
-
-
 @torch.no_grad()
 def initialize_as_dynet(model: nn.Module, /, generator: torch.Generator) -> None:
     """Glorot-uniform matrices and embeddings, zero biases, and +1 on the LSTMs' forget gates."""

@@ -9,11 +9,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from raybeam.config import Config
 from raybeam.data.batching import Batch
 from raybeam.models.base import Sizes
 from raybeam.models.inputs import Embedder, input_dim
-from raybeam.models.layers import BiLSTM, lstm_weights
+from raybeam.models.layers import BiLSTM
 from raybeam.tasks.parsing import NONE, StackAndBuffer
 
 FEATURES = 4  # s0, s1, s2 and b0
@@ -39,13 +38,6 @@ class SimplifiedParser(Embedder):
         self.none_and_root = nn.Embedding(2, features)
         self.hidden = nn.Linear(FEATURES * features, sizes.hidden_dim)
         self.output = nn.Linear(sizes.hidden_dim, sizes.moves)
-
-    @classmethod
-    def weight_count(cls, config: Config, sizes: Sizes, word_features: int | None = None) -> int:
-        hidden, features = sizes.hidden_dim, max(sizes.hidden_dim // 2, 1)
-        vectors = ((word_features or input_dim(sizes)) + 3) * features
-        layers = (FEATURES * features + 1) * hidden + (hidden + 1) * sizes.moves
-        return super().weight_count(config, sizes) + vectors + layers
 
     def read(self, batch: Batch) -> Tensor:
         """[words, batch, word_features]"""
@@ -79,11 +71,6 @@ class MainParser(SimplifiedParser):
     def __init__(self, sizes: Sizes) -> None:
         super().__init__(sizes, word_features=2 * sizes.hidden_dim)
         self.encoder = BiLSTM(input_dim(sizes), sizes.hidden_dim)
-
-    @classmethod
-    def weight_count(cls, config: Config, sizes: Sizes, word_features: int | None = None) -> int:
-        encoder = 2 * lstm_weights(input_dim(sizes), sizes.hidden_dim)
-        return super().weight_count(config, sizes, 2 * sizes.hidden_dim) + encoder
 
     def read(self, batch: Batch) -> Tensor:
         return self.encoder(super().read(batch), batch.lengths)

@@ -1,7 +1,8 @@
 """A run's model, with the vocabulary and the task that are needed to apply it."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any, Self
 
 import torch
@@ -9,14 +10,16 @@ from torch import nn
 
 from raybeam.config import Config
 from raybeam.data.batching import Batch
-from raybeam.data.encoding import Vocabulary
+from raybeam.data.corpus import Sentence
+from raybeam.data.encoding import Dataset, Split, Vocabulary
 from raybeam.errors import InputError
 from raybeam.models.base import Sizes, model_class
 from raybeam.models.encoders.features import EncoderFeatures, Splits
 from raybeam.models.inputs import Embedder
-from raybeam.search import Task
 from raybeam.search.guards import component_name
-from raybeam.tasks.base import move_names
+from raybeam.search.interfaces import Task
+from raybeam.tasks.base import TaskBase
+from raybeam.tasks.plain import move_names, task_class
 
 ENCODER_ADAM = {"betas": (0.9, 0.999), "eps": 1e-8, "weight_decay": 0.01}
 """BERT's settings. The recipes' large epsilon would drown an encoder's small gradients."""
@@ -28,7 +31,7 @@ class Pipeline:
     vocabulary: Vocabulary
     sizes: Sizes
     model: Any  # an nn.Module that is a scorer of batches
-    make_task: Callable[[Batch, list[str]], Task[Any]]
+    make_task: Callable[..., Task[Any]]
 
     @classmethod
     def of(cls, config: Config, vocabulary: Vocabulary) -> Self:
@@ -49,8 +52,20 @@ class Pipeline:
     def encoder(self) -> EncoderFeatures | None:
         return self.model.features["pretrained"] if self.config.encoder else None
 
-    def prepare(self, splits: Splits) -> Splits:
-        """Add to a corpus what the encoder can work out before training."""
+    @cached_property
+    def task_class(self) -> type[TaskBase]:
+        return task_class(self.config)
+
+    def encode(self, sentences: Sequence[Sentence]) -> Split:
+        answers = self.task_class.encode(sentences, self.vocabulary)
+        return Split(sentences, self.vocabulary.input_ids(sentences) | answers)
+
+    def prepare(self, dataset: Dataset) -> Splits:
+        """Encode a corpus, and add what the encoder can work out before training."""
+        splits = dataset.once(
+            ("splits", self.config.task, self.config.min_count),
+            lambda: {name: self.encode(split.sentences) for name, split in dataset.splits.items()},
+        )
         return self.encoder.prepare(splits) if self.encoder else splits
 
     def parameter_groups(self) -> list[dict[str, Any]]:
@@ -66,8 +81,11 @@ class Pipeline:
         return [*groups, own | (ENCODER_ADAM if config.optimizer == "adam" else {})]
 
     def task(self, batch: Batch) -> Task[Any]:
-        task, words = self.make_task(batch, self.vocabulary.labels), batch.words.shape[1]
-        if task.steps != words and model_class(self.config).one_step_per_word:
+        task = self.make_task(batch, self.vocabulary.labels, **self.vocabulary.notes)
+        if (
+            task.steps != (words := batch.words.shape[1])
+            and model_class(self.config).one_step_per_word
+        ):
             steps = f"The task {component_name(task)} takes {task.steps} steps for {words} words"
             raise InputError(f"{steps}, but model={self.config.model} takes one for each.")
         return task
@@ -77,6 +95,13 @@ def require_input_layer(config: Config) -> None:
     if config.encoder and not issubclass(model_class(config), Embedder):
         this = f"model={config.model} with task={config.task}"
         raise InputError(f"Only the built-in taggers and parsers take an encoder, not {this}.")
+
+
+def vocabulary_of(config: Config, dataset: Dataset) -> Vocabulary:
+    """Return what a run knows of its training split, with its task's notes."""
+    learn = partial(task_class(config).learn, dataset.splits["train"].sentences)
+    notes = dataset.once(("notes", config.task), learn)
+    return replace(dataset.vocabulary(config.min_count, config.spelling), notes=notes)
 
 
 def sizes_of(config: Config, vocabulary: Vocabulary) -> Sizes:

@@ -35,10 +35,6 @@ class Spelling(WordFeatures):
     def width(cls, sizes: Sizes) -> int:
         return sizes.word_dim
 
-    @classmethod
-    def weight_count(cls, sizes: Sizes) -> int:
-        return (len(sizes.vocabulary.features) + 1) * sizes.word_dim
-
     def initialize(self, generator: torch.Generator) -> None:
         nn.init.normal_(self.embedding.weight, std=SPREAD, generator=generator)
 

@@ -20,14 +20,14 @@ COLLECTIONS = {kind.__name__: kind for kind in (list, tuple, set)}
 MAPPINGS = {kind.__name__: kind for kind in (dict, OrderedDict, Counter)}
 
 
-def to_tensors(model: nn.Module) -> dict[str, Tensor]:
-    """Return a copy of the model's state, on the CPU."""
-    return {name: tensor.detach().to("cpu", copy=True) for name, tensor in _flatten(model).items()}
+def to_tensors(state: Mapping[str, Any]) -> dict[str, Tensor]:
+    """Return a copy of a model's `state_dict`, on the CPU."""
+    return {name: tensor.detach().to("cpu", copy=True) for name, tensor in _flatten(state).items()}
 
 
 def check_storable(model: nn.Module) -> None:
     """Raise now what `to_tensors` would raise after an epoch."""
-    _flatten(model)
+    _flatten(model.state_dict())
 
 
 def from_tensors(tensors: Mapping[str, Tensor]) -> dict[str, Any]:
@@ -50,7 +50,7 @@ def from_tensors(tensors: Mapping[str, Tensor]) -> dict[str, Any]:
     return state
 
 
-def _flatten(model: nn.Module) -> dict[str, Tensor]:
+def _flatten(state: Mapping[str, Any]) -> dict[str, Tensor]:
     tensors: dict[str, Tensor] = {}
 
     def encode(value: Any, name: str) -> Any:
@@ -69,7 +69,7 @@ def _flatten(model: nn.Module) -> dict[str, Tensor]:
             "get_extra_state may return tensors, numbers and text, in lists, tuples and dicts."
         )
 
-    for name, value in model.state_dict().items():
+    for name, value in state.items():
         if isinstance(value, Tensor):
             tensors[name] = value
         else:

@@ -10,7 +10,7 @@ from raybeam.config import Config
 from raybeam.data.batching import Batch
 from raybeam.models.base import Sizes
 from raybeam.models.inputs import Embedder, input_dim
-from raybeam.models.layers import BiLSTM, lstm_weights
+from raybeam.models.layers import BiLSTM
 
 
 @dataclass(frozen=True)
@@ -29,11 +29,6 @@ class Tagger(Embedder, ABC):
         super().__init__(sizes)
         self.label = nn.Embedding(sizes.moves, sizes.label_dim)
         self.history = nn.LSTMCell(sizes.label_dim, sizes.hidden_dim)
-
-    @classmethod
-    def weight_count(cls, config: Config, sizes: Sizes) -> int:
-        history = sizes.moves * sizes.label_dim + lstm_weights(sizes.label_dim, sizes.hidden_dim)
-        return super().weight_count(config, sizes) + history
 
     @classmethod
     def decoding_count(cls, config: Config, sizes: Sizes) -> int:
@@ -71,13 +66,6 @@ class Main(Tagger, fast_path=True):
         )
         self.Wo = nn.Linear(hidden, sizes.moves)
 
-    @classmethod
-    def weight_count(cls, config: Config, sizes: Sizes) -> int:
-        hidden = sizes.hidden_dim
-        encoder = 2 * lstm_weights(input_dim(sizes), hidden)
-        layers = 4 * hidden**2 + (hidden + 1) * sizes.moves
-        return super().weight_count(config, sizes) + encoder + layers
-
     def read(self, batch: Batch) -> Tensor:
         forward, backward = self.encoder(self.embed(batch), batch.lengths).chunk(2, dim=2)
         return self.Wc((self.Wf(forward) + self.Wb(backward)).relu())
@@ -94,11 +82,6 @@ class Simplified(Tagger, fast_path=True):
     def __init__(self, sizes: Sizes) -> None:
         super().__init__(sizes)
         self.W = nn.Linear(sizes.hidden_dim + input_dim(sizes), sizes.moves)
-
-    @classmethod
-    def weight_count(cls, config: Config, sizes: Sizes) -> int:
-        inputs = sizes.hidden_dim + input_dim(sizes)
-        return super().weight_count(config, sizes) + (inputs + 1) * sizes.moves
 
     def read(self, batch: Batch) -> Tensor:
         return self.embed(batch)

@@ -47,21 +47,10 @@ class Transformer(Embedder):
             raise InputError(f"model.heads={heads} must divide hidden_dim={config.hidden_dim}.")
 
     @classmethod
-    def weight_count(cls, config: Config, sizes: Sizes) -> int:
-        hidden, inputs = sizes.hidden_dim, input_dim(sizes) + sizes.label_dim
-        embeddings = super().weight_count(config, sizes) + sizes.moves * sizes.label_dim
-        blocks = config.option("model.layers") * hidden * (8 * hidden + 7)
-        return embeddings + (inputs + 1) * hidden + blocks + (hidden + 1) * sizes.moves
-
-    @classmethod
     def activation_count(cls, config: Config, sizes: Sizes, longest: int) -> int:
         """Each step also keeps a copy of the keys and values so far."""
         caches = config.option("model.layers") * sizes.hidden_dim * (longest + 8)
         return super().activation_count(config, sizes, longest) + caches
-
-    def look_up(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        """Sentence by sentence: that order decides how the gradient rounds, and so a run's bits."""
-        return self.word(batch.words).transpose(0, 1), self.pos(batch.postags).transpose(0, 1)
 
     def start(self, batch: Batch) -> TransformerState:
         x = self.from_word(self.embed(batch).transpose(0, 1).contiguous())

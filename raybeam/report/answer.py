@@ -7,7 +7,6 @@ from functools import cached_property
 import pandas as pd
 
 from raybeam.assets.plugins import files as plugin_files
-from raybeam.console.terminal import count
 from raybeam.report.cells import Split
 from raybeam.report.effects import worth
 from raybeam.report.labels import duration, exact, short_labels, without_hash
@@ -16,6 +15,7 @@ from raybeam.report.study import given_keys, pinned_keys
 from raybeam.report.summary import ABSENT
 from raybeam.report.tables import Entry
 from raybeam.store.folder import ResultsFolder
+from raybeam.text import count
 
 
 @dataclass(frozen=True)

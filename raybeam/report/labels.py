@@ -9,8 +9,8 @@ from typing import Any
 import pandas as pd
 
 from raybeam.config import spell
-from raybeam.console import terminal
 from raybeam.errors import printable
+from raybeam.store.schema import metric_label
 
 MAX_LABEL = 28
 MAX_EXACT_NUMBER = 7  # characters; a longer number was drawn at random rather than typed
@@ -64,7 +64,7 @@ def metric_name(metric: str, runs: pd.DataFrame) -> str:
     for other, name in ACCURACY_BESIDE.items():
         if metric == "accuracy" and runs[f"dev_{other}"].notna().any():
             return name
-    return terminal.metric_name(metric)
+    return metric_label(metric, None)
 
 
 def duration(seconds: float) -> str:

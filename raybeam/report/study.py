@@ -8,14 +8,14 @@ from typing import Any, Self
 import pandas as pd
 
 from raybeam.config.recipes import PRESETS, Profile, departures
-from raybeam.console.terminal import count
-from raybeam.data.baselines import LARGE_OVERLAP
+from raybeam.data.overlap import LARGE_OVERLAP
 from raybeam.errors import InputError, printable, suggest, warn
 from raybeam.report.labels import metric_name, short_labels
 from raybeam.store.folder import ResultsFolder
 from raybeam.store.inventory import HOW_TO_REPAIR, Inventory
 from raybeam.store.schema import KEYS
 from raybeam.store.sharing import shareable
+from raybeam.text import count
 
 METHOD = ["model", "strategy", "loss", "accumulate_scores", "update_rule", "beam_size"]
 """The keys that tell the paper's cells apart, besides Table 6's doubled epochs."""

@@ -19,7 +19,6 @@ from raybeam.runtime import memory
 from raybeam.runtime.paths import CorePath, PlainPath
 from raybeam.runtime.precision import AutocastScorer, choose_precision, float32_products
 from raybeam.runtime.self_check import core_agrees
-from raybeam.stacking.path import StackPath
 
 
 @dataclass(frozen=True)
@@ -30,7 +29,6 @@ class Backend:
     core: InstructionSet | None = None  # of the compiled core; None stands for the plain path
     notice: str | None = None  # why the core or CUDA graphs are not used, against expectation
     threads: int = 1  # torch's; the compiled core has one
-    stacked: bool = False  # whether the runs, even one, take a stack's path
     dtype: torch.dtype | None = None  # of the weights, for checks that rounding must not upset
 
     @classmethod
@@ -52,25 +50,25 @@ class Backend:
             cuda_graphs, notice = False, "A model that reads the words' text takes no CUDA graphs."
         return cls(device, precision, cuda_graphs, core, notice, threads)
 
-    @classmethod
-    def for_stack(cls, config: Config, device: torch.device, threads: int = 1) -> Self:
-        """On a GPU a stack always has CUDA graphs, or the host could not keep it busy."""
-        precision = choose_precision(config, device, core=None)
-        return cls(device, precision, device.type == "cuda", threads=threads, stacked=True)
-
-    def path(self, pipeline: Pipeline, *others: Pipeline) -> PlainPath:
+    def path(self, pipeline: Pipeline) -> PlainPath:
         low, model = self.precision == "bfloat16", pipeline.model
         if encoder := pipeline.encoder:
             encoder.in_bfloat16 = low
         if self.core:
             return CorePath(pipeline, self.core, bfloat16=low)
-        budget = memory.CPU_BUDGET if self.device.type == "cpu" else memory.GPU_BUDGET
-        if self.stacked:
-            return StackPath([pipeline, *others], budget)
-        assert not others
-        return PlainPath(
-            pipeline, AutocastScorer(model, self.device.type) if low else model, budget
-        )
+        scorer = AutocastScorer(model, self.device.type) if low else model
+        return PlainPath(pipeline, scorer, self.budget)
+
+    @property
+    def budget(self) -> int:
+        """The most numbers that a search on the plain path may keep for its backward pass."""
+        return memory.CPU_BUDGET if self.device.type == "cpu" else memory.GPU_BUDGET
+
+    @property
+    def processor(self) -> str | None:
+        if self.device.type == "cuda":
+            return torch.cuda.get_device_name(self.device)
+        return torch.cpu.get_capabilities().get("cpu_name") or None
 
     def decoded_at_once(self, beam_size: int) -> int:
         """Return how many sentences to decode together. On a CPU they should fit its cache."""

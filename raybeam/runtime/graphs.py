@@ -45,7 +45,8 @@ class GraphCache:
         if size not in self._rows:
             self._rows[size] = torch.empty(size, dtype=torch.int64, device=self._device)
         send(np.pad(sentences, (0, size - len(sentences)), constant_values=-1), self._rows[size])
-        self.do((size, steps), lambda: backward(self._split.gather(self._rows[size], steps)))
+        rows = self._rows[size]
+        self.do((size, steps), lambda: backward(self._split.batch_of_shape(rows, steps)))
 
 
 def send(values: NDArray[Any], target: Tensor) -> None:

@@ -4,12 +4,41 @@ Ray's own detection ignores CPU affinity, and reads only the topmost control gro
 """
 
 import os
+import platform
+import resource
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
 import psutil
 
 OWN_CGROUPS, CGROUP_ROOT = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+
+
+class Capacity(NamedTuple):
+    size: int  # in bytes
+    place: str  # as a message names it
+    on_gpu: bool = False
+
+
+def capacity(on_gpu: bool = False) -> Capacity:
+    """Return the whole memory of this machine, or of its smallest GPU, in use or not."""
+    if on_gpu:
+        import torch  # which a worker without GPUs need not load
+
+        if torch.cuda.is_available():
+            gpus = map(torch.cuda.get_device_properties, range(torch.cuda.device_count()))
+            size = min(gpu.total_memory for gpu in gpus)
+            return Capacity(size, f"the GPU of {platform.node()}", on_gpu=True)
+    return Capacity(memory_limit(), platform.node())
+
+
+@cache
+def memory_limit() -> int:
+    """Return the bytes that this process may hold, which `ulimit` can lower further."""
+    ulimits = (resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA))
+    return min(size for size in (usable_memory(), *ulimits) if size != resource.RLIM_INFINITY)
 
 
 def usable_cores() -> int:

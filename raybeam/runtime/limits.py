@@ -1,7 +1,7 @@
 """Refusing what cannot fit in memory before any of it is allocated, and saying what would fit."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 
 from raybeam.config import Config, Run
@@ -9,8 +9,9 @@ from raybeam.config.ids import IMPLIED
 from raybeam.data.encoding import Dataset, Vocabulary
 from raybeam.errors import InputError
 from raybeam.models.pipeline import require_input_layer, sizes_of
-from raybeam.runtime.capacity import Capacity, capacity
+from raybeam.runtime.host import Capacity, capacity
 from raybeam.runtime.memory import (
+    SHAPING_KEYS,
     decoding_bytes,
     encoder_bytes,
     training_bytes,
@@ -20,27 +21,31 @@ from raybeam.runtime.memory import (
 )
 
 SIZE_KEYS = "beam_size", "hidden_dim", "word_dim", "pos_dim", "label_dim", "char_dim", "lookahead"
-WORD_KEYS = "min_count", "spelling", "vectors"
-ENCODER_KEYS = "encoder", "freeze_encoder"
 USUAL_WORDS = 100
 
 Need = Callable[[Config, int], int]
 """The bytes that are needed with these keys, if the longest sentence has this many words."""
 
 
-def check_training(runs: Iterable[Run], dataset: Dataset, memory: Capacity) -> None:
+def check_training(runs: Sequence[Run], datasets: Mapping[str, Dataset], memory: Capacity) -> None:
     """Raise an InputError for the first run that cannot train on, or decode, some sentence."""
+    for fingerprint, dataset in datasets.items():
+        try:
+            _check_on(dataset, [run for run in runs if run.data_fingerprint == fingerprint], memory)
+        except InputError as error:
+            raise InputError(f"On {dataset.name}, " * (len(datasets) > 1) + str(error)) from None
 
+
+def _check_on(dataset: Dataset, runs: Iterable[Run], memory: Capacity) -> None:
     def need(split: str, config: Config, words: int) -> int:
         sizes = training_sizes(config, dataset)
         search = training_bytes if split == "train" else decoding_bytes
-        return weight_bytes(config, sizes, memory.on_gpu) + search(config, sizes, words)
+        return weight_bytes(config, dataset, memory.on_gpu) + search(config, sizes, words)
 
-    deciding = "model", "task", "own_keys", "optimizer", *WORD_KEYS, *ENCODER_KEYS, *SIZE_KEYS
+    deciding = *SHAPING_KEYS, "optimizer", "freeze_encoder", "beam_size"
     distinct = {tuple(getattr(run.config, key) for key in deciding): run for run in runs}
     for run in distinct.values():
-        _check_encoder(run, memory)
-        _check_vectors(run, memory)
+        _check_pretrained(run, memory)
     for name, split in dataset.splits.items():
         longest, number = int(split.lengths.max()), int(split.lengths.argmax()) + 1
         sentence = f"Sentence {number:,} of the {name} split"
@@ -49,23 +54,23 @@ def check_training(runs: Iterable[Run], dataset: Dataset, memory: Capacity) -> N
                 raise InputError(f"{run.name} {problem}")
 
 
-def _check_encoder(run: Run, memory: Capacity) -> None:
+def _check_pretrained(run: Run, memory: Capacity) -> None:
     """Leave a tenth of the memory for the rest of the model."""
-    require_input_layer(run.config)
-    if (needed := encoder_bytes(run.config, memory.on_gpu)) > 0.9 * memory.size:
-        freeze = ", or set freeze_encoder=true" if run.config.tunes_encoder else ""
-        raise InputError(
-            f"{run.name} needs about {_gigabytes(needed)} of memory for its encoder alone, and "
-            f"{memory.place} has {_gigabytes(memory.size)}. Choose a smaller encoder{freeze}."
-        )
-
-
-def _check_vectors(run: Run, memory: Capacity) -> None:
-    if not memory.on_gpu and (needed := vector_bytes(run.config)) > 0.9 * memory.size:
-        raise InputError(
-            f"{run.name} needs about {_gigabytes(needed)} of memory for its vectors alone, and "
-            f"{memory.place} has {_gigabytes(memory.size)}. Keep only the file's first lines."
-        )
+    require_input_layer(config := run.config)
+    smaller = "Choose a smaller encoder" + ", or set freeze_encoder=true" * config.tunes_encoder
+    for part, needed, advice in [
+        ("encoder", encoder_bytes(config, memory.on_gpu), smaller),
+        (
+            "vectors",
+            0 if memory.on_gpu else vector_bytes(config),
+            "Keep only the file's first lines",
+        ),
+    ]:
+        if needed > 0.9 * memory.size:
+            raise InputError(
+                f"{run.name} needs about {_gigabytes(needed)} of memory for its {part} alone, and "
+                f"{memory.place} has {_gigabytes(memory.size)}. {advice}."
+            )
 
 
 def check_decoding(config: Config, vocabulary: Vocabulary, beam_size: int, words: int) -> None:

@@ -1,14 +1,18 @@
 """How many tokens a run searches at once, and how much memory it then needs."""
 
+import sys
+
+import torch
+
 from raybeam.assets import encoders as encoder_files
 from raybeam.assets import vectors as word_vectors
 from raybeam.config import Config
 from raybeam.data.encoding import Dataset
-from raybeam.models.base import ModelBase, Sizes, model_class
+from raybeam.models.base import Sizes, model_class
 from raybeam.models.encoders.loading import shape_of
 from raybeam.models.encoders.pieces import MAX_PIECES
-from raybeam.models.pipeline import sizes_of
-from raybeam.tasks.base import task_class
+from raybeam.models.pipeline import sizes_of, vocabulary_of
+from raybeam.tasks.plain import task_class
 
 CORE_BUDGET, CPU_BUDGET, GPU_BUDGET = 3 * 2**24, 2**27, 2**28
 """The most numbers that one search may keep for its backward pass."""
@@ -29,26 +33,41 @@ CUDA_CONTEXT_BYTES = 2**30  # with cuBLAS's and cuDNN's workspaces
 PROCESS_BYTES, CUDA_LIBRARY_BYTES = 2**29, 2**30  # Python with torch and Ray, and what CUDA adds
 
 
+SHAPING_KEYS = (
+    *("model", "task", "own_keys", "hidden_dim", "word_dim", "pos_dim", "label_dim", "char_dim"),
+    *("lookahead", "min_count", "spelling", "vectors", "encoder"),
+)
+"""The keys that decide which weights a model has."""
+
+
 def training_sizes(config: Config, dataset: Dataset) -> Sizes:
-    return sizes_of(config, dataset.with_inputs(config.min_count, config.spelling).vocabulary)
+    return sizes_of(config, vocabulary_of(config, dataset))
 
 
-def most_steps(config: Config, sizes: Sizes, words: int) -> int:
-    """Return how many steps the search of a sentence can take. A pair's may run to its limit."""
-    limit = sizes.vocabulary.limit
-    return limit(words) if limit else words * task_class(config).steps_per_word
+def weight_count(config: Config, dataset: Dataset) -> int:
+    """Count a built-in model's weights, apart from an encoder's, without allocating them."""
+
+    def measure() -> int:
+        frozen = config.model_copy(update={"freeze_encoder": True})
+        try:
+            with torch.device("meta"):
+                model = config.bind("model")(training_sizes(frozen, dataset))
+        except (RuntimeError, TypeError):  # a size overflows torch's integers
+            return sys.maxsize
+        return sum(weight.numel() for weight in model.parameters())
+
+    return dataset.once(("weights", *(getattr(config, key) for key in SHAPING_KEYS)), measure)
 
 
 def activations_per_token(config: Config, sizes: Sizes, longest: int) -> int:
     """Return how many numbers one hypothesis keeps for the backward pass, for each word."""
     per_step = model_class(config).activation_count(config, sizes, longest)
-    return -(-most_steps(config, sizes, longest) * per_step // longest)
+    return -(-task_class(config).most_steps(longest, sizes.vocabulary) * per_step // longest)
 
 
-def weight_bytes(config: Config, sizes: Sizes, on_gpu: bool) -> int:
-    """Return the memory for the weights in training. Those of a plain plug-in are unknown."""
-    model = model_class(config)
-    weights = 0 if model is ModelBase else model.weight_count(config, sizes)
+def weight_bytes(config: Config, dataset: Dataset, on_gpu: bool) -> int:
+    """Return the memory for the weights in training. A plug-in is not built just to be measured."""
+    weights = 0 if "model" in config.plugins else weight_count(config, dataset)
     copies = 4 if config.optimizer == "adam" else 2  # with the gradient, and Adam's two moments
     # The host also holds the best epoch's weights, and each checkpoint while it is written.
     pretrained = encoder_bytes(config, on_gpu) + (0 if on_gpu else vector_bytes(config))
@@ -83,7 +102,7 @@ def training_bytes(config: Config, sizes: Sizes, words: int) -> int:
 
 def decoding_bytes(config: Config, sizes: Sizes, words: int) -> int:
     """Return the memory for decoding one sentence. A short one cannot fill a very wide beam."""
-    model, steps = model_class(config), most_steps(config, sizes, words)
+    model, steps = model_class(config), task_class(config).most_steps(words, sizes.vocabulary)
     width = min(config.beam_size, sizes.moves ** min(steps, 32))
     latest = model.activation_count(config, sizes, words)
     earlier = model.decoding_count(config, sizes)
@@ -95,7 +114,7 @@ def decoding_bytes(config: Config, sizes: Sizes, words: int) -> int:
 def host_bytes(config: Config, dataset: Dataset, on_gpu: bool) -> int:
     """Return a generous estimate of a trial's peak use of its machine's main memory."""
     sizes = training_sizes(config, dataset)
-    fixed = PROCESS_BYTES + weight_bytes(config, sizes, on_gpu=False)
+    fixed = PROCESS_BYTES + weight_bytes(config, dataset, on_gpu=False)
     if on_gpu:
         return fixed + CUDA_LIBRARY_BYTES
     longest = {name: int(split.lengths.max()) for name, split in dataset.splits.items()}
@@ -107,7 +126,8 @@ def host_bytes(config: Config, dataset: Dataset, on_gpu: bool) -> int:
 def gpu_bytes(config: Config, dataset: Dataset) -> int:
     """Return a generous estimate of a run's peak memory on a GPU."""
     sizes = training_sizes(config, dataset)
-    weights = model_class(config).weight_count(config, sizes)
+    like = {"model": "main", "own_keys": None} if "model" in config.plugins else {}
+    weights = weight_count(config.model_copy(update=like), dataset)
     longest = max(int(split.lengths.max()) for split in dataset.splits.values())
     per_token = config.beam_size * activations_per_token(config, sizes, longest)
     per_token += model_class(config).input_count(config, sizes)
@@ -115,7 +135,7 @@ def gpu_bytes(config: Config, dataset: Dataset) -> int:
     # CUDA graphs pad both the number of sentences and their length by up to half.
     training = 1.5**2 * min(config.batch_size * longest, tokens) * per_token
     decoding = tokens * 4 * config.hidden_dim  # for the encoder; the beam keeps no earlier steps
-    corpus = sum(split.ids.nbytes for split in dataset.splits.values())
+    corpus = 32 * sum(int(split.lengths.sum()) for split in dataset.splits.values())
     # Four bytes a number. A weight has a gradient and two moments; an activation has gradients and
     # temporaries beside it, and the allocator holds on to more than is in use.
     fixed = CUDA_CONTEXT_BYTES + corpus + encoder_bytes(config, on_gpu=True)

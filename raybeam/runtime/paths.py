@@ -12,11 +12,11 @@ from raybeam.models.base import ModelBase, model_class
 from raybeam.models.inputs import only_embeds
 from raybeam.models.pipeline import Pipeline
 from raybeam.runtime import memory
-from raybeam.search import Rollout, Scorer, Task
 from raybeam.search.decoding import Outputs, Scoring, n_best
 from raybeam.search.entry import rollout
 from raybeam.search.guards import guarded_n_best
-from raybeam.tasks.base import task_class
+from raybeam.search.interfaces import Scorer, Task
+from raybeam.search.rollout import Rollout
 
 
 class PlainPath:
@@ -30,13 +30,6 @@ class PlainPath:
         self.pipeline, self.config, self.scorer = pipeline, pipeline.config, scorer
         self._budget = budget
         self._input_count = model_class(self.config).input_count(self.config, pipeline.sizes)
-
-    def alone(self, run: int) -> "PlainPath":
-        """Return the path of one of this path's runs, whose model has that run's latest weights."""
-        return self
-
-    def adopt(self, run: int) -> None:
-        """Take over the weights that have been loaded into that run's model."""
 
     def max_tokens(self, beam_size: int, longest: int) -> int:
         """Return how many tokens, padding included, to search at once."""
@@ -71,7 +64,7 @@ class CorePath(PlainPath):
         inputs = None if only_embeds(config) else InputLayer(model.embed, model.trained_dim())
         self._core = Core(model, instructions, bfloat16, inputs)
         super().__init__(pipeline, CoreScorer(self._core), memory.CORE_BUDGET)
-        self._decodes = task_class(config).has_fast_path
+        self._decodes = pipeline.task_class.has_fast_path
         self._trains = self._decodes and self._core.knows(config.strategy, config.loss)
         self.name = "core" if self._trains else "core_scorer"
         self.instruction_set = instructions.name

@@ -12,7 +12,7 @@ from raybeam.config import Config, Precision
 from raybeam.data.batching import Batch
 from raybeam.kernels.build import InstructionSet, candidates
 from raybeam.models.base import model_class
-from raybeam.search import Scorer
+from raybeam.search.interfaces import Scorer
 
 MIN_BFLOAT16_ROWS = 32
 """With fewer hypotheses in a step, its matrix products are too small for bfloat16 to help."""

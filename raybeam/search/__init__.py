@@ -7,10 +7,3 @@ Shapes are written with these names:
     width   slots in the present beam: 1 at the first step, then k
     moves   what a node can do next; in tagging, the labels
 """
-
-from raybeam.search.beam import Neighbours, Nodes
-from raybeam.search.entry import LOSSES, STRATEGIES
-from raybeam.search.interfaces import Scorer, Task
-from raybeam.search.rollout import Rollout, rollout
-
-__all__ = ["LOSSES", "STRATEGIES", "Neighbours", "Nodes", "Rollout", "Scorer", "Task", "rollout"]

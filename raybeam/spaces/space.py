@@ -113,12 +113,12 @@ class Space:
         search = self.search if any(grid.distributions for grid in grids) else None
         return replace(self, grids=grids, search=search)
 
-    def run(self, config: Config, dataset: str, fingerprint: str, among_corpora: bool) -> Run:
+    def run(self, point: Point, dataset: str, fingerprint: str, among_corpora: bool) -> Run:
         """Return a point's run, with a label such as `quickstart-reset,beam_size=4`."""
         keys = self._varied_keys or ([] if among_corpora else self.keys)
-        words = [*([dataset] if among_corpora else []), *(_word(config, key) for key in keys)]
+        words = [*([dataset] if among_corpora else []), *(_word(point.config, key) for key in keys)]
         label = "-".join(filter(None, [self.name, ",".join(filter(None, words))]))
-        return Run(config, dataset, fingerprint, label)
+        return Run(point.config, dataset, fingerprint, label, point.epochs_factor)
 
     @cached_property
     def _varied_keys(self) -> list[str]:

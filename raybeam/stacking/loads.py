@@ -6,24 +6,25 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from raybeam.config import Run
-from raybeam.console.terminal import count
-from raybeam.stacking.path import stack_key
+from raybeam.stacking.shapes import stack_key
+from raybeam.text import count
 
-Stack = tuple[Run, ...]
+Runs = tuple[Run, ...]  # those of one stack
 Measure = Callable[[Run], float]
 
 Way = Literal["alone", "stacked", "spare"]
 """`spare` is alone too, but on a core that the GPUs' trials leave free."""
 
 
-class Load(NamedTuple):
+@dataclass(frozen=True)
+class Load:
     """What one trial trains. A run that goes alone is listed as a stack of one."""
 
     way: Way
-    stacks: tuple[Stack, ...]
+    stacks: tuple[Runs, ...]
 
     @classmethod
     def of(cls, run: Run, way: Way = "alone") -> "Load":
@@ -59,13 +60,17 @@ class Stacking:
     spare: int = 0  # the trials on spare cores that run at once
     seconds: float | None = None  # until all but the `alone` loads are done, if that was timed
 
+    @classmethod
+    def alone(cls, runs: Sequence[Run]) -> "Stacking":
+        return cls([Load.of(run) for run in runs])
+
     def runs(self, way: Way) -> list[Run]:
         return [run for load in self.loads if load.way == way for run in load.runs]
 
     def trials(self) -> list[str]:
         """Describe each trial of stacks in a line."""
 
-        def described(stack: Stack) -> str:
+        def described(stack: Runs) -> str:
             config, corpus = stack[0].config, f" on {stack[0].dataset}" * has_corpora
             return f"{len(stack)} × {config.model}-k{config.beam_size}-seed{config.seed}{corpus}"
 
@@ -91,7 +96,7 @@ class Stacking:
         return f"The plan: {'; '.join(parts)}."
 
 
-def form_stacks(runs: Sequence[Run], most: Callable[[Run], int], at_least: int = 1) -> list[Stack]:
+def form_stacks(runs: Sequence[Run], most: Callable[[Run], int], at_least: int = 1) -> list[Runs]:
     """Stack the runs, which must all have a `stack_key`. `most` limits the size of a run's stack.
 
     If that gives fewer than `at_least` stacks, the largest are split further.
@@ -106,7 +111,7 @@ def form_stacks(runs: Sequence[Run], most: Callable[[Run], int], at_least: int =
 
 
 def deal(
-    stacks: Sequence[Stack], devices: int, streams: int, memory: float, need: Measure, work: Measure
+    stacks: Sequence[Runs], devices: int, streams: int, memory: float, need: Measure, work: Measure
 ) -> list[Load]:
     """Deal the stacks to trials, one round for all devices at a time, and the longest first.
 
@@ -114,7 +119,7 @@ def deal(
     since torch has one setting for TF32 in a process.
     """
 
-    def has_room(trial: Load, stack: Stack) -> bool:
+    def has_room(trial: Load, stack: Runs) -> bool:
         return not trial.stacks or (
             len(trial.stacks) < streams
             and trial.total(need) + sum(map(need, stack)) <= memory
@@ -164,7 +169,7 @@ def for_spare_cores(
     return taken, max(free_at)
 
 
-def _split(runs: Stack, parts: int) -> list[Stack]:
+def _split(runs: Runs, parts: int) -> list[Runs]:
     """Cut into parts of nearly equal size, and leave out the empty ones."""
     cuts = [math.ceil(len(runs) * i / parts) for i in range(parts + 1)]
     return [runs[start:end] for start, end in pairwise(cuts) if start < end]

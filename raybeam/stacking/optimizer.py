@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from raybeam.config import Config
 from raybeam.runtime.graphs import GraphCache, send
@@ -51,8 +52,9 @@ class StackOptimizer:
     def zero_grad(self, in_place: bool) -> None:
         self._path.gradients.zero_()
 
-    def step(self, rates: Sequence[float], graphs: GraphCache | None) -> None:
-        lr, (clip_norm, decay, beta1, beta2, eps) = np.array(rates), self._keys
+    def step(self, lr: NDArray[np.float64], graphs: GraphCache | None) -> None:
+        """`lr` is [runs]."""
+        clip_norm, decay, beta1, beta2, eps = self._keys
         self._steps += 1
         kept = 1 - lr * decay
         if self._moments:  # both of Adam's corrections for bias move out of the division

@@ -1,58 +1,115 @@
-"""What a trial does with stacks: it trains them side by side, and hands back what goes wrong."""
+"""Training stacks side by side to their runs' ends, and handing back what goes wrong."""
 
 import gc
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import partial
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import astuple, dataclass, replace
 
+import numpy as np
 import torch
 
 from raybeam.config import Run
 from raybeam.data.encoding import Dataset
 from raybeam.errors import StorageError
 from raybeam.runtime.backend import Backend
-from raybeam.stacking.loads import Stack
-from raybeam.stacking.streams import Turn, overlap
+from raybeam.stacking.stack import Stack, check_stack
+from raybeam.stacking.streams import overlapped
 from raybeam.store.folder import ResultsFolder
-from raybeam.store.schema import Row
-from raybeam.sweeps.reports import Reporter, Send
+from raybeam.training.events import Ended, Event
 from raybeam.training.graph_check import cause_of
-from raybeam.training.run import train_stack
+from raybeam.training.history import LOSS_DIVERGED, SCORES_DIVERGED, History
+from raybeam.training.trainer import Trainer
+from raybeam.training.updates import EpochStatistics
+
+
+@dataclass(frozen=True)
+class HandedBack(Event):
+    """These runs have not ended. Without an error, they began in another precision."""
+
+    runs: list[Run]
+    error: str | None
+    out_of_memory: bool
 
 
 def train_stacks(
-    stacks: Sequence[Stack],
+    stacks: Sequence[Sequence[Run]],
     datasets: Mapping[str, Dataset],
     folder: ResultsFolder,
     backend: Backend,
     place: str,
-    send: Send,
-) -> bool:
-    """Return whether no error was met. A run that does not end is reported as handed back."""
-    errors = []
+) -> Iterator[Event]:
+    """Train each run from its last checkpoint on. An error in a stack fails none of its runs."""
 
-    def train(stack: Stack, turn: Turn) -> None:
-        outbox, dataset = _Outbox(send), datasets[stack[0].data_fingerprint]
-        reporters = {run: _Batching(run, place, outbox) for run in stack}
-        left, cause, out_of_memory = {run.id for run in stack}, None, False
+    def train(runs: Sequence[Run]) -> Iterator[Event]:
+        dataset, left, cause, out_of_memory = (
+            datasets[runs[0].data_fingerprint],
+            [*runs],
+            None,
+            False,
+        )
         try:
-            for run, row in train_stack(reporters, dataset, folder, backend, turn):
-                left.remove(run.id)
-                reporters[run].on_end(row)
+            for event in _train_stack(
+                [History(r, dataset, folder, backend) for r in runs], backend, place
+            ):
+                if isinstance(event, Ended):
+                    left.remove(event.run)
+                yield event
         except StorageError:
             raise
         except Exception as error:
             cause, out_of_memory = cause_of(error), _is_out_of_memory(error)
-            errors.append(cause)
         gc.collect()  # the other stacks may need this one's memory
         if left:
-            why = {"error": cause, "out_of_memory": out_of_memory}
-            outbox.reports.append({"event": "handed_back", "run_ids": sorted(left), **why})
-        outbox.flush()
+            yield HandedBack(left, cause, out_of_memory)
 
-    with backend.arithmetic():  # so that the first stack to end restores what the others need
-        overlap([partial(train, stack) for stack in stacks], backend.device)
-    return not errors
+    with backend.arithmetic():
+        yield from overlapped(list(map(train, stacks)), backend.device)
+
+
+def _train_stack(histories: list[History], backend: Backend, place: str) -> Iterator[Event]:
+    """The runs that are furthest behind go first, since the order of sentences follows the epoch.
+
+    Whenever a run joins or ends, a new stack takes over, just as after a restart.
+    """
+    if left := [history for history in histories if history.backend == backend]:
+        check_stack([history.run.config for history in left], left[0].dataset, backend)
+    for history in left:
+        yield from history.start(place)
+    while left:
+        done, *further = sorted({history.epochs_done for history in left})
+        together = [history for history in left if history.epochs_done == done]
+        yield from _train_together(together, min(further, default=None), backend)
+        for history in filter(History.is_over, together):
+            left.remove(history)
+            trainer = Trainer(
+                history.run.config, history.dataset, replace(backend, cuda_graphs=False)
+            )
+            if history.state.trainer:
+                trainer.model.load_state_dict(history.state.trainer["model"])
+            yield history.record({"compute_path": "stack"} | history.finish(trainer))
+
+
+def _train_together(
+    histories: list[History], last_epoch: int | None, backend: Backend
+) -> Iterator[Event]:
+    """Train one stack, until a run is over or `last_epoch` is done."""
+    stack = Stack([history.run.config for history in histories], histories[0].dataset, backend)
+    for run, history in enumerate(histories):
+        if history.state.trainer:
+            stack.load_state_dict(history.state.trainer, run)
+
+    while not any(h.is_over() or h.epochs_done == last_epoch for h in histories):
+        statistics = yield from stack.train_epoch(histories[0].epochs_done + 1)
+        by_run = np.stack(np.broadcast_arrays(*astuple(statistics)), axis=1)  # [runs, statistics]
+        has_finite_weights = stack.path.weights.rows.isfinite().all(1).cpu().numpy()
+        finite = np.flatnonzero(np.isfinite(statistics.train_loss) & has_finite_weights).tolist()
+        dev = stack.evaluate("dev", finite)
+        train = stack.evaluate("train_sample", list(dev))
+        for run, history in enumerate(histories):
+            own = EpochStatistics(*by_run[run])
+            if run in train:
+                yield history.add_epoch(own, dev[run], train[run], stack.state_dict(run))
+            else:
+                history.diverge(own, SCORES_DIVERGED if run in finite else LOSS_DIVERGED)
 
 
 def _is_out_of_memory(error: Exception) -> bool:
@@ -60,25 +117,3 @@ def _is_out_of_memory(error: Exception) -> bool:
     signs = "out of memory", "can't allocate memory", "ALLOC_FAILED"
     is_named = isinstance(error, MemoryError | torch.OutOfMemoryError)
     return is_named or any(sign in str(error) for sign in signs)
-
-
-@dataclass
-class _Outbox:
-    """Each report to Tune waits for its answer, so an epoch's reports go as one."""
-
-    send: Send
-    reports: list[Row] = field(default_factory=list)
-
-    def flush(self) -> None:
-        if reports := self.reports.copy():
-            self.reports.clear()
-            self.send({"event": "several", "reports": reports})
-
-
-class _Batching(Reporter):
-    def __init__(self, run: Run, place: str, outbox: _Outbox) -> None:
-        super().__init__(run, place, outbox.reports.append)
-        self._outbox = outbox
-
-    def on_progress(self, share: float) -> None:
-        self._outbox.flush()

@@ -36,6 +36,7 @@ class Checkpoint:
     best: BestEpoch | None = None
     trainer: dict[str, Any] | None = None  # the weights and the optimizer's state
     processor: str | None = None  # the model of CPU or GPU, if all epochs had the same
+    ranking: Row = field(default_factory=dict)  # `accuracy_name` and `tie_break`, for `runs/`
 
     def continue_on(self, processor: str | None) -> None:
         self.processor = processor if self.processor == processor or not self.epochs else None

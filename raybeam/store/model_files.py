@@ -1,11 +1,9 @@
 """A model as files: safetensors weights, with configuration and vocabularies as JSON."""
 
 import json
-from dataclasses import asdict
 
 import safetensors.torch
 import torch
-from pydantic import TypeAdapter
 from torch import Tensor
 
 from raybeam.assets import encoders as encoder_files
@@ -30,17 +28,20 @@ VECTORS = "features.vectors.words", "features.vectors.table"  # those of `vector
 
 
 def model_files(
-    run: Run, dataset: Dataset, precision: Precision, weights: dict[str, Tensor]
+    run: Run,
+    dataset: Dataset,
+    vocabulary: Vocabulary,
+    precision: Precision,
+    weights: dict[str, Tensor],
 ) -> dict[str, bytes]:
     """Return the contents of a model's folder, by file name."""
-    vocabulary = dataset.with_inputs(run.config.min_count, run.config.spelling).vocabulary
     if run.config.vectors:
         vectors = word_vectors.find(run.config.vectors)
         arrays = map(torch.tensor, (vectors.words, vectors.table))
         weights = weights | dict(zip(VECTORS, arrays, strict=True))
     files = {
         WEIGHTS: safetensors.torch.save({name: w.contiguous() for name, w in weights.items()}),
-        VOCABULARY: json.dumps(asdict(vocabulary), indent=0).encode(),
+        VOCABULARY: vocabulary.to_json(),
     }
     if run.config.tunes_encoder:
         settings = encoder_files.find(str(run.config.encoder)).settings
@@ -62,7 +63,7 @@ def model_files(
 def read_model(storage: Storage) -> tuple[Card, Vocabulary, dict[str, Tensor], EncoderFiles | None]:
     """Read a model, and register its word vectors if it has any."""
     card, files = read_model_files(storage)
-    vocabulary = TypeAdapter(Vocabulary).validate_python(json.loads(files[VOCABULARY]))
+    vocabulary = Vocabulary.from_json(files[VOCABULARY])
     encoder = encoder_of_model(storage, card.config, files)
     weights = safetensors.torch.load(files[WEIGHTS])
     if card.config.vectors and weights.keys() >= set(VECTORS):

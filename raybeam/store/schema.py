@@ -123,3 +123,9 @@ def metrics_of(row: Row) -> list[str]:
     measured = (key for key in row if key.startswith("dev_") and row[key] is not None)
     names = [key.removeprefix("dev_") for key in measured if key != "dev_overlap"]
     return sorted(names, key=lambda name: name != "accuracy")
+
+
+def metric_label(metric: str, accuracy_name: str | None) -> str:
+    if metric == "accuracy":
+        return accuracy_name or metric
+    return metric.upper() if len(metric) <= 3 else metric.replace("_", " ")

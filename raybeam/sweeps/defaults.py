@@ -9,41 +9,22 @@ import pyarrow.compute as pc
 
 from raybeam.config import Config, is_option
 from raybeam.config.ids import run_id
-from raybeam.config.recipes import BASIS, Profile, departures
+from raybeam.config.recipes import BASIS, departures
 from raybeam.data.encoding import Dataset
-from raybeam.data.spans import (
-    can_label_one_word,
-    ends_every_span,
-    mark_spans,
-    nearly_mark_spans,
-    stray_labels,
-)
-from raybeam.errors import InputError, quoted
 from raybeam.spaces.distributions import Distribution
 from raybeam.spaces.space import Grid, Point, Space
 from raybeam.store.folder import ResultsFolder
 from raybeam.store.schema import KEYS, Row
-
-
-def profile_of(dataset: Dataset) -> Profile:
-    train, labels = dataset.splits["train"], dataset.vocabulary.labels
-    output = "sequences" if dataset.reading.units else "labels" if train.heads is None else "trees"
-    spans = output == "labels" and mark_spans(labels)
-    fits = (
-        spans
-        and can_label_one_word(labels)
-        and ends_every_span(labels, train.ids[2], train.lengths)
-    )
-    return Profile(len(train.lengths), output, spans, fits, len(labels))
+from raybeam.tasks.corpora import check_labels, profile_of
 
 
 def stored_sweep(space: Space, fingerprints: Collection[str], folder: ResultsFolder) -> list[Row]:
-    """Return the rows of the sweep that this space repeats or extends. `train` always starts anew.
+    """Return the rows of the sweep that this space repeats or extends.
 
     Of several, take the one that named the fewest keys, and then the latest.
     """
     named = (grid.values.get("recipe", ()) for grid in space.grids)
-    if space.name == "train" or any("auto" in recipes for recipes in named):
+    if any("auto" in recipes for recipes in named):
         return []
     rows = folder.table("sweeps").scan().rows.sort_by([("launched_at", "descending")])
     sweeps: dict[str, list[Row]] = {}
@@ -118,30 +99,11 @@ class Defaults:
 
     def points(self, space: Space) -> list[Point]:
         points = space.points(self)
-        for config in {(p.config.task, p.config.select): p.config for p in points}.values():
-            self._check_labels(config, None not in space.tasks())
+        names_task = None not in space.tasks() or "task" in self.shared
+        check_labels([point.config for point in points], self.dataset, names_task)
         return points
 
     def departs(self, space: Space) -> bool:
         """Whether a new folder would give the sweep other runs."""
         anew = partial(Config.resolve, corpus=self._corpus)
         return bool(self._stored or self.shared) and self._asked.points(anew) != space.points(self)
-
-    def _check_labels(self, config: Config, names_task: bool) -> None:
-        """Refuse a task or metric that the labels do not suit, and labels that leave it open."""
-        name, labels = self.dataset.name, self.dataset.vocabulary.labels
-        needs_spans = config.component("task").traits.needs_spans
-        who = f"task={config.task}" if needs_spans else "select=f1"
-        stray = stray_labels(labels)
-        if (needs_spans or config.select == "f1") and not mark_spans(labels):
-            found = f"has the label {quoted(stray[0])}" if stray else "has no label but O"
-            such = "such as B-PER, I-PER and O"
-            raise InputError(f"{who} needs labels that mark spans, {such}, but {name} {found}.")
-        if needs_spans and not can_label_one_word(labels):
-            raise InputError(f"{who} needs a label that can stand alone, such as O or S-PER.")
-        is_open = self._corpus.output == "labels" and "task" not in self.shared
-        if is_open and not names_task and nearly_mark_spans(labels):
-            raise InputError(
-                f"The labels of {name} mark spans, except for {quoted(stray[0])}. Correct that "
-                "label, or give task=tagging to predict them all as plain labels."
-            )

@@ -6,16 +6,19 @@ in the queue, and give up on a trial whose process died while starting.
 
 from collections import Counter, deque
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from raybeam.config import Run
-from raybeam.errors import MachineError, StorageError
+from raybeam.errors import StorageError
 from raybeam.stacking.loads import Load, Stacking
+from raybeam.stacking.training import HandedBack
 from raybeam.store.folder import ResultsFolder
-from raybeam.store.schema import SETTLED, Row
-from raybeam.sweeps.progress import Progress
+from raybeam.store.schema import SETTLED
 from raybeam.sweeps.trackers import Tracker
-from raybeam.training.run import record_end, record_pruned
+from raybeam.training.events import Due, Ended, Event, Notice, Paused
+from raybeam.training.progress import Progress
+from raybeam.training.records import record_end, record_pruned
 
 if TYPE_CHECKING:
     from raybeam.sweeps.ray.pruning import Pruner
@@ -26,33 +29,36 @@ MAX_FALSE_STARTS = 8
 the retry to one of the idle actors that it has kept there."""
 
 
+@dataclass(frozen=True)
+class Halted(Event):
+    """The storage or the machine has failed, so other runs would fail too."""
+
+    error: StorageError
+
+
 class Dispatcher:
     def __init__(
         self,
-        runs: Sequence[Run],
+        stacking: Stacking,
         folder: ResultsFolder,
         progress: Progress,
         concurrency: int,
         draws: Iterator[list[Run]] | None = None,
         pruner: "Pruner | None" = None,
         trackers: Sequence[Tracker] = (),
-        stacking: Stacking | None = None,
     ) -> None:
-        """Once `runs` have all been assigned, `draws` is asked for more.
-
-        Each run goes alone, unless `stacking` divides them.
-        """
+        """Once all loads have been assigned, `draws` is asked for more runs."""
         self._folder, self._progress, self._concurrency = folder, progress, concurrency
-        self._stacking = stacking or Stacking([Load.of(run) for run in runs])
-        self._waiting = deque(load for load in self._stacking.loads if load.way != "spare")
-        self._spare = deque(load for load in self._stacking.loads if load.way == "spare")
+        self._stacking = stacking
+        self._waiting = deque(load for load in stacking.loads if load.way != "spare")
+        self._spare = deque(load for load in stacking.loads if load.way == "spare")
         self._draws, self.pruner = draws, pruner
         self._followers: list[Progress | Tracker] = [progress, *trackers]
         self._assigned: dict[str, Load] = {}  # by trial id; without the runs that have ended
         self._lost_trials: Counter[str] = Counter()  # by run id
         self._false_starts: Counter[str] = Counter()
         self._notices: set[str] = set()  # every trial on a machine may send the same one
-        progress.expect(runs)
+        progress.expect([run for load in stacking.loads for run in load.runs])
 
     def assign(self, trial: str) -> Load | None:
         if len(self._assigned) < self._concurrency and (queue := self._next_queue()):
@@ -60,7 +66,7 @@ class Dispatcher:
         return self._assigned.get(trial)
 
     def _next_queue(self) -> deque[Load] | None:
-        """While stacks hold all devices, no trial may wait for one: Tune would ask for no more."""
+        """No trial may wait for a GPU, since that stops Tune from requesting CPU trials."""
         ways = Counter(load.way for load in self._assigned.values())
         has_device = ways["stacked"] < max(self._stacking.devices, 1)
         has_core = self._spare and ways["spare"] < self._stacking.spare
@@ -80,43 +86,28 @@ class Dispatcher:
     def is_done(self) -> bool:
         return not (self._waiting or self._spare or self._assigned or self._draws)
 
-    def should_stop(self, trial: str, report: Row) -> bool:
-        """Tune then stops the trial, and passes the same report on with `done` set."""
-        if self.pruner is None or report.get("event") != "continue":
+    def should_stop(self, event: Event) -> bool:
+        """Tune then stops the trial, and passes the same event on as its last."""
+        if not (self.pruner and isinstance(event, Due)):
             return False
-        return self.pruner.should_stop(report["run_id"], report["scores"])
+        scores = [row[f"dev_{event.run.config.select}"] for row in event.epochs]
+        return self.pruner.should_stop(event.run.id, scores)
 
-    def on_report(self, trial: str, report: Row) -> None:
-        match report:
-            case {"event": "several", "reports": reports}:
-                for each in reports:
-                    self.on_report(trial, each)
-            case {"event": "notice", "text": text}:
+    def on(self, trial: str, event: Event, is_stopped: bool = False) -> None:
+        match event:
+            case Notice(text):
                 self._notify(text)
-            case {"event": "storage_error", "text": text}:  # other runs would fail too
-                raise StorageError(text)
-            case {"event": "machine_error", "text": text}:  # as would all that are sent there
-                raise MachineError(text)
-            case {"event": "handed_back", "run_ids": run_ids, "error": error}:
-                self._take_back(self._take(trial, run_ids), error, report["out_of_memory"])
-            case {"run_id": run_id}:
-                run = next(run for run in self._assigned[trial].runs if run.id == run_id)
-                self._on_event(trial, run, report)
-
-    def _on_event(self, trial: str, run: Run, report: Row) -> None:
-        match report:
-            case {"event": "start", "place": place, "epochs_done": epochs_done}:
-                for follower in self._followers:
-                    follower.on_start(run, place, epochs_done)
-            case {"event": "epoch", "row": row}:
-                for follower in self._followers:
-                    follower.on_epoch(run, row)
-            case {"event": "continue", "done": True}:
+            case Halted(error):
+                raise error
+            case HandedBack(runs, cause, out_of_memory):
+                self._take_back(self._take(trial, [run.id for run in runs]), cause, out_of_memory)
+            case Due(run) if is_stopped:
+                self.on(trial, Ended(run, record_pruned(self._folder, run)))
+            case Ended(run):
                 self._take(trial, [run.id])
-                self._end(run, record_pruned(self._folder, run))
-            case {"event": "end", "outcome": outcome}:
-                self._take(trial, [run.id])
-                self._end(run, outcome)
+                self._tell(event)
+            case _:
+                self._tell(event)
 
     def on_trial_error(self, trial: str, details: str) -> None:
         """Retry the trial's runs that have not ended. A lone run fails if it is lost too often."""
@@ -126,7 +117,7 @@ class Dispatcher:
         rows = self._folder.read_runs([run.id for run in load.runs])
         ended = {run_id for run_id, row in rows.items() if row["status"] in SETTLED}
         for run in load.only(ended).runs:
-            self._end(run, rows[run.id])
+            self._tell(Ended(run, rows[run.id]))
         if not (runs := (load := load.without(ended)).runs):
             return
 
@@ -139,13 +130,22 @@ class Dispatcher:
             self._take_back(load, error, out_of_memory)
         elif may_retry:
             (self._spare if load.way == "spare" else self._waiting).appendleft(load)
-            self._progress.on_lost(*runs)
+            self._on_lost(*runs)
         else:
             cause = "It may have been killed, or run out of memory"
             if out_of_memory:
                 cause = "Its machine ran out of memory; try --max-concurrent"
             columns = {"error": f"{error} {cause}.", "traceback": details}
-            self._end(runs[0], record_end(self._folder, runs[0], "failed", **columns))
+            self._tell(Ended(runs[0], record_end(self._folder, runs[0], "failed", **columns)))
+
+    def _on_lost(self, run: Run, *stacked_with: Run) -> None:
+        lost = self._progress.running.get(run.id)
+        where = f" on {lost.place} after {lost.epochs_done} of its epochs" if lost else ""
+        others = f" So will the {len(stacked_with)} stacked with it." if stacked_with else ""
+        for each in run, *stacked_with:
+            self._tell(Paused(each))
+        name = self._progress.name_of(run)
+        self._tell(Notice(f"{name} was lost{where}, and will resume from its checkpoint.{others}"))
 
     def _take(self, trial: str, run_ids: Collection[str]) -> Load:
         """Take these runs from the trial, which is forgotten once it has none."""
@@ -158,7 +158,7 @@ class Dispatcher:
         """Halve stacks that ran out of memory, and let the runs of any others go alone."""
         for run in load.runs:  # what a stack went through does not count against its runs
             del self._lost_trials[run.id], self._false_starts[run.id]
-            self._progress.on_pause(run)
+            self._tell(Paused(run))
         if out_of_memory and (size := max(map(len, load.stacks))) > 1:
             self._notify(f"A stack of {size} ran out of memory, so it goes on in halves.")
             self._waiting.extendleft(load.halved())
@@ -170,8 +170,8 @@ class Dispatcher:
     def _notify(self, text: str) -> None:
         if text not in self._notices:
             self._notices.add(text)
-            self._progress.on_notice(text)
+            self._tell(Notice(text))
 
-    def _end(self, run: Run, row: Row) -> None:
+    def _tell(self, event: Event) -> None:
         for follower in self._followers:
-            follower.on_end(run, row)
+            follower.on(event)

@@ -103,7 +103,7 @@ class Series:
 
     def _runs(self, grid: Grid) -> list[Run]:
         corpus = self.defaults.dataset.name, self.defaults.dataset.fingerprint, self.among_corpora
-        return [self.space.run(point.config, *corpus) for point in grid.points(self.defaults)]
+        return [self.space.run(point, *corpus) for point in grid.points(self.defaults)]
 
     def _ask_optuna(self, scores: Mapping[str, float], seed: int) -> dict[str, Any]:
         import optuna

@@ -16,7 +16,6 @@ from raybeam.store.leases import Lease, watch_leases
 from raybeam.store.ranking import all_runs, best_first, comparable, metric_of
 from raybeam.store.schema import KEYS, RESULTS, SETTLED, Row
 from raybeam.store.stops import Stop, read_stops
-from raybeam.sweeps.plan import work
 from raybeam.text import user_path
 
 STATES = "finished", "diverged", "pruned", "running", "failed", "missing"
@@ -88,13 +87,13 @@ class Status:
         """Estimate the time to train the remaining runs one by one, from the finished ones."""
         paces: dict[str, list[float]] = {}
         for run, row in self.runs("finished"):
-            paces.setdefault(run.data_fingerprint, []).append(row["seconds"] / work(run.config))
+            paces.setdefault(run.data_fingerprint, []).append(row["seconds"] / run.work)
         typical = {data: float(pd.Series(pace).median()) for data, pace in paces.items()}
         left = self.runs("running", "failed", "missing")
         if self.undrawn or any(run.data_fingerprint not in typical for run, _ in left):
             return None
         return sum(
-            typical[run.data_fingerprint] * work(run.config) * (1 - row["epoch"] / row["epochs"])
+            typical[run.data_fingerprint] * run.work * (1 - row["epoch"] / row["epochs"])
             for run, row in left
         )
 

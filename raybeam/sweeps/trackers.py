@@ -1,7 +1,7 @@
-"""Sending a sweep's runs to MLflow or Weights & Biases, through callbacks of Tune's kind.
+"""Sending a sweep's runs to MLflow or Weights & Biases.
 
-The callbacks are not given to the Tuner, whose trials are attempts and whose results are our own
-events. They are called here for each run, with its keys and its epochs.
+Tune's own callbacks would log trials, which are attempts. Its W&B callback also starts two
+processes for each, and ends every one as finished.
 """
 
 import os
@@ -9,17 +9,17 @@ import uuid
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 from unittest.mock import patch
 
 from raybeam.config import Run
 from raybeam.errors import InputError, printable
 from raybeam.store.folder import ResultsFolder
-from raybeam.store.schema import METRICS, Row
+from raybeam.store.schema import Row, metrics_of
+from raybeam.training.events import Ended, EpochStored, Event, Started
 
 NO_TELEMETRY = {"MLFLOW_DISABLE_TELEMETRY": "true", "WANDB_ERROR_REPORTING": "false"}
 """Both libraries otherwise report to their makers, MLflow as soon as it is imported."""
@@ -37,72 +37,74 @@ WANDB_SETTINGS: dict[str, Any] = {
 }
 
 
-@dataclass(eq=False)
-class _Trial:
-    """A run, with what the callbacks read of a Tune trial."""
+class Service(Protocol):
+    """Knows each run by its name."""
 
-    name: str
-    config: Row
-    trial_id: str = field(default_factory=lambda: uuid.uuid4().hex[:16])
-    epochs_logged: int = 0
+    def start(self, name: str, keys: Row) -> None: ...
 
-    def __str__(self) -> str:
-        return self.name
+    def log(self, name: str, metrics: Row, step: int) -> None: ...
+
+    def end(self, name: str, failed: bool) -> None: ...
+
+    def close(self) -> None: ...
 
 
 class Tracker:
-    """Follows runs as `Progress` does. If the tracker fails, the sweep goes on without it."""
+    """Follows runs as `Progress` does. If the service fails, the sweep goes on without it."""
 
-    def __init__(self, callback: Any, folder: ResultsFolder, notify: Callable[[str], None]) -> None:
-        self._callback, self._folder, self._notify = callback, folder, notify
-        self._trials: dict[str, _Trial] = {}  # by run id
+    def __init__(
+        self, service: Service, folder: ResultsFolder, notify: Callable[[str], None]
+    ) -> None:
+        self._service: Service | None = service
+        self._folder, self._notify = folder, notify
+        self._logged: dict[Run, int] = {}  # the epochs of each open run
 
-    def on_start(self, run: Run, place: str, epochs_done: int) -> None:
-        """A run that resumes brings the epochs of its earlier attempts."""
-        if run.id not in self._trials:
-            keys = run.columns() | run.config.options | {"own_keys": None}
-            given = {
-                key: printable(value) if isinstance(value, str) else value
-                for key, value in keys.items()
-                if value is not None
-            }
-            self._trials[run.id] = _Trial(printable(f"{run.label}-{run.id[:8]}"), given)
-            self._call("log_trial_start", self._trials[run.id])
-        if epochs_done:
-            for row in self._folder.table("epochs").read([run.id]).to_pylist()[:epochs_done]:
-                self.on_epoch(run, row)
-
-    def on_epoch(self, run: Run, row: Row) -> None:
-        if row["epoch"] > (trial := self._trials[run.id]).epochs_logged:
-            trial.epochs_logged = row["epoch"]
-            self._log(trial, {name: row[name] for name in row.keys() - {"run_id", "epoch"}})
-
-    def on_end(self, run: Run, row: Row) -> None:
-        if trial := self._trials.pop(run.id, None):
-            if row["status"] == "finished":
-                scores = [f"{split}_{name}" for split in ("dev", "test") for name in METRICS]
-                best = {f"best/{score}": row.get(score) for score in scores}
-                self._log(trial, best | {"best/epoch": row["best_epoch"]})
-            self._call("log_trial_end", trial, row["status"] in ("failed", "diverged"))
+    def on(self, event: Event) -> None:
+        match event:
+            case Started(run, _, epochs_done):
+                if run not in self._logged:
+                    self._logged[run] = 0
+                    self._call("start", _name(run), _keys(run))
+                earlier = self._folder.table("epochs").read([run.id] if epochs_done else [])
+                for row in earlier.to_pylist()[:epochs_done]:
+                    self.on(EpochStored(run, row))
+            case EpochStored(run, row) if row["epoch"] > self._logged[run]:
+                self._logged[run] = row["epoch"]
+                self._log(run, {name: row[name] for name in row.keys() - {"run_id", "epoch"}})
+            case Ended(run, row) if run in self._logged:
+                if row["status"] == "finished":
+                    scores = [f"{split}_{x}" for split in ("dev", "test") for x in metrics_of(row)]
+                    best = {f"best/{score}": row.get(score) for score in scores}
+                    self._log(run, best | {"best/epoch": row["best_epoch"]})
+                del self._logged[run]
+                self._call("end", _name(run), row["status"] in ("failed", "diverged"))
 
     def close(self) -> None:
         """End the runs that were interrupted, and wait until all is sent."""
-        for trial in self._trials.values():
-            self._call("log_trial_end", trial, True)
-        self._call("on_experiment_end", [])
+        for run in self._logged:
+            self._call("end", _name(run), True)
+        self._call("close")
 
-    def _log(self, trial: _Trial, metrics: Row) -> None:
-        result = {name: value for name, value in metrics.items() if value is not None}
-        step = trial.epochs_logged
-        self._call("log_trial_result", step, trial, result | {"training_iteration": step})
+    def _log(self, run: Run, metrics: Row) -> None:
+        known, step = {k: v for k, v in metrics.items() if v is not None}, self._logged[run]
+        self._call("log", _name(run), known | {"training_iteration": step}, step)
 
     def _call(self, method: str, *arguments: Any) -> None:
         try:
-            if self._callback:
-                getattr(self._callback, method)(*arguments)
+            if self._service:
+                getattr(self._service, method)(*arguments)
         except Exception as error:
-            self._callback = None
+            self._service = None
             self._notify(f"The tracker failed, and the sweep goes on without it: {error}")
+
+
+def _name(run: Run) -> str:
+    return printable(f"{run.label}-{run.id[:8]}")
+
+
+def _keys(run: Run) -> Row:
+    keys = (run.columns() | run.config.options | {"own_keys": None}).items()
+    return {k: printable(v) if isinstance(v, str) else v for k, v in keys if v is not None}
 
 
 @contextmanager
@@ -114,68 +116,74 @@ def tracking(
         yield []
         return
     with patch.dict(os.environ, NO_TELEMETRY | dict(os.environ)):
-        callback = (_mlflow if name == "mlflow" else _Wandb)(printable(sweep))
         try:
-            callback.setup()
+            service: Service = (_Mlflow if name == "mlflow" else _Wandb)(printable(sweep))
         except Exception as error:  # each server and store has errors of its own
             raise InputError(f"--track {name} cannot start: {error}") from None
-        tracker = Tracker(callback, folder, notify)
-        try:
+        with closing(Tracker(service, folder, notify)) as tracker:
             yield [tracker]
-        finally:
-            tracker.close()
 
 
-def _mlflow(sweep: str) -> Any:
-    import mlflow
-    from ray.air.integrations.mlflow import MLflowLoggerCallback
+class _Mlflow:
+    def __init__(self, sweep: str) -> None:
+        import mlflow
 
-    experiment = os.environ.get("MLFLOW_EXPERIMENT_NAME", sweep)
-    return MLflowLoggerCallback(mlflow.get_tracking_uri(), experiment_name=experiment)
+        self._client, self._ids = mlflow.MlflowClient(), dict[str, str]()
+        name = os.environ.get("MLFLOW_EXPERIMENT_NAME", sweep)
+        found = self._client.get_experiment_by_name(name)
+        self._experiment = found.experiment_id if found else self._client.create_experiment(name)
+
+    def start(self, name: str, keys: Row) -> None:
+        from mlflow.entities import Param
+
+        self._ids[name] = self._client.create_run(self._experiment, run_name=name).info.run_id
+        self._client.log_batch(self._ids[name], params=[Param(k, str(v)) for k, v in keys.items()])
+
+    def log(self, name: str, metrics: Row, step: int) -> None:
+        for metric, value in metrics.items():
+            self._client.log_metric(self._ids[name], metric, value, step=step)
+
+    def end(self, name: str, failed: bool) -> None:
+        self._client.set_terminated(self._ids.pop(name), "FAILED" if failed else "FINISHED")
+
+    def close(self) -> None:
+        """Every call has been sent already."""
 
 
 class _Wandb:
-    """Has the methods of Tune's callbacks.
-
-    Tune's own for W&B starts two processes for each run, and ends every run as finished. Here all
-    runs share W&B's one service. A thread waits for its answers, so that the sweep does not.
-    """
+    """All runs share W&B's one service. A thread waits for its answers, so the sweep does not."""
 
     def __init__(self, sweep: str) -> None:
-        self._sweep = sweep
-        self._runs: dict[_Trial, Any] = {}
-        self._thread = ThreadPoolExecutor(1)
-        self._calls: deque[Future[None]] = deque()
-
-    def setup(self) -> None:
         import wandb
 
+        self._runs: dict[str, Any] = {}
+        self._thread, self._calls = ThreadPoolExecutor(1), deque[Future[None]]()
         mode: Any = os.environ.get("WANDB_MODE") or wandb.setup().settings.mode
         if mode in ("online", "shared") and not (wandb.run or wandb.login()):
             raise InputError("run `wandb login`, or set WANDB_MODE=offline.")
         self._init = partial(
             wandb.init,
             project=os.environ.get("WANDB_PROJECT", "raybeam"),
-            group=os.environ.get("WANDB_RUN_GROUP", self._sweep),
+            group=os.environ.get("WANDB_RUN_GROUP", sweep),
             dir=os.environ.get("WANDB_DIR") or Path.cwd(),
             mode=mode,
             reinit="create_new",
             settings=WANDB_SETTINGS,
         )
 
-    def log_trial_start(self, trial: _Trial) -> None:
+    def start(self, name: str, keys: Row) -> None:
         def start() -> None:
-            self._runs[trial] = self._init(id=trial.trial_id, name=trial.name, config=trial.config)
+            self._runs[name] = self._init(id=uuid.uuid4().hex[:16], name=name, config=keys)
 
         self._later(start)
 
-    def log_trial_result(self, step: int, trial: _Trial, result: Row) -> None:
-        self._later(lambda: self._runs[trial].log(result, step=step))
+    def log(self, name: str, metrics: Row, step: int) -> None:
+        self._later(lambda: self._runs[name].log(metrics, step=step))
 
-    def log_trial_end(self, trial: _Trial, failed: bool) -> None:
-        self._later(lambda: self._runs.pop(trial).finish(exit_code=int(failed)))
+    def end(self, name: str, failed: bool) -> None:
+        self._later(lambda: self._runs.pop(name).finish(exit_code=int(failed)))
 
-    def on_experiment_end(self, trials: list[_Trial]) -> None:
+    def close(self) -> None:
         try:
             for call in self._calls:
                 call.result()
@@ -190,6 +198,6 @@ class _Wandb:
         """Queue a call, and raise the error of an earlier one that has failed."""
         while self._calls and self._calls[0].done():
             if self._calls[0].exception():
-                self.on_experiment_end([])
+                self.close()
             self._calls.popleft()
         self._calls.append(self._thread.submit(call))

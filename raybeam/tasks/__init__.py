@@ -1,1 +1,1 @@
-"""The tasks: which moves are legal, what each costs, and how outputs are measured."""
+"""The tasks. Each owns its encoding, its moves and their costs, its metrics and its output."""

@@ -1,33 +1,63 @@
-"""What a task says about itself beyond the search: its moves, its output and its metrics."""
+"""What a task says about itself beyond the search: its data, its metrics and its output."""
 
-from collections.abc import Iterator, Sequence
-from typing import ClassVar, NamedTuple
+import operator
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 from torch import Tensor
 
-from raybeam.config import Config
-from raybeam.data.encoding import EncodedSplit, Ints
-from raybeam.data.spans import count_spans, span_f1, spans_of
+from raybeam.data.corpus import NO_POS, Sentence
+from raybeam.data.encoding import UNSEEN_LABEL, Ints, Ragged, Vocabulary
+from raybeam.data.reading import Reading
+from raybeam.data.trees import projective
 from raybeam.errors import InputError
-from raybeam.search.decoding import Scoring
+
+Sentences = Sequence[Sentence]
+Answer = TypeVar("Answer")
 
 
 class Prediction(NamedTuple):
-    """A word counts as correct if its label is, and its head where there are heads."""
+    """What a task makes of the moves of each sentence's n best outputs."""
 
-    labels: Tensor  # [batch, n, words]; or for pairs [batch, n, steps], with -1 past the end
+    labels: Tensor  # [batch, n, words]; a task may give its outputs another width
     heads: Tensor | None = None  # [batch, n, words]; counting from 1, and 0 for the root
 
 
-class TaskBase:
-    """A search `Task`, built as `Task(batch, labels, **options)`. Override what does not fit.
+class Output(NamedTuple):
+    """One sentence's prediction, as text."""
 
-    If its moves are not each word's label, it also needs `prediction(moves)`, as `Parsing` has.
+    labels: list[str]
+    heads: list[int] | None = None
+
+
+@dataclass(frozen=True)
+class Measures:
+    """How good a split's outputs are. Each metric and each count gets its columns in the tables."""
+
+    counts: dict[str, Ints]  # [sentences] each; at least `correct` and `tokens`
+    others: dict[str, float] = field(default_factory=dict)  # the metrics beside accuracy
+    accuracy_name: str = "accuracy"
+    unit: str = "words"  # what `tokens` counts
+    tie_break: str | None = None  # a metric whose lower value decides between equal scores
+    details: dict[str, Any] = field(default_factory=dict)  # shares or tables, for `evaluate` alone
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        accuracy = int(self.counts["correct"].sum()) / int(self.counts["tokens"].sum())
+        return {"accuracy": accuracy, **self.others}
+
+
+class TaskBase:
+    """A search `Task`, built as `Task(batch, labels, **notes, **options)`.
+
+    These defaults are for moves that give each word its label. Override what does not fit. With
+    other moves, a task also needs `prediction(moves)`, as `Parsing` has.
     """
 
     labels_each_word: ClassVar[bool] = True  # or else outputs have lengths of their own
-    steps_per_word: ClassVar[int] = 1  # for estimates of memory
     can_stream: ClassVar[bool] = False  # whether every label is legal, whatever words follow
     has_fast_path: ClassVar[bool] = False  # whether the compiled core knows its moves and costs
 
@@ -36,43 +66,43 @@ class TaskBase:
         cls.has_fast_path = fast_path
 
     @staticmethod
+    def learn(train: Sentences) -> dict[str, Any]:
+        """Return notes on the corpus, as JSON. The model keeps them, and `__init__` gets them."""
+        return {}
+
+    @staticmethod
+    def encode(sentences: Sentences, vocabulary: Vocabulary) -> dict[str, Ragged]:
+        """Return the gold answers, by their field of `Batch`. Text to be tagged has no labels."""
+        labels = (
+            vocabulary.label_ids(s.labels) or [UNSEEN_LABEL] * len(s.words) for s in sentences
+        )
+        if any(sentence.heads for sentence in sentences):
+            heads = Ragged.of(projective(sentence.heads) for sentence in sentences)
+            return {"labels": Ragged.of(labels), "heads": heads}
+        return {"labels": Ragged.of(labels)}
+
+    @staticmethod
     def move_names(labels: Sequence[str]) -> list[str]:
         return list(labels)
 
     @staticmethod
-    def output_lengths(labels: Ints, words: Ints) -> Ints:
-        """Count each output's labels, [batch, n], given each sentence's number of words."""
-        return np.broadcast_to(words[:, None], labels.shape[:2])
+    def most_steps(words: int, vocabulary: Vocabulary) -> int:
+        return words
 
     @staticmethod
-    def metrics(
-        labels: Ints,  # the outputs, one after another
-        heads: Ints | None,
-        lengths: Ints,  # [sentences]; the outputs'
-        gold: EncodedSplit,
-        label_names: Sequence[str],
-    ) -> tuple[dict[str, Ints], dict[str, float]]:
-        """Score a split's predictions. Return its `COUNTS` and its `METRICS`.
+    def output_length(labels: list[int], words: int) -> int:
+        """Return how much of one row of a `Prediction` is not padding."""
+        return words
 
-        With heads, accuracy is LAS. A gold label that training never saw counts as an error.
-        """
-        right, starts, metrics = labels == gold.ids[2], lengths.cumsum() - lengths, {}
-        if heads is not None:
-            if gold.heads is None:
-                raise InputError("The task predicts heads, so read the corpus with --label tree.")
-            right &= heads == gold.heads
-            metrics["uas"] = float((heads == gold.heads).mean())
-        metrics["accuracy"] = float(right.mean())
-        counts = {
-            "correct": np.add.reduceat(right.astype(np.int64), starts),
-            "tokens": gold.lengths,
-        }
-        if gold.spans is not None:
-            found = spans_of(np.split(np.array(label_names, object)[labels], starts[1:]))
-            metrics["f1"] = span_f1(gold.spans, found)
-            spans = {"correct": gold.spans & found, "predicted": found, "gold": gold.spans}
-            counts |= {f"{kind}_spans": count_spans(spans[kind], len(starts)) for kind in spans}
-        return counts, metrics
+    @staticmethod
+    def measure(gold: Sentences, outputs: Sequence[Output], vocabulary: Vocabulary) -> Measures:
+        return Measures(matches((s.labels for s in gold), (output.labels for output in outputs)))
+
+    @staticmethod
+    def look_up(train: Sentences, sentences: Sentences) -> list[Output]:
+        """Return the outputs of a table of the training words, which any model should beat."""
+        label = lookup_table(pair for s in train for pair in zip(s.words, s.labels, strict=True))
+        return [Output(list(map(label, sentence.words))) for sentence in sentences]
 
     @staticmethod
     def confusions(gold: Sequence[str], predicted: Sequence[str]) -> Iterator[tuple[str, str]]:
@@ -80,27 +110,53 @@ class TaskBase:
         return (pair for pair in zip(gold, predicted, strict=True) if pair[0] != pair[1])
 
     @staticmethod
-    def extra_decodings(config: Config) -> list[tuple[int, Scoring]]:
-        """List the beam sizes and scorings with which the last epoch also decodes the dev split.
-
-        The paper's Table 1 adds a beam at decoding to runs trained without one. The last weights
-        are not kept, so every such run does this, in case a later sweep asks for it.
-        """
-        return [(k, "log_softmax") for k in (1, 2, 4, 8) if config.beam_size == 1]
+    def read(given: Sequence[Any], postags: Sequence[Any] | None, reading: Reading) -> Sentences:
+        """Make sentences of what a program gives to a model."""
+        given = list(given)
+        if postags is not None and list(map(len, postags)) != list(map(len, given)):
+            raise InputError("Give one POS tag for each word.")
+        tags = [[NO_POS] * len(words) for words in given] if postags is None else postags
+        for row in *given, *tags:
+            if isinstance(row, str) or not all(isinstance(word, str) for word in row):
+                raise InputError('Give a sentence as a list of words, such as ["Dogs", "bark"].')
+        return [Sentence(tuple(w), tuple(p), ()) for w, p in zip(given, tags, strict=True)]
 
     @staticmethod
-    def written(labels: list[str], heads: list[int] | None, as_tree: bool) -> list[str]:
+    def doubts(
+        sentence: Sentence, labels: Sequence[str], vocabulary: Vocabulary, reading: Reading
+    ) -> Mapping[str, str]:
+        """Say why this output may be wrong. The user is told the first doubt of each kind."""
+        return {}
+
+    @staticmethod
+    def written(output: Output, reading: Reading) -> list[str]:
         """Return what `raybeam predict` writes for each word. A tree has HEAD and DEPREL."""
-        arcs = zip(heads or "_" * len(labels), labels, strict=True)
-        return [f"{head}\t{label}" for head, label in arcs] if as_tree else labels
+        arcs = zip(output.heads or "_" * len(output.labels), output.labels, strict=True)
+        return [f"{h}\t{label}" for h, label in arcs] if reading.label == "tree" else output.labels
+
+    @staticmethod
+    def headings(
+        sentence: Sentence, steps: int, reading: Reading
+    ) -> tuple[str, list[tuple[str, str]]]:
+        """Return the caption of `raybeam explain`, and each step's heading and gold move."""
+        if steps == len(sentence.words):
+            return "", list(zip(sentence.words, sentence.labels, strict=True))
+        return " ".join(sentence.words), [(f"step {n + 1}", "") for n in range(steps)]
 
 
-def task_class(config: Config) -> type[TaskBase]:
-    """Return the class that describes a run's task. Other plug-ins get this module's defaults."""
-    task = config.component("task").load()
-    return task if isinstance(task, type) and issubclass(task, TaskBase) else TaskBase
+def matches(gold: Iterable[Iterable[Any]], found: Iterable[Iterable[Any]]) -> dict[str, Ints]:
+    """Count each sentence's answers, and those that were found."""
+    rows = [list(map(operator.eq, *pair)) for pair in zip(gold, found, strict=True)]
+    return {"correct": np.array(list(map(sum, rows))), "tokens": np.array(list(map(len, rows)))}
 
 
-def move_names(config: Config, labels: Sequence[str]) -> list[str]:
-    """A plug-in may define `move_names` without deriving from TaskBase."""
-    return list(getattr(config.component("task").load(), "move_names", list)(labels))
+def lookup_table(pairs: Iterable[tuple[Hashable, Answer]]) -> Callable[[Hashable], Answer]:
+    """Give each key its commonest answer, and a new key that of the rarest keys."""
+    seen: dict[Hashable, Counter[Answer]] = defaultdict(Counter)
+    for key, answer in pairs:
+        seen[key][answer] += 1
+    fewest = min(answers.total() for answers in seen.values())
+    rare = Counter(a for answers in seen.values() if answers.total() == fewest for a in answers)
+    table = {key: answers.most_common(1)[0][0] for key, answers in seen.items()}
+    ((otherwise, _),) = rare.most_common(1)
+    return lambda key: table.get(key, otherwise)

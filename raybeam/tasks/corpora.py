@@ -1,16 +1,25 @@
-"""The corpora of a sweep: read as its tasks need them, and named so that none is mistaken."""
+"""Fitting corpora and tasks to each other: how a corpus is read, and which task it suggests."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from raybeam.config import components
-from raybeam.data.baselines import is_copy
+from raybeam.config.keys import Config
+from raybeam.config.recipes import Profile
 from raybeam.data.corpus import Corpus
-from raybeam.data.encoding import Dataset
+from raybeam.data.encoding import Dataset, Ragged
+from raybeam.data.overlap import is_copy
 from raybeam.data.reading import DataRequest
 from raybeam.data.sources import load_requested
-from raybeam.errors import InputError
+from raybeam.data.spans import (
+    can_label_one_word,
+    ends_every_span,
+    mark_spans,
+    nearly_mark_spans,
+    stray_labels,
+)
+from raybeam.errors import InputError, quoted
 from raybeam.text import user_path
 
 Data = DataRequest | Corpus | Dataset
@@ -27,6 +36,7 @@ def load_datasets(sources: Sequence[Data], tasks: Collection[str | None]) -> Dat
     for source in sources:
         dataset = source if isinstance(source, Dataset) else _load(source, outputs, len(tasks))
         _check_pairs(dataset, outputs)
+        _refuse_copies(dataset)
         loaded.setdefault(dataset.fingerprint, (dataset, source))
 
     names = {fingerprint: dataset.name for fingerprint, (dataset, _) in loaded.items()}
@@ -36,6 +46,37 @@ def load_datasets(sources: Sequence[Data], tasks: Collection[str | None]) -> Dat
     for fingerprint in _ambiguous(names):
         names[fingerprint] = f"{loaded[fingerprint][0].name}-{fingerprint[:6]}"
     return {key: replace(dataset, name=names[key]) for key, (dataset, _) in loaded.items()}
+
+
+def profile_of(dataset: Dataset) -> Profile:
+    train, labels = dataset.splits["train"], dataset.vocabulary().labels
+    output = "trees" if train.sentences[0].heads else "labels"
+    output = "sequences" if dataset.reading.units else output
+    spans = fits = output == "labels" and mark_spans(labels)
+    if spans:
+        ids = Ragged.of(dataset.vocabulary().label_ids(s.labels) for s in train.sentences)
+        fits = can_label_one_word(labels) and ends_every_span(labels, *ids)
+    return Profile(len(train.sentences), output, spans, fits, len(labels))
+
+
+def check_labels(configs: Iterable[Config], dataset: Dataset, names_task: bool) -> None:
+    """Refuse a task or metric that the labels do not suit, and labels that leave the task open."""
+    name, labels = dataset.name, dataset.vocabulary().labels
+    stray = stray_labels(labels)
+    for config in {(config.task, config.select): config for config in configs}.values():
+        task = config.component("task").traits
+        who = f"task={config.task}" if task.needs_spans else "select=f1"
+        if (task.needs_spans or config.select == "f1") and not mark_spans(labels):
+            found = f"has the label {quoted(stray[0])}" if stray else "has no label but O"
+            such = "such as B-PER, I-PER and O"
+            raise InputError(f"{who} needs labels that mark spans, {such}, but {name} {found}.")
+        if task.needs_spans and not can_label_one_word(labels):
+            raise InputError(f"{who} needs a label that can stand alone, such as O or S-PER.")
+        if task.output == "labels" and not names_task and nearly_mark_spans(labels):
+            raise InputError(
+                f"The labels of {name} mark spans, except for {quoted(stray[0])}. Correct that "
+                "label, or give task=tagging to predict them all as plain labels."
+            )
 
 
 def _ambiguous(names: Mapping[str, str]) -> list[str]:
@@ -60,7 +101,7 @@ def _load(source: DataRequest | Corpus, outputs: Mapping[str, str], tasks: int) 
     return Dataset.of(corpus)
 
 
-def refuse_copies(dataset: Dataset) -> None:
+def _refuse_copies(dataset: Dataset) -> None:
     for split in dataset.splits.keys() - {"train"}:
         if not (split == "dev" and dataset.reading.hold_out) and is_copy(dataset, split):
             raise InputError(

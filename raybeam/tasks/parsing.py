@@ -19,8 +19,18 @@ import torch
 from torch import Tensor
 
 from raybeam.data.batching import Batch
+from raybeam.data.encoding import Vocabulary
+from raybeam.errors import InputError
 from raybeam.search.beam import take_parents
-from raybeam.tasks.base import Prediction, TaskBase
+from raybeam.tasks.base import (
+    Measures,
+    Output,
+    Prediction,
+    Sentences,
+    TaskBase,
+    lookup_table,
+    matches,
+)
 
 NONE = -1  # no word
 NO_HEAD = -2  # equal to no word, and not to NONE either
@@ -59,8 +69,6 @@ class Parsing(TaskBase):
     first move, so an arc is made as soon as it can be. The costs are exact for projective trees.
     """
 
-    steps_per_word = 2
-
     def __init__(self, batch: Batch, labels: Sequence[str]) -> None:
         self._batch, self._labels = batch, len(labels)
         self.lengths, self.steps = 2 * batch.lengths, 2 * batch.words.shape[1]
@@ -80,10 +88,6 @@ class Parsing(TaskBase):
         allowed = self._for_root[label].where(is_root, self._for_words[label])
         possible = allowed & (batch.labels >= 0) & (self._word < self._root)
         self._heads = self._root.where(is_root, gold - 1).where(possible, NO_HEAD)
-
-    @staticmethod
-    def move_names(labels: Sequence[str]) -> list[str]:
-        return [f"{side} {label}" for side in ("left", "right") for label in labels] + ["shift"]
 
     def start(self) -> StackAndBuffer:
         return StackAndBuffer.first(self._batch)
@@ -138,6 +142,40 @@ class Parsing(TaskBase):
             labels.scatter_(2, word, (move % self._labels).unsqueeze(2))
             state = self.advance(state, slot, move)
         return Prediction(labels[:, :, :-1], heads[:, :, :-1])
+
+    @staticmethod
+    def move_names(labels: Sequence[str]) -> list[str]:
+        return [f"{side} {label}" for side in ("left", "right") for label in labels] + ["shift"]
+
+    @staticmethod
+    def most_steps(words: int, vocabulary: Vocabulary) -> int:
+        return 2 * words
+
+    @staticmethod
+    def measure(gold: Sentences, outputs: Sequence[Output], vocabulary: Vocabulary) -> Measures:
+        """The gold trees count as they are, projective or not."""
+        if not gold[0].heads:
+            raise InputError("The task predicts heads, so read the corpus with --label tree.")
+        found = (zip(output.heads or (), output.labels, strict=True) for output in outputs)
+        arcs = matches((zip(s.heads, s.labels, strict=True) for s in gold), found)
+        heads = matches((s.heads for s in gold), (output.heads or () for output in outputs))
+        return Measures(arcs, {"uas": Measures(heads).metrics["accuracy"]}, "LAS")
+
+    @staticmethod
+    def look_up(train: Sentences, sentences: Sentences) -> list[Output]:
+        """A word's answer is its relation and the way to its head, which is 0 for the root."""
+        arc = lookup_table(
+            (word, (label, head and head - place))
+            for s in train
+            for place, (word, label, head) in enumerate(
+                zip(s.words, s.labels, s.heads, strict=True), start=1
+            )
+        )
+        found = (list(enumerate(map(arc, sentence.words), start=1)) for sentence in sentences)
+        return [
+            Output([x for _, (x, _) in arcs], [way and (n + way or -1) for n, (_, way) in arcs])
+            for arcs in found
+        ]
 
     def _head_of(self, words: Tensor) -> Tensor:
         """Return the gold head of each of [batch, n] words."""

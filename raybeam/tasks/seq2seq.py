@@ -1,16 +1,29 @@
-"""`task=seq2seq`: writing the target of each source in a corpus of pairs."""
+"""`task=seq2seq`: writing the target of each source in a corpus of pairs.
 
-from collections.abc import Iterator, Sequence
+As a `Sentence`, a pair has the source's symbols as its words, and the target's as its labels.
+"""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from difflib import SequenceMatcher
+from itertools import chain, repeat
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from raybeam.data.batching import Batch
-from raybeam.data.encoding import EncodedSplit, Ints
-from raybeam.tasks.base import Prediction, TaskBase
+from raybeam.data.corpus import Sentence
+from raybeam.data.encoding import Ragged, Vocabulary
+from raybeam.data.pairs import joined, pair_of, source_text
+from raybeam.data.reading import Reading, Units
+from raybeam.errors import InputError, quoted
+from raybeam.tasks.base import Measures, Output, Prediction, Sentences, TaskBase, lookup_table
 from raybeam.tasks.edit_distance import EditDistance
+
+SPARE_MOVES = 4
+"""How far the length limit lies beyond what any training pair needs."""
 
 
 class Seq2Seq(EditDistance, TaskBase):
@@ -18,47 +31,59 @@ class Seq2Seq(EditDistance, TaskBase):
 
     labels_each_word = False
 
-    def __init__(self, batch: Batch, labels: Sequence[str]) -> None:
-        assert batch.limit is not None
+    def __init__(self, batch: Batch, labels: Sequence[str], limit: Mapping[str, int]) -> None:
+        per_symbol, extra = limit["per_symbol"], limit["extra"]
         super().__init__(
             batch.labels,
             torch.full_like(batch.lengths, batch.labels.shape[1]),  # each has its end move in it
             moves=len(labels) + 1,
             end_move=len(labels),
-            limit=batch.limit(batch.words.shape[1]),
-            limits=batch.limit(batch.lengths).where(batch.lengths > 0, 0),
+            limit=batch.words.shape[1] * per_symbol + extra,
+            limits=(batch.lengths * per_symbol + extra).where(batch.lengths > 0, 0),
         )
 
     def prediction(self, moves: Tensor) -> Prediction:
         return Prediction(moves.masked_fill(moves == self.end_move, -1))
 
     @staticmethod
+    def learn(train: Sentences) -> dict[str, Any]:
+        """Allow outputs half as long again as is usual, and then what any training pair needs."""
+        usual = sum(len(s.labels) for s in train) / sum(len(s.words) for s in train)
+        per_symbol = math.ceil(1.5 * usual)
+        excess = max(len(s.labels) - per_symbol * len(s.words) for s in train)
+        return {"limit": {"per_symbol": per_symbol, "extra": max(excess, 0) + 1 + SPARE_MOVES}}
+
+    @staticmethod
+    def encode(sentences: Sentences, vocabulary: Vocabulary) -> dict[str, Ragged]:
+        end = len(vocabulary.labels)
+        return {"labels": Ragged.of([*vocabulary.label_ids(s.labels), end] for s in sentences)}
+
+    @staticmethod
     def move_names(labels: Sequence[str]) -> list[str]:
         return [label.replace(" ", "␣") for label in labels] + ["<end>"]
 
     @staticmethod
-    def output_lengths(labels: Ints, words: Ints) -> Ints:
-        return (labels >= 0).sum(2)
+    def most_steps(words: int, vocabulary: Vocabulary) -> int:
+        limit = vocabulary.notes["limit"]
+        return words * limit["per_symbol"] + limit["extra"]
 
     @staticmethod
-    def metrics(
-        labels: Ints,
-        heads: Ints | None,
-        lengths: Ints,
-        gold: EncodedSplit,
-        label_names: Sequence[str],
-    ) -> tuple[dict[str, Ints], dict[str, float]]:
-        """An example is one token, which is correct if the output is exactly the target."""
-        assert gold.targets is not None
-        outputs = np.split(labels, lengths.cumsum()[:-1])
-        targets = [
-            t[:-1] for t in np.split(gold.targets.ids[0], gold.targets.lengths.cumsum()[:-1])
-        ]
-        edits = np.array(list(map(edit_distance, outputs, targets)))
-        correct = (edits == 0).astype(np.int64)
-        edit_rate = edits.sum() / max(sum(map(len, targets)), 1)
-        metrics = {"accuracy": float(correct.mean()), "edit_rate": float(edit_rate)}
-        return {"correct": correct, "tokens": np.ones_like(correct)}, metrics
+    def output_length(labels: list[int], words: int) -> int:
+        return len(labels) - labels.count(-1)
+
+    @staticmethod
+    def measure(gold: Sentences, outputs: Sequence[Output], vocabulary: Vocabulary) -> Measures:
+        """A pair is one token, which is correct if the output is exactly the target."""
+        targets = [pair.labels for pair in gold]
+        edits = np.array(list(map(edit_distance, (o.labels for o in outputs), targets)))
+        counts = {"correct": (edits == 0).astype(np.int64), "tokens": np.ones_like(edits)}
+        rate = {"edit_rate": float(edits.sum() / max(sum(map(len, targets)), 1))}
+        return Measures(counts, rate, "exact match", "pairs", tie_break="edit_rate")
+
+    @staticmethod
+    def look_up(train: Sentences, sentences: Sentences) -> list[Output]:
+        target = lookup_table((pair.words, pair.labels) for pair in train)
+        return [Output(list(target(pair.words))) for pair in sentences]
 
     @staticmethod
     def confusions(gold: Sequence[str], predicted: Sequence[str]) -> Iterator[tuple[str, str]]:
@@ -67,13 +92,55 @@ class Seq2Seq(EditDistance, TaskBase):
             if kind != "equal":
                 yield " ".join(gold[i:j]), " ".join(predicted[m:n])
 
+    @staticmethod
+    def read(given: Sequence[Any], postags: Sequence[Any] | None, reading: Reading) -> Sentences:
+        """A source is a string, or a list of its symbols. Either is split as in training."""
+        if postags is not None or isinstance(given, str):
+            raise InputError('Give sources alone, as in tag("cat") or beams(["cat", "dog"]).')
+        units, pairs = Units.parse(str(reading.units)), []
+        for source in given:
+            if not (isinstance(source, Iterable) and all(isinstance(x, str) for x in source)):
+                raise InputError(f"A source is a string, not {quoted(source)}.")
+            text = source if isinstance(source, str) else joined(list(source), units.source)
+            pairs.append(pair_of(text, "", units))
+        return pairs
 
-def edit_distance(output: Ints, target: Ints) -> int:
-    """The fewest insertions, deletions and substitutions that turn one into the other."""
-    if np.array_equal(output, target):
+    @staticmethod
+    def doubts(
+        sentence: Sentence, labels: Sequence[str], vocabulary: Vocabulary, reading: Reading
+    ) -> Mapping[str, str]:
+        doubts = {}
+        if len(labels) == Seq2Seq.most_steps(len(sentence.words), vocabulary):
+            doubts["cut"] = (
+                f"The output for {quoted(_source(sentence, reading))} never ended, and is cut at "
+                f"{len(labels):,} symbols. The model may need more training."
+            )
+        if unknown := vocabulary.unknown(sentence.words):
+            doubts["unknown"] = (
+                f"Training saw {quoted(unknown[0])} seldom or never, so in "
+                f"{quoted(_source(sentence, reading))} it is read as an unknown symbol."
+            )
+        return doubts
+
+    @staticmethod
+    def headings(
+        sentence: Sentence, steps: int, reading: Reading
+    ) -> tuple[str, list[tuple[str, str]]]:
+        gold = chain(Seq2Seq.move_names(sentence.labels), repeat(""))
+        return _source(sentence, reading), [(f"step {n + 1}", next(gold)) for n in range(steps)]
+
+
+def edit_distance(output: Sequence[str], target: Sequence[str]) -> int:
+    """Return the fewest insertions, deletions and substitutions that turn one into the other."""
+    if list(output) == list(target):
         return 0
     row = column = np.arange(len(target) + 1)
+    symbols = np.array(target, object)
     for symbol in output:
-        row = np.minimum(row + 1, np.append(row[0] + 1, row[:-1] + (target != symbol)))
+        row = np.minimum(row + 1, np.append(row[0] + 1, row[:-1] + (symbols != symbol)))
         row = np.minimum.accumulate(row - column) + column
     return int(row[-1])
+
+
+def _source(pair: Sentence, reading: Reading) -> str:
+    return source_text(pair.words, Units.parse(str(reading.units)))

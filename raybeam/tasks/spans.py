@@ -11,7 +11,7 @@ from torch.nn.functional import pad
 
 from raybeam.data.batching import Batch
 from raybeam.data.spans import parse_label
-from raybeam.tasks.base import TaskBase
+from raybeam.tasks.tagging import Labelling
 
 CLOSED = 0
 
@@ -51,7 +51,7 @@ def scheme_of(labels: tuple[str, ...], device: torch.device) -> Scheme:
     return Scheme(*(torch.tensor(table, device=device) for table in tables))
 
 
-class Spans(TaskBase):
+class Spans(Labelling):
     """`task=spans`: Hamming cost, over the sequences that BIO, BIOES or BILOU allows.
 
     One wrong label can force more: after `O` for a gold `B-PER`, the gold `I-PER` is illegal. So a

@@ -8,7 +8,9 @@ import torch
 from torch import Tensor
 
 from raybeam.data.batching import Batch
-from raybeam.tasks.base import TaskBase
+from raybeam.data.encoding import Vocabulary
+from raybeam.data.spans import count_spans, mark_spans, scores_by_type, span_scores, spans_of
+from raybeam.tasks.base import Measures, Output, Sentences, TaskBase
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,24 @@ class Tagging:
         return list(zip(gold.clamp(min=0).unbind(1), (gold < 0).float().unbind(1), strict=True))
 
 
-class WordTagging(Tagging, TaskBase, fast_path=True):
+class Labelling(TaskBase):
+    """Measures each word's label, and where the labels mark spans, those too."""
+
+    @staticmethod
+    def measure(gold: Sentences, outputs: Sequence[Output], vocabulary: Vocabulary) -> Measures:
+        by_word = TaskBase.measure(gold, outputs, vocabulary)
+        if not mark_spans(vocabulary.labels):
+            return by_word
+        right, found = spans_of(s.labels for s in gold), spans_of(o.labels for o in outputs)
+        spans = {"correct": right & found, "predicted": found, "gold": right}
+        counts = {f"{kind}_spans": count_spans(spans[kind], len(gold)) for kind in spans}
+        precision, recall, f1, *_ = span_scores(right, found)
+        types = {kind: scores._asdict() for kind, scores in scores_by_type(right, found).items()}
+        details = {"precision": precision, "recall": recall, "types": types}
+        return Measures(by_word.counts | counts, {"f1": f1}, details=details)
+
+
+class WordTagging(Tagging, Labelling, fast_path=True):
     """`task=tagging`: one label for each word of a corpus."""
 
     can_stream = True

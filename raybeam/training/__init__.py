@@ -1,1 +1,1 @@
-"""Training one run: the trainer, its optimizer and evaluation. Nothing here imports Ray."""
+"""One run, from its request to its row: the trainer, the optimizer, evaluation and events."""

@@ -1,160 +1,156 @@
 """What one run stores as it goes: its epochs, its checkpoints, and at the end its best model."""
 
+import platform
 import time
-from collections.abc import Sequence
-from dataclasses import asdict
+from collections.abc import Iterator
+from dataclasses import asdict, replace
+from typing import Any
 
-from raybeam.config import Precision, Run
+import torch
+
+from raybeam.config import Run
 from raybeam.data.encoding import Dataset
+from raybeam.data.overlap import overlaps
 from raybeam.errors import NonFiniteScores
 from raybeam.models.state import from_tensors, to_tensors
+from raybeam.runtime.backend import Backend
 from raybeam.store.checkpoints import Checkpoint, latest_checkpoint
 from raybeam.store.curves import Curves
 from raybeam.store.folder import ResultsFolder
 from raybeam.store.model_files import model_files
-from raybeam.store.schema import METRICS, Row
-from raybeam.tasks.base import task_class
+from raybeam.store.schema import Row, metrics_of
 from raybeam.training.evaluation import Evaluation
-from raybeam.training.trainer import EpochStatistics, Trainer
+from raybeam.training.events import Ended, EpochStored, Event, Notice, Started
+from raybeam.training.records import record_end
+from raybeam.training.trainer import Trainer
+from raybeam.training.updates import EpochStatistics
 
-NOT_FINITE = "The scores in decoding stopped being finite in epoch {epoch}."
-
-
-class Listener:
-    """Callbacks that follow a run's progress."""
-
-    def on_notice(self, text: str) -> None:
-        """There is something that the user should know."""
-
-    def on_start(self, epochs_done: int) -> None:
-        """Training begins, or resumes from a checkpoint."""
-
-    def on_progress(self, share: float) -> None:
-        """This share of the current epoch is done."""
-
-    def on_epoch(self, row: Row) -> None:
-        """An epoch has been stored."""
-
-    def on_continue(self, epochs: Sequence[Row]) -> None:
-        """These epochs are stored, and another is due. This is where a scheduler stops a run."""
+LOSS_DIVERGED = "The loss stopped being finite in epoch {}."
+SCORES_DIVERGED = "The scores in decoding stopped being finite in epoch {}."
 
 
 class History:
-    """Goes on from the run's last checkpoint. `index` is the run's place among a trainer's runs.
+    """Goes on from the run's last checkpoint, in the precision that the run began with."""
 
-    An outcome is the part of the run's row in `runs/` that says how it ended.
-    """
-
-    def __init__(
-        self,
-        run: Run,
-        dataset: Dataset,
-        folder: ResultsFolder,
-        precision: Precision,
-        listener: Listener,
-    ) -> None:
-        self.run, self.dataset, self.folder, self.listener = run, dataset, folder, listener
-        self.state = latest_checkpoint(folder, run.id, listener.on_notice) or Checkpoint(
-            precision, Curves.start(run.label or run.name, run.columns())
+    def __init__(self, run: Run, dataset: Dataset, folder: ResultsFolder, backend: Backend) -> None:
+        self.run, self.dataset, self.folder = run, dataset, folder
+        self._notices: list[str] = []
+        self.state = latest_checkpoint(folder, run.id, self._notices.append) or Checkpoint(
+            backend.precision, Curves.start(run.label or run.name, run.columns())
         )
+        self.state.continue_on(backend.processor)
+        self.backend = replace(backend, precision=self.state.precision)
         self._started = time.perf_counter() - self.state.seconds
+        self.error: str | None = None  # why the run has diverged
 
     @property
     def epochs_done(self) -> int:
         return len(self.state.epochs)
 
-    def seconds(self) -> float:
-        """Return the run's time so far, as if it had never been interrupted."""
-        return time.perf_counter() - self._started
-
-    def is_trained(self) -> bool:
-        """Whether all epochs are done, or the last `patience` of them have brought no gain."""
+    def is_over(self) -> bool:
+        """Whether the run has diverged, or done all epochs, or `patience` of them without gain."""
         config, done, best = self.run.config, self.epochs_done, self.state.best
         since_best = done - best["epoch"] if best else 0
-        return done == config.epochs or since_best == config.patience
+        return bool(self.error) or done == config.epochs or since_best == config.patience
 
-    def start(self) -> None:
+    def start(self, place: str) -> Iterator[Event]:
+        yield from map(Notice, self._notices)
         if self.state.epochs:
             self._publish(self.state.epochs)
-        self.listener.on_start(self.epochs_done)
+        yield Started(self.run, place, self.epochs_done)
 
     def add_epoch(
-        self,
-        trainer: Trainer,
-        index: int,
-        statistics: EpochStatistics,
-        dev: Evaluation,
-        train: Evaluation,
-    ) -> None:
-        """Store the epoch, and keep its weights if it is the best by the run's `select`."""
-        state, select, row = self.state, self.run.config.select, self._epoch_row(statistics)
+        self, statistics: EpochStatistics, dev: Evaluation, train: Evaluation, saved: dict[str, Any]
+    ) -> EpochStored:
+        """Store the epoch and the trainer's `state_dict`. Keep the weights if they are the best."""
+        state, row, tie_break = self.state, self._epoch_row(statistics), dev.measures.tie_break
+        row["train_accuracy"] = train.measures.metrics["accuracy"]
+        row |= {f"dev_{name}": value for name, value in dev.measures.metrics.items()}
+
+        def merit(scores: Row) -> tuple[float, float]:
+            return scores[self.run.config.select], -scores[tie_break] if tie_break else 0
+
         scores = self._eval_row("best", row["epoch"], "dev", dev)
-        row["train_accuracy"] = train.metrics["accuracy"]
-        row |= {f"dev_{name}": scores[name] for name in METRICS}
-        if state.best is None or _merit(scores, select) > _merit(state.best["dev"], select):
-            weights = to_tensors(trainer.model_of(index))
-            state.best = {"epoch": row["epoch"], "weights": weights, "dev": scores}
+        if state.best is None or merit(scores) > merit(state.best["dev"]):
+            state.best = {
+                "epoch": row["epoch"],
+                "weights": to_tensors(saved["model"]),
+                "dev": scores,
+            }
+        state.ranking = {"accuracy_name": dev.measures.accuracy_name, "tie_break": tie_break}
         state.epochs.append(row)
         state.curves.add_epoch(row)
-        state.trainer, state.seconds = trainer.state_dict(index), self.seconds()
+        state.trainer, state.seconds = saved, time.perf_counter() - self._started
 
         state.save(self.folder, self.run.id)  # first, so that an epoch once seen is never lost
         self._publish(state.epochs)
-        self.listener.on_epoch(row)
+        return EpochStored(self.run, row)
 
-    def diverge(self, trainer: Trainer, index: int, statistics: EpochStatistics, why: str) -> Row:
-        """End at this epoch. The best of the earlier ones is kept, if there are any."""
-        row = self._epoch_row(statistics)
-        self._publish([*self.state.epochs, row])
-        error = why.format(epoch=row["epoch"])
-        if self.state.best is None:
-            return {"status": "diverged", "error": error}
-        return self._keep_best(trainer, index, [], error)
+    def diverge(self, statistics: EpochStatistics, why: str) -> None:
+        self._publish([*self.state.epochs, self._epoch_row(statistics)])
+        self.error = why.format(self.epochs_done + 1)
 
-    def finish(self, trainer: Trainer, index: int) -> Row:
-        config, last = self.run.config, self.epochs_done
+    def finish(self, trainer: Trainer) -> Row:
+        """Store the best epoch's model and evaluations. Return how the run has ended.
+
+        The scores of a run that has diverged stay out of `runs/` and TensorBoard's results, so that
+        no mean over runs takes them in.
+        """
+        if (best := self.state.best) is None:
+            return {"status": "diverged", "error": self.error}
+        epoch, last, evals, extra = best["epoch"], self.epochs_done, [best["dev"]], []
         try:
-            ways = trainer.evaluate_ways("dev", task_class(config).extra_decodings(config), index)
+            if not self.error:
+                extra = [
+                    self._eval_row("last", last, "dev", x) for x in trainer.evaluate_with_beams()
+                ]
         except NonFiniteScores:
-            return self._keep_best(trainer, index, [], NOT_FINITE.format(epoch=last))
-        extra = [self._eval_row("last", last, "dev", way) for way in ways]
-        return self._keep_best(trainer, index, extra)
+            self.error = SCORES_DIVERGED.format(last)
+        trainer.model.load_state_dict(from_tensors(best["weights"]))
+        try:
+            if "test" in trainer.splits:
+                evals.append(self._eval_row("best", epoch, "test", trainer.evaluate("test")))
+        except NonFiniteScores:
+            self.error = (
+                self.error or f"The scores of epoch {epoch} are not finite on the test split."
+            )
+
+        vocabulary, precision = trainer.pipeline.vocabulary, self.state.precision
+        files = model_files(self.run, self.dataset, vocabulary, precision, best["weights"])
+        self.folder.write_model(self.run.id, files)
+        self.folder.table("evals").write(self.run.id, evals + extra)
+        outcome = {"best_epoch": epoch, **self.state.ranking}
+        if self.error:
+            return outcome | {"status": "diverged", "error": self.error}
+        names = metrics_of(self.state.epochs[epoch - 1])
+        scores = {f"{row['split']}_{name}": row.get(name) for row in evals for name in names}
+        self.state.curves.add_result(epoch, scores)
+        self.state.curves.write(self.folder)
+        return outcome | scores | {"status": "finished", "last_epoch": last}
+
+    def record(self, outcome: Row) -> Ended:
+        """Write the run's row, with the columns that say how it ended."""
+        outcome |= {f"{split}_overlap": share for split, share in overlaps(self.dataset).items()}
+        row = record_end(
+            self.folder,
+            self.run,
+            **outcome,
+            seconds=time.perf_counter() - self._started,
+            device=str(self.backend.device),
+            processor=self.state.processor,
+            precision_used=self.backend.precision,
+            host=platform.node(),
+            torch_version=str(torch.__version__),
+        )
+        return Ended(self.run, row)
 
     def _publish(self, epochs: list[Row]) -> None:
         self.folder.table("epochs").write(self.run.id, epochs, grows_to=self.run.config.epochs)
         self.state.curves.write(self.folder)
 
-    def _keep_best(
-        self, trainer: Trainer, index: int, extra: list[Row], error: str | None = None
-    ) -> Row:
-        """Test the best epoch's weights once, and store them with every evaluation.
-
-        With an `error` the run has diverged. Its accuracies then stay out of `runs/` and
-        TensorBoard's results, so that no mean over runs takes them in.
-        """
-        run, best = self.run, self.state.best
-        assert best is not None
-        epoch, evals = best["epoch"], [best["dev"]]
-        if "test" in self.dataset.splits:
-            trainer.load_weights(from_tensors(best["weights"]), index)
-            try:
-                test = trainer.evaluate("test", 0, None, index)
-                evals.append(self._eval_row("best", epoch, "test", test))
-            except NonFiniteScores:
-                error = error or f"The scores of epoch {epoch} are not finite on the test split."
-
-        files = model_files(run, self.dataset, self.state.precision, best["weights"])
-        self.folder.write_model(run.id, files)
-        self.folder.table("evals").write(run.id, evals + extra)
-        if error:
-            return {"status": "diverged", "best_epoch": epoch, "error": error}
-        scores = {f"{row['split']}_{name}": row.get(name) for row in evals for name in METRICS}
-        self.state.curves.add_result(epoch, scores)
-        self.state.curves.write(self.folder)
-        return {"status": "finished", "best_epoch": epoch, "last_epoch": self.epochs_done, **scores}
-
     def _epoch_row(self, statistics: EpochStatistics) -> Row:
-        return {"run_id": self.run.id, "epoch": self.epochs_done + 1, **asdict(statistics)}
+        figures = {name: float(value) for name, value in asdict(statistics).items()}
+        return {"run_id": self.run.id, "epoch": self.epochs_done + 1, **figures}
 
     def _eval_row(self, checkpoint: str, epoch: int, split: str, evaluation: Evaluation) -> Row:
         return {
@@ -164,11 +160,6 @@ class History:
             "split": split,
             "decoder": evaluation.scoring,
             "decode_beam_size": evaluation.beam_size,
-            **evaluation.metrics,
-            **{name: counts.tolist() for name, counts in evaluation.counts.items()},
+            **{name: float(value) for name, value in evaluation.measures.metrics.items()},
+            **{name: counts.tolist() for name, counts in evaluation.measures.counts.items()},
         }
-
-
-def _merit(scores: Row, select: str) -> tuple[float, float]:
-    """Exact match ties often, and on long targets may stay at 0. The edit rate then decides."""
-    return scores[select], -(scores.get("edit_rate") or 0)

@@ -1,7 +1,6 @@
 """The optimizer that a recipe asks for, and the schedules of the learning rate and the beam."""
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -28,10 +27,10 @@ class RunOptimizer:
         self._parameters = [parameter for group in groups for parameter in group["params"]]
         self._squares: dict[int, Tensor] = {}  # [rows, 1] for each sparse table, by its place
 
-    def state_dict(self, run: int) -> dict[str, Any]:
+    def state_dict(self) -> dict[str, Any]:
         return self._optimizer.state_dict() | ({"squares": self._squares} if self._squares else {})
 
-    def load_state_dict(self, saved: dict[str, Any], run: int) -> None:
+    def load_state_dict(self, saved: dict[str, Any]) -> None:
         self._optimizer.load_state_dict(saved)
         squares = saved.get("squares", {})
         self._squares = {i: squares[i].to(self._parameters[i], copy=True) for i in squares}
@@ -42,7 +41,7 @@ class RunOptimizer:
         if in_place:
             self._fill_in_gradients()
 
-    def step(self, rates: Sequence[float], graphs: GraphCache | None) -> None:
+    def step(self, lr: float, graphs: GraphCache | None) -> None:
         self._fill_in_gradients()  # one-word sentences give the label LSTM none, but it decays
         sparse = {}
         for i, parameter in enumerate(self._parameters):
@@ -52,11 +51,11 @@ class RunOptimizer:
         norm = get_total_norm(dense + [gradient.values() for gradient in sparse.values()])
         clip_grads_with_norm_(self._parameters, self._config.clip_norm, norm)
         for group in self._optimizer.param_groups:
-            group["lr"] = rates[0] * group.get("lr_factor", 1)
+            group["lr"] = lr * group.get("lr_factor", 1)
         self._optimizer.step()
         for i, gradient in sparse.items():
             clipped = gradient.values() * (self._config.clip_norm / norm).clamp(max=1)
-            self._step_rows(i, gradient.indices()[0], clipped, rates[0])
+            self._step_rows(i, gradient.indices()[0], clipped, lr)
 
     @torch.no_grad()
     def _step_rows(self, i: int, rows: Tensor, gradient: Tensor, lr: float) -> None:

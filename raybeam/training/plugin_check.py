@@ -22,14 +22,13 @@ from raybeam.config import Config, Run
 from raybeam.data.batching import Batch, DeviceSplit
 from raybeam.data.corpus import NO_POS, Sentence
 from raybeam.data.encoding import Dataset, Vocabulary
-from raybeam.models.pipeline import Pipeline, sizes_of
+from raybeam.models.pipeline import Pipeline, sizes_of, vocabulary_of
 from raybeam.search.decoding import n_best
 from raybeam.search.rollout import rollout
 
 Numbers = dict[str, list[float]]
 """For each thing that is computed, such as the loss, a few random sums of its numbers."""
 
-CHECK_FILE = "check.json"
 TOLERANCE = 1e-4
 SENTENCES = WORDS = 8
 TABLE = torch.tensor(np.random.RandomState(0).permutation(65_521) - 32_760) / 2**13  # from -4 to 4
@@ -37,13 +36,12 @@ TABLE = torch.tensor(np.random.RandomState(0).permutation(65_521) - 32_760) / 2*
 
 def compute(run: Run, dataset: Dataset) -> tuple[Numbers, str | None]:
     """Return the numbers that copies of the plug-ins give, and any error that cut them short."""
-    dataset = dataset.with_inputs(run.config.min_count, run.config.spelling)
     numbers: Numbers = {}
     problem = None
     with plugin_files.using(parcels.copies(run.plugin_files())):
         for part in partial(_training, dataset=dataset), _decoding:
             try:
-                numbers |= _measure(part, run.config, dataset.vocabulary)
+                numbers |= _measure(part, run.config, vocabulary_of(run.config, dataset))
             except (Exception, SystemExit) as error:
                 problem = problem or plugin_files.describe(error)
     return numbers, problem
@@ -123,9 +121,8 @@ def _training(
     pipeline: Pipeline, device: torch.device, dataset: Dataset
 ) -> Iterator[tuple[str, Sequence[Tensor]]]:
     config, sample = pipeline.config, dataset.splits["train"].sample(8 * SENTENCES)
-    batch = DeviceSplit(sample, device).batch(
-        sample.lengths.argsort(kind="stable")[::4][:SENTENCES]
-    )
+    rows = sample.lengths.argsort(kind="stable")[::4][:SENTENCES]
+    batch = DeviceSplit(pipeline.encode(sample.sentences), device).batch(rows)
     if pipeline.model is not None:
         yield "first weights", list(pipeline.model.parameters())
         _fill_weights(pipeline)
@@ -148,7 +145,7 @@ def _decoding(pipeline: Pipeline, device: torch.device) -> Iterator[tuple[str, S
     vocabulary, scorer = pipeline.vocabulary, _Steered(pipeline, device)
     words, postags = (vocabulary.words or ["a"]) * WORDS, (vocabulary.postags or [NO_POS]) * WORDS
     sentence = Sentence(tuple(words[:WORDS]), tuple(postags[:WORDS]), ())
-    batch = DeviceSplit(vocabulary.encode([sentence]), device).batch(np.array([0]))
+    batch = DeviceSplit(pipeline.encode([sentence]), device).batch(np.array([0]))
     if pipeline.model is not None:
         _fill_weights(pipeline)
     task = pipeline.task(replace(batch, labels=torch.full_like(batch.labels, -1), heads=None))

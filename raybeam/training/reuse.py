@@ -8,6 +8,7 @@ from raybeam.errors import InputError
 from raybeam.store.folder import ResultsFolder
 from raybeam.store.schema import RESULTS
 from raybeam.tasks.corpora import Datasets
+from raybeam.training.records import check_of_checkpoints
 
 
 def check_reuse(
@@ -21,7 +22,6 @@ def check_reuse(
     if not (by_id and folder.exists()):
         return
     from raybeam.training.plugin_check import compute, differences
-    from raybeam.training.run import check_of_checkpoints
 
     rows = folder.read_runs(by_id).items()
     checks = {key: row["plugin_check"] for key, row in rows if row["status"] in RESULTS}

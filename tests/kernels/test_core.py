@@ -15,7 +15,7 @@ from torch.testing import assert_close
 
 from raybeam.config import Run
 from raybeam.runtime import memory
-from raybeam.search import LOSSES, STRATEGIES
+from raybeam.search.entry import LOSSES, STRATEGIES
 from raybeam.training.run import train_and_record
 from raybeam.training.trainer import Trainer
 

@@ -17,8 +17,8 @@ from raybeam.data.sources import load_corpus
 from raybeam.errors import InputError
 from raybeam.models.base import model_class
 from raybeam.runtime.backend import Backend
-from raybeam.runtime.capacity import Capacity
 from raybeam.runtime.graphs import without_capture
+from raybeam.runtime.host import Capacity
 from raybeam.runtime.limits import check_training
 from raybeam.spaces.space import Grid, Space
 from raybeam.spaces.syntax import load_space

@@ -7,7 +7,7 @@ from torch.testing import assert_close
 
 from raybeam.runtime import memory
 from raybeam.runtime.graphs import round_up, without_capture
-from raybeam.search import LOSSES, STRATEGIES
+from raybeam.search.entry import LOSSES, STRATEGIES
 
 models = pytest.mark.parametrize("model", TAGGERS)
 strategies = pytest.mark.parametrize("strategy", STRATEGIES)

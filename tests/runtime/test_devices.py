@@ -18,7 +18,7 @@ from raybeam.data.reading import Reading
 from raybeam.data.sources import load_corpus
 from raybeam.runtime.backend import Backend
 from raybeam.runtime.memory import CUDA_CONTEXT_BYTES, gpu_bytes
-from raybeam.search import LOSSES, STRATEGIES
+from raybeam.search.entry import LOSSES, STRATEGIES
 from raybeam.store.folder import ResultsFolder
 from raybeam.training.graph_check import with_checked_graphs
 from raybeam.training.run import train_and_record

@@ -14,8 +14,7 @@ from taggers import random_dataset, small_trainer
 import raybeam
 from raybeam.config import Config, Run
 from raybeam.models.base import model_class
-from raybeam.runtime import capacity
-from raybeam.runtime.capacity import Capacity, memory_limit
+from raybeam.runtime.host import Capacity, capacity, memory_limit
 from raybeam.runtime.limits import check_training
 from raybeam.runtime.memory import training_bytes
 from raybeam.spaces.syntax import load_space

@@ -11,7 +11,7 @@ from raybeam.config import Config
 from raybeam.kernels.build import INSTRUCTION_SETS
 from raybeam.runtime import backend
 from raybeam.runtime.backend import Backend
-from raybeam.search import LOSSES
+from raybeam.search.entry import LOSSES
 
 
 @pytest.mark.parametrize(

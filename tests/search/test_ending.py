@@ -14,8 +14,9 @@ from torch.testing import assert_close
 
 import raybeam
 from raybeam.inference.recording import record_search
-from raybeam.search import LOSSES, STRATEGIES, ending
+from raybeam.search import ending
 from raybeam.search.decoding import n_best
+from raybeam.search.entry import LOSSES, STRATEGIES
 from raybeam.search.strategies import mixed
 
 strategies = pytest.mark.parametrize("strategy", STRATEGIES)

@@ -10,8 +10,9 @@ from scorers import TinyScorer, batch_of, decoded, gradients, roll
 from torch.nn.functional import cross_entropy
 from torch.testing import assert_close
 
-from raybeam.search import LOSSES, STRATEGIES, rollout
 from raybeam.search.beam import best
+from raybeam.search.entry import LOSSES, STRATEGIES
+from raybeam.search.rollout import rollout
 from raybeam.tasks.tagging import Tagging
 
 strategies = pytest.mark.parametrize("strategy", STRATEGIES)

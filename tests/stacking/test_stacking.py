@@ -26,12 +26,12 @@ from taggers import random_dataset
 
 from benchmarks.simulated_cluster import simulated_cluster
 from raybeam.config import Config, Run
+from raybeam.runtime.options import ComputeOptions
 from raybeam.stacking.loads import Load, Stacking, deal, for_spare_cores
-from raybeam.stacking.path import stack_key, stacked_run_bytes
+from raybeam.stacking.shapes import stack_key, stacked_run_bytes
 from raybeam.stacking.training import train_stacks
 from raybeam.sweeps.dispatch import MAX_RETRIES, Dispatcher
-from raybeam.sweeps.options import ComputeOptions, Placement
-from raybeam.sweeps.progress import Progress
+from raybeam.sweeps.placement import Placement
 from raybeam.sweeps.ray import stack_planner as planning
 from raybeam.sweeps.ray.cluster import Cluster
 from raybeam.sweeps.ray.connection import connect
@@ -39,6 +39,7 @@ from raybeam.sweeps.ray.machine import Machine
 from raybeam.sweeps.runner import run_locally
 from raybeam.training import run as training
 from raybeam.training.graph_check import Mismatch
+from raybeam.training.progress import Progress
 from raybeam.training.trainer import Trainer
 
 GIB = 2**30

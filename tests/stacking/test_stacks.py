@@ -19,8 +19,8 @@ from benchmarks.operators import operator_calls, paper_stacks
 from raybeam.config import Config, Run
 from raybeam.runtime import memory
 from raybeam.runtime.graphs import without_capture
-from raybeam.search import LOSSES, STRATEGIES
-from raybeam.stacking.path import OWN_KEYS, SHARED_KEYS, stack_key
+from raybeam.search.entry import LOSSES, STRATEGIES
+from raybeam.stacking.shapes import OWN_KEYS, SHARED_KEYS, stack_key
 from raybeam.stacking.streams import Turn
 from raybeam.store.folder import ResultsFolder
 from raybeam.training import run as training

@@ -26,13 +26,14 @@ from raybeam.runtime.backend import Backend
 from raybeam.runtime.graphs import CudaRecorder
 from raybeam.stacking import streams
 from raybeam.stacking.optimizer import StackOptimizer
-from raybeam.stacking.path import stacked_run_bytes
+from raybeam.stacking.shapes import stacked_run_bytes
+from raybeam.stacking.stack import check_stack
 from raybeam.stacking.streams import overlap
 from raybeam.stacking.taggers import stacked_class
 from raybeam.stacking.training import train_stacks
 from raybeam.training import graph_check as self_check
 from raybeam.training import trainer
-from raybeam.training.graph_check import Mismatch, check_stack, with_checked_graphs
+from raybeam.training.graph_check import Mismatch, with_checked_graphs
 from raybeam.training.run import Listener, train_and_record
 from raybeam.training.trainer import Trainer
 

@@ -14,8 +14,9 @@ from taggers import random_dataset
 from raybeam.config import Config, Run
 from raybeam.errors import InputError
 from raybeam.runtime.memory import default_gpu_share, host_bytes
+from raybeam.runtime.options import ComputeOptions
 from raybeam.sweeps import progress
-from raybeam.sweeps.options import ComputeOptions, Placement
+from raybeam.sweeps.placement import Placement
 from raybeam.sweeps.ray import cluster, connection, estimate
 from raybeam.sweeps.ray import fitting as memory
 from raybeam.sweeps.ray.cluster import Allocation, Cluster

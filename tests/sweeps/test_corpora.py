@@ -4,16 +4,16 @@ import pandas as pd
 import pytest
 from corpora import write_toy
 from launches import in_process
-
 from raybeam.cli.sweep import parse
+
 from raybeam.data.reading import DataRequest
 from raybeam.errors import InputError
-from raybeam.runtime.capacity import Capacity
-from raybeam.sweeps.options import ComputeOptions
-from raybeam.sweeps.progress import Progress
+from raybeam.runtime.host import Capacity
+from raybeam.runtime.options import ComputeOptions
 from raybeam.sweeps.ray import estimate
 from raybeam.sweeps.ray import fitting as memory
 from raybeam.sweeps.runner import run_locally
+from raybeam.training.progress import Progress
 
 KEYS = "model=simplified hidden_dim=8 epochs=1 beam_size=1 strategy=continue seed=0"
 

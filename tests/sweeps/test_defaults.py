@@ -7,12 +7,12 @@ from pathlib import Path
 import pandas as pd
 import pytest
 from launches import in_process
+from raybeam.data.baselines import lookup_scores
 from studies import simulate
 
 import raybeam
 from raybeam.config import Config, recipes
 from raybeam.config.recipes import Profile
-from raybeam.data.baselines import lookup_scores
 from raybeam.data.corpus import Corpus, Sentence
 from raybeam.data.encoding import Dataset
 from raybeam.data.sources import load_corpus

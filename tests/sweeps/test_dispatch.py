@@ -6,7 +6,7 @@ from raybeam.config import Config, Run
 from raybeam.errors import MachineError
 from raybeam.stacking.loads import Load
 from raybeam.sweeps.dispatch import Dispatcher
-from raybeam.sweeps.progress import Progress
+from raybeam.training.progress import Progress
 
 START = {"event": "start", "place": "here", "epochs_done": 0}
 

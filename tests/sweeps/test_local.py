@@ -6,9 +6,9 @@ import pytest
 from corpora import write_toy
 from launches import assert_same_results, assert_tidy, epochs_seen, in_process, launch, plan_of
 
-from raybeam.sweeps.options import ComputeOptions
-from raybeam.sweeps.progress import Progress
+from raybeam.runtime.options import ComputeOptions
 from raybeam.sweeps.runner import run_locally
+from raybeam.training.progress import Progress
 
 
 def test_the_quickstart_gains_from_the_beam_and_prints_nothing_from_python(tmp_path, capfd):

@@ -11,7 +11,7 @@ import yaml
 
 from raybeam.errors import InputError, MachineError
 from raybeam.runtime import self_check
-from raybeam.sweeps.options import Placement
+from raybeam.sweeps.placement import Placement
 from raybeam.sweeps.ray import cluster, waiting
 from raybeam.sweeps.ray.internals import Autoscaler
 from raybeam.sweeps.ray.machine import Machine

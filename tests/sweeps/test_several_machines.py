@@ -29,7 +29,7 @@ from benchmarks.simulated_cluster import simulated_cluster
 from raybeam.errors import InputError
 from raybeam.store.leases import read_leases
 from raybeam.store.storage import Storage
-from raybeam.sweeps.options import Placement
+from raybeam.sweeps.placement import Placement
 from raybeam.sweeps.ray.cluster import Cluster
 from raybeam.sweeps.ray.connection import connect
 

@@ -17,7 +17,7 @@ from searches import CORPUS, TINY, drive, search_plan, table
 
 import raybeam
 from raybeam.sweeps import options
-from raybeam.sweeps.options import Placement
+from raybeam.sweeps.placement import Placement
 from raybeam.sweeps.ray.connection import connect
 from raybeam.sweeps.trackers import NO_TELEMETRY, Tracker, tracking
 

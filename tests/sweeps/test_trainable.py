@@ -12,7 +12,7 @@ from searches import CORPUS, DATASET, TINY, drive, table
 import raybeam
 from raybeam.report import load_study
 from raybeam.spaces.syntax import space_of
-from raybeam.sweeps.options import Placement
+from raybeam.sweeps.placement import Placement
 from raybeam.sweeps.plan import Plan
 from raybeam.sweeps.ray.connection import connect
 

@@ -18,7 +18,7 @@ from raybeam.data.encoding import Dataset
 from raybeam.data.sources import load_corpus
 from raybeam.inference.predictor import Predictor
 from raybeam.runtime.backend import Backend
-from raybeam.search import LOSSES
+from raybeam.search.entry import LOSSES
 from raybeam.store.folder import ResultsFolder
 from raybeam.store.schema import TABLES
 from raybeam.training.evaluation import Decoder

@@ -16,7 +16,7 @@ from raybeam.assets import encoders as encoder_files
 from raybeam.assets.cache import cached
 from raybeam.config import ALGORITHM_VERSION
 from raybeam.data.batching import Batch, Text
-from raybeam.data.encoding import EncodedSplit
+from raybeam.data.encoding import Ints, Split
 from raybeam.models.base import Sizes
 from raybeam.models.encoders.loading import shape_of
 from raybeam.models.encoders.words import WordEncoder
@@ -25,7 +25,7 @@ from raybeam.models.features import WordFeatures
 SENTENCES_AT_ONCE = 512
 SAMPLED_WORDS, SAMPLED_SENTENCES = 4096, 128  # for the features' means and deviations
 
-Splits = dict[str, EncodedSplit]
+Splits = dict[str, Split]
 
 
 class EncoderFeatures(WordFeatures):
@@ -52,11 +52,6 @@ class EncoderFeatures(WordFeatures):
         return sizes.word_dim
 
     @classmethod
-    def weight_count(cls, sizes: Sizes) -> int:
-        """Count a usual projection. `runtime.memory` adds the encoder's own weights."""
-        return 1024 * sizes.word_dim
-
-    @classmethod
     def activation_count(cls, sizes: Sizes) -> int:
         return 1024 + sizes.word_dim
 
@@ -67,11 +62,15 @@ class EncoderFeatures(WordFeatures):
         """Do what can be done once for a corpus, before training on it."""
         return splits
 
-    def with_encodings(self, split: EncodedSplit) -> EncodedSplit:
+    def padded_lengths(self, split: Split) -> Ints:
+        """Return the lengths by which sentences are put into minibatches."""
+        return split.lengths
+
+    def with_encodings(self, split: Split) -> Split:
         """Make ready a split that is to be evaluated, as `prepare` would."""
         return split
 
-    def for_decoding_often(self, split: EncodedSplit) -> EncodedSplit:
+    def for_decoding_often(self, split: Split) -> Split:
         """Make ready a prepared split that is to be decoded several times with these weights."""
         return split
 
@@ -125,14 +124,16 @@ class FineTuned(EncoderFeatures):
         encoder.transformer.get_input_embeddings().requires_grad_(False)
 
     def prepare(self, splits: Splits) -> Splits:
-        train, split = splits["train"], self.encoder.splitter.split
-        pieces = np.array([len(split(words).ids) for words in train.text or ()])
-        sample = train.sample(SAMPLED_SENTENCES).text or ()
-        self._standardise_by(self._encode(sample, np.float32))
-        return splits | {"train": replace(train, pieces=pieces)}
+        sample = splits["train"].sample(SAMPLED_SENTENCES)
+        self._standardise_by(self._encode(sample.text, np.float32))
+        return splits
 
-    def for_decoding_often(self, split: EncodedSplit) -> EncodedSplit:
-        return replace(split, encodings=self._encode(split.text or (), np.float32))
+    def padded_lengths(self, split: Split) -> Ints:
+        """Padding costs most in the encoder, so its pieces count, and not the words."""
+        return np.array([len(self.encoder.splitter.split(words).ids) for words in split.text])
+
+    def for_decoding_often(self, split: Split) -> Split:
+        return replace(split, encodings=self._encode(split.text, np.float32))
 
     def tuned_parameters(self) -> list[nn.Parameter]:
         return [p for p in self.encoder.parameters() if p.requires_grad]
@@ -165,20 +166,20 @@ class Frozen(EncoderFeatures):
         self._standardise_by(words)
         return splits
 
-    def with_encodings(self, split: EncodedSplit) -> EncodedSplit:
-        return replace(split, encodings=self._encode(split.text or (), np.float16))
+    def with_encodings(self, split: Split) -> Split:
+        return replace(split, encodings=self._encode(split.text, np.float16))
 
     def vectors(self, batch: Batch) -> Tensor:
         return super().vectors(batch).half().float()
 
-    def _with_cached_encodings(self, split: EncodedSplit) -> EncodedSplit:
+    def _with_cached_encodings(self, split: Split) -> Split:
         deciding = json.dumps(
             [ALGORITHM_VERSION, "upper half", self.in_bfloat16, self.mean.device.type, split.text]
         )
         name = hashlib.sha256(deciding.encode()).hexdigest()[:32]
         entry = cached(
             f"encoders/{self.files.hash}/{name}",
-            lambda: self._encode(split.text or (), np.float16).ravel().data,
+            lambda: self._encode(split.text, np.float16).ravel().data,
         )
         encodings = np.frombuffer(entry, np.float16).reshape(-1, self.projection.in_features)
         return replace(split, encodings=encodings)

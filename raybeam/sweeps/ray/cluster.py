@@ -11,7 +11,7 @@ from raybeam.errors import InputError
 from raybeam.runtime.host import usable_cores
 from raybeam.runtime.memory import default_gpu_share, gpu_bytes
 from raybeam.stacking.loads import Way
-from raybeam.sweeps.options import Placement
+from raybeam.sweeps.placement import Placement
 from raybeam.sweeps.ray.internals import Autoscaler
 from raybeam.sweeps.ray.machine import MIN_GPU_SHARE, Machine, free_gpu_bytes, visible_gpus
 from raybeam.sweeps.ray.waiting import POLL_SECONDS, WorkerWatch, check_mounts

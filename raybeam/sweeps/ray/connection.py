@@ -15,7 +15,7 @@ import psutil
 
 from raybeam.errors import InputError
 from raybeam.runtime.host import usable_cores
-from raybeam.sweeps.options import Placement
+from raybeam.sweeps.placement import Placement
 from raybeam.sweeps.ray import internals as ray_internals
 from raybeam.sweeps.ray.machine import visible_gpus
 

@@ -13,16 +13,20 @@ from raybeam.assets.plugins.parcels import Parcel
 from raybeam.config import Run
 from raybeam.data.encoding import Dataset
 from raybeam.errors import InputError, RunError
+from raybeam.runtime.host import capacity
+from raybeam.runtime.limits import check_training
+from raybeam.runtime.options import ComputeOptions
 from raybeam.runtime.self_check import check_gpus
 from raybeam.stacking.loads import Stacking
-from raybeam.sweeps.options import ComputeOptions, Placement
+from raybeam.sweeps.placement import Placement
 from raybeam.sweeps.plan import Plan
 from raybeam.sweeps.ray.cluster import Allocation, Cluster
 from raybeam.sweeps.ray.connection import connect
-from raybeam.sweeps.ray.fitting import check_local_memory, check_workers_memory, fit_in_memory
+from raybeam.sweeps.ray.fitting import (
+    allocate,
+)
 from raybeam.sweeps.ray.stack_planner import Planner
-from raybeam.tasks.corpora import Datasets
-from raybeam.training.timing import Sample, seconds_for
+from raybeam.training.timing import Sample
 
 TIMED_RUNS = 6
 
@@ -31,7 +35,7 @@ class Estimate(NamedTuple):
     hours: float
     concurrency: int  # of the runs that go alone
     allocation: Allocation
-    stacking: Stacking | None = None
+    stacking: Stacking
 
 
 def estimate_sweep(
@@ -39,62 +43,51 @@ def estimate_sweep(
 ) -> Estimate | None:
     """Estimate the time for the missing runs, or say why not. No Ray or machine is started."""
     with nullcontext() if placement.is_private else connect(placement):
+        runs = plan.missing() + plan.undrawn()
         if placement.is_private:
             compute.check_cores()
+            check_training(runs, plan.datasets, capacity(placement.gpus_per_trial != 0))
             cluster = Cluster.local(compute.threads)
         else:
             cluster = Cluster.wait_for_machines(notify, compute.threads)
-        if not cluster.workers(share := cluster.min_gpu_share(placement.gpus_per_trial)):
+        if not cluster.workers(cluster.min_gpu_share(placement.gpus_per_trial)):
             notify("The time cannot be estimated, because no worker is running.")
             return None
-        runs = plan.missing() + plan.undrawn()
-        allocation = cluster.allocate(placement, runs, plan.datasets)
-        if placement.is_private:
-            check_local_memory(runs, plan.datasets, share > 0)
-            allocation = fit_in_memory(allocation, runs, plan.datasets, notify)
-        else:
-            check_workers_memory(runs, plan.datasets, cluster.workers(share), share)
-        stacking, hours = None, 0.0
-        if placement.stack:
-            planner = Planner(plan, placement, compute, cluster, allocation, notify)
-            stacking = planner.stack(runs, timed=True)
-            if stacking.runs("stacked") and stacking.seconds is None:
-                notify(f"{stacking} Its time cannot be estimated.")
-                return None
-            runs, hours = stacking.runs("alone"), (stacking.seconds or 0) / 3600
-        if not runs:
-            return Estimate(hours, 0, allocation, stacking)
+        allocation = allocate(cluster, placement, runs, plan.datasets, notify)
+        stacking = Planner(plan, placement, compute, cluster, allocation, notify).stack(runs, True)
+        if stacking.runs("stacked") and stacking.seconds is None:
+            notify(f"{stacking} Its time cannot be estimated.")
+            return None
+        concurrency, seconds = (
+            min(allocation.capacity, allocation.concurrency),
+            stacking.seconds or 0,
+        )
         try:
-            alone = estimate(runs, plan.datasets, plan.work, cluster, allocation, compute)
+            if alone := stacking.runs("alone"):
+                works = np.array(list(map(plan.work, alone)))
+                pace = _pace(alone, plan, cluster, allocation.gpu_share, compute)
+                seconds += pace * max(works.sum() / concurrency, works.max())
         except RuntimeError as error:  # such as a model that is too large for memory
             notify(f"The time cannot be estimated, because a short test failed: {error}")
             return None
-        return alone._replace(hours=hours + alone.hours, stacking=stacking)
+        return Estimate(seconds / 3600, concurrency, allocation, stacking)
 
 
-def estimate(
-    runs: Sequence[Run],
-    datasets: Datasets,
-    work: Callable[[Run], float],
-    cluster: Cluster,
-    allocation: Allocation,
-    compute: ComputeOptions,
-) -> Estimate:
-    """Assume that all machines are as fast as the largest, and that no trial slows another."""
-    share, concurrency = allocation.gpu_share, min(allocation.capacity, allocation.concurrency)
+def _pace(
+    runs: Sequence[Run], plan: Plan, cluster: Cluster, share: float, compute: ComputeOptions
+) -> float:
+    """Return the seconds for a unit of work on the largest machine, with no trial beside it."""
     call = max(cluster.machines, key=lambda machine: machine.capacity(share, cluster.threads)).call
 
     # Sample runs in proportion to their work, so that the long ones count for more.
-    works = np.array([work(run) for run in runs])
+    works = np.array([plan.work(run) for run in runs])
     marks = (np.arange(TIMED_RUNS) + 0.5) / TIMED_RUNS * works.sum()
     timed = [runs[i] for i in works.cumsum().searchsorted(marks)]
     seconds = {}
     for run in dict.fromkeys(timed):
-        files, dataset = Parcel.of(run.user_files()), datasets[run.data_fingerprint]
+        files, dataset = Parcel.of(run.user_files()), plan.datasets[run.data_fingerprint]
         seconds[run] = call(partial(run_seconds, run, files, dataset, share > 0, compute), share)
-    pace = mean(seconds[run] / work(run) for run in timed)
-    hours = pace * max(works.sum() / concurrency, works.max()) / 3600
-    return Estimate(hours, concurrency, allocation)
+    return mean(seconds[run] / plan.work(run) for run in timed)
 
 
 def run_seconds(
@@ -102,9 +95,9 @@ def run_seconds(
 ) -> float:
     """Time a few minibatches, from short to long, and scale up to the whole run."""
     with files.using(files.open()), _naming_plugin_errors():
-        sample = Sample([run.config], dataset)
+        sample = Sample(dataset, run.config.batch_size)
         backend = compute.backend(run.config, on_gpu and check_gpus())
-        return seconds_for([sample], backend) / sample.share_of(run.config)
+        return sample.seconds_for(run.config, backend) / sample.share_of(run.config.epochs)
 
 
 @contextmanager

@@ -6,20 +6,30 @@ from functools import partial
 from itertools import accumulate
 
 from raybeam.config import Run
-from raybeam.errors import InputError
-from raybeam.runtime.capacity import Capacity, capacity
-from raybeam.runtime.host import usable_memory
+from raybeam.runtime.host import capacity, usable_memory
 from raybeam.runtime.limits import check_training
 from raybeam.runtime.memory import host_bytes
-from raybeam.sweeps.ray.cluster import Allocation
+from raybeam.sweeps.placement import Placement
+from raybeam.sweeps.ray.cluster import Allocation, Cluster
 from raybeam.sweeps.ray.machine import MIN_GPU_SHARE, Machine
 from raybeam.tasks.corpora import Datasets
 
 DRIVER_BYTES = 3 * 2**29  # the command itself, and a private Ray
 
 
-def check_local_memory(runs: Sequence[Run], datasets: Datasets, use_gpus: bool = True) -> None:
-    _check(runs, datasets, capacity(use_gpus))
+def allocate(
+    cluster: Cluster,
+    placement: Placement,
+    runs: Sequence[Run],
+    datasets: Datasets,
+    notify: Callable[[str], None],
+) -> Allocation:
+    allocation = cluster.allocate(placement, runs, datasets)
+    if placement.is_private:
+        return fit_in_memory(allocation, runs, datasets, notify)
+    share = cluster.min_gpu_share(placement.gpus_per_trial)
+    check_workers_memory(runs, datasets, cluster.workers(share), share)
+    return allocation
 
 
 def fit_in_memory(
@@ -50,14 +60,4 @@ def check_workers_memory(
         with suppress(ray.exceptions.RayError):  # the machine is gone, as spot instances may be
             found.append(ray.get(call))
     if found:
-        _check(runs, datasets, min(found))
-
-
-def _check(runs: Sequence[Run], datasets: Datasets, memory: Capacity) -> None:
-    for fingerprint, dataset in datasets.items():
-        try:
-            check_training([r for r in runs if r.data_fingerprint == fingerprint], dataset, memory)
-        except InputError as error:
-            raise (
-                InputError(f"On {dataset.name}, {error}") if len(datasets) > 1 else error
-            ) from None
+        check_training(runs, datasets, min(found))

@@ -1,4 +1,4 @@
-"""Planning a sweep with `--stack`: which runs are stacked where, and what spare cores train."""
+"""Dividing a sweep's runs among trials: which are stacked where, and what spare cores train."""
 
 import sys
 from collections.abc import Callable, Sequence
@@ -8,23 +8,27 @@ from functools import cache, partial
 import numpy as np
 
 from raybeam.config import Config, Run
+from raybeam.data.encoding import Dataset
 from raybeam.models.base import model_class
-from raybeam.runtime.capacity import memory_limit
+from raybeam.runtime.host import memory_limit
 from raybeam.runtime.memory import CUDA_CONTEXT_BYTES, host_bytes
+from raybeam.runtime.options import ComputeOptions
 from raybeam.runtime.self_check import check_gpus
 from raybeam.stacking.loads import Load, Stacking, deal, for_spare_cores, form_stacks
-from raybeam.stacking.path import stack_key, stacked_run_bytes
+from raybeam.stacking.shapes import stack_key, stacked_run_bytes
+from raybeam.stacking.stack import stack_backend
 from raybeam.stacking.streams import MAX_STREAMS
-from raybeam.sweeps.options import ComputeOptions, Placement
+from raybeam.stacking.timing import seconds_for_stacks
+from raybeam.sweeps.placement import Placement
 from raybeam.sweeps.plan import Plan
 from raybeam.sweeps.ray.cluster import Allocation, Cluster
 from raybeam.sweeps.ray.fitting import DRIVER_BYTES
 from raybeam.sweeps.ray.machine import free_gpu_bytes
 from raybeam.training.graph_check import cause_of
-from raybeam.training.timing import Sample, seconds_for
+from raybeam.training.timing import Sample
 
 MAX_AUTO_SIZE = 64
-"""A larger stack saves few more launches, and is slower to take up again when a run ends."""
+"""Each finished run rebuilds the stack, which costs more as it grows."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,8 @@ class Planner:
 
     def stack(self, runs: Sequence[Run], timed: bool = False) -> Stacking:
         """Divide the runs. The result has `seconds` if `timed`, or if spare cores had to know."""
+        if not self.placement.stack:
+            return Stacking.alone(runs)
         stackable = [run for run in runs if stack_key(run.config)]
         lone = [run for run in runs if not stack_key(run.config) and _suits_a_core(run.config)]
         if self.placement.stack == "auto" and not self.allocation.gpu_share:
@@ -99,11 +105,14 @@ class Planner:
         asked = self.placement.stack
         return max(1, min(asked if isinstance(asked, int) else MAX_AUTO_SIZE, int(fitting)))
 
+    def _dataset(self, run: Run) -> Dataset:
+        return self.plan.datasets[run.data_fingerprint]
+
     def _need(self, run: Run) -> int:
-        return stacked_run_bytes(run.config, self.plan.datasets[run.data_fingerprint])
+        return stacked_run_bytes(run.config, self._dataset(run))
 
     def _host_need(self, run: Run, on_gpu: bool = False) -> int:
-        return host_bytes(run.config, self.plan.datasets[run.data_fingerprint], on_gpu)
+        return host_bytes(run.config, self._dataset(run), on_gpu)
 
     def _spare_trials(self, run: Run, on_gpus: Sequence[Load]) -> int:
         """Count the trials that fit beside one core for each GPU, on the running machines."""
@@ -127,16 +136,19 @@ class Planner:
         """Return the seconds for a unit of work, in the load at the middle of all the work."""
         works = np.cumsum([load.total(self.plan.work) for load in loads])
         load = loads[int(works.searchsorted(works[-1] / 2))]
-        samples = [
-            Sample([run.config for run in stack], self.plan.datasets[stack[0].data_fingerprint])
-            for stack in load.stacks
+        stacks = [
+            (
+                [run.config for run in runs],
+                Sample(self._dataset(runs[0]), runs[0].config.batch_size),
+            )
+            for runs in load.stacks
         ]
         work = sum(
-            self.plan.work(run) * sample.share_of(run.config)
-            for stack, sample in zip(load.stacks, samples, strict=True)
-            for run in stack
+            self.plan.work(run) * sample.share_of(run.config.epochs)
+            for runs, (_, sample) in zip(load.stacks, stacks, strict=True)
+            for run in runs
         )
-        timing = partial(_seconds, samples, load.way == "stacked", gpu_share > 0, self.compute)
+        timing = partial(_seconds, stacks, load.way == "stacked", gpu_share > 0, self.compute)
         try:
             return self.cluster.workers(gpu_share)[0].call(timing, gpu_share) / work
         except Exception as error:  # a trial would meet it too, and knows what to do about it
@@ -149,9 +161,14 @@ def _suits_a_core(config: Config) -> bool:
     return model_class(config).has_fast_path and not config.encoder
 
 
-def _seconds(samples: list[Sample], stacked: bool, on_gpu: bool, compute: ComputeOptions) -> float:
-    backend = compute.backend(samples[0].configs[0], on_gpu and check_gpus(), stacked)
-    return seconds_for(samples, backend)
+def _seconds(
+    stacks: list[tuple[list[Config], Sample]], stacked: bool, on_gpu: bool, compute: ComputeOptions
+) -> float:
+    (config, *_), sample = stacks[0]
+    on_gpu = on_gpu and check_gpus()
+    if stacked:
+        return seconds_for_stacks(stacks, stack_backend(config, on_gpu, compute.threads))
+    return sample.seconds_for(config, compute.backend(config, on_gpu))
 
 
 def _device_bytes() -> int:

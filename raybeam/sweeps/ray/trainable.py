@@ -1,42 +1,42 @@
 """A run as a plain Tune trainable, for a Tuner of the user's own.
 
-Tune may stop or pause a trial between any two steps, and two trials may have the same run. So a
-trial keeps nothing between steps: each leases the run, resumes it from its checkpoint for one
-epoch, and lets go. An epoch that the folder already has is only reported.
+Tune may stop or pause a trial between any two steps, and two trials may have the same run. So an
+epoch that the folder has is only reported, and a trial trains only while it holds the run's lease.
 """
 
 import json
 import math
 import random
 import time
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Generator, Iterator
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-import ray
 from ray import tune
 
 from raybeam.assets.plugins.parcels import Parcel
 from raybeam.config import Run, UserFile
 from raybeam.errors import InputError, RunError, warn
-from raybeam.runtime.self_check import check_gpus
-from raybeam.spaces.space import Space
+from raybeam.runtime.host import capacity
+from raybeam.runtime.limits import check_training
+from raybeam.runtime.options import ComputeOptions
+from raybeam.spaces.space import Point, Space
 from raybeam.spaces.syntax import space_of
 from raybeam.store.folder import ResultsFolder
 from raybeam.store.leases import RENEWAL_SECONDS, Activity, LeaseError, hold_lease
 from raybeam.store.repair import repair, retire
 from raybeam.store.schema import METRICS, SETTLED, Row
 from raybeam.store.searches import read_search, write_search
-from raybeam.sweeps.options import ComputeOptions
 from raybeam.sweeps.plan import Plan
-from raybeam.sweeps.ray.fitting import check_local_memory
-from raybeam.sweeps.ray.trial import place
+from raybeam.sweeps.ray.trial import has_gpu, place
 from raybeam.sweeps.sampling import digest
+from raybeam.training.events import Due, Ended, Notice
+from raybeam.training.launch import keep_encoders
+from raybeam.training.records import record_pruned
 from raybeam.training.reuse import check_reuse
-from raybeam.training.run import Listener, record_pruned, train_and_record
+from raybeam.training.run import train_run
 
 SEARCH = json.dumps({"algorithm": "tuner", "scheduler": "tuner", "distributions": {}})
 """A trial cannot see how its keys were chosen."""
@@ -53,12 +53,12 @@ def trainable_of(base: Plan, out: str, compute: ComputeOptions) -> type[tune.Tra
     """`base` is the plan of the one run that a trial with an empty config would train."""
     base.folder.create()
     repair(base.folder, warn)
-    base.keep_encoders()
+    keep_encoders(base)
     trainable = tune.with_parameters(
         RunTrainable,
         base=base,
         out=out if base.folder.storage.on_s3 else base.folder.storage.root,
-        parcel=Parcel.of(base.user_files()),
+        parcel=Parcel.of(base.runs[0].user_files()),
         compute=compute,
     )
     trainable.__name__ = "raybeam"  # starts the names of the experiment and its trials
@@ -85,13 +85,11 @@ class RunTrainable(tune.Trainable):
         return True
 
     def step(self) -> Row:
-        run, epoch = self.run or self._begin(), self.iteration + 1
-        self.run = run
+        if self.run is None:
+            self.run = self._begin()
+            self.results = self._results(self.run)
         with self.parcel.using(self.files):
-            while not (result := self._stored_result(run, epoch)):
-                if result := self._with_lease(run.id, partial(self._train, run, epoch)):
-                    break
-        return result | {"should_checkpoint": True}
+            return next(self.results) | {"should_checkpoint": True}
 
     def save_checkpoint(self, checkpoint_dir: str) -> None:
         """Name the run, whose state stays in the results folder. The last one has the model too."""
@@ -109,7 +107,9 @@ class RunTrainable(tune.Trainable):
 
     def cleanup(self) -> None:
         """A run that Tune has stopped or paused is pruned, unless another trial is training it."""
-        if (run := self.run) and not self.is_over:
+        if run := self.run:
+            self.results.close()
+        if run and not self.is_over:
             with suppress(LeaseError), hold_lease(self.folder, [run.id]) as folder:
                 row, epochs = _stored(folder, run)
                 if row.get("status") not in SETTLED and len(epochs) > (row.get("last_epoch") or 0):
@@ -139,79 +139,71 @@ class RunTrainable(tune.Trainable):
 
         if plan.resumed is not None:
             warn(next(plan.notices()))
-        self.on_gpu = bool(ray.get_gpu_ids()) and check_gpus()
-        plan.keep_encoders()
-        check_local_memory([run], plan.datasets, self.on_gpu)
+        self.on_gpu = has_gpu()
+        keep_encoders(plan)
+        check_training([run], plan.datasets, capacity(self.on_gpu))
         check_reuse([run], plan.datasets, self.folder)
         sweep_id = digest([space.name, run.data_fingerprint, SEARCH])
         row = plan.sweep_rows(sweep_id)[0] | {"search": SEARCH}
-        while not any(old["run_id"] == run.id for old in read_search(self.folder, sweep_id)):
-            self._with_lease(sweep_id, lambda folder: _append(folder, row))
-        return replace(run, label=own.run(run.config, "", "", among_corpora=False).label)
+        while all(old["run_id"] != run.id for old in read_search(self.folder, sweep_id)):
+            with _unless_leased(), hold_lease(self.folder, [sweep_id]) as folder:
+                stored = read_search(folder, sweep_id)
+                if all(old["run_id"] != run.id for old in stored):
+                    write_search(folder, [*stored, row], stored)
+        return replace(run, label=own.run(Point(run.config, 1), "", "", among_corpora=False).label)
 
-    def _with_lease(self, owner: str, action: Callable[[ResultsFolder], Row | None]) -> Row | None:
-        """If another process has the lease, only wait a moment."""
-        activity = Activity(places={owner: place()})
-        try:
-            with hold_lease(self.folder, [owner], lambda: activity) as folder:
-                return action(folder)
-        except LeaseError:
-            time.sleep(random.SystemRandom().uniform(0, RENEWAL_SECONDS))
-            return None
+    def _results(self, run: Run) -> Generator[Row, None, None]:
+        """Yield the result of each step in turn, from the folder or else by training."""
+        activity = Activity(places={run.id: place()})
+        while True:
+            if result := self._stored_result(run):
+                yield result
+                continue
+            with _unless_leased(), hold_lease(self.folder, [run.id], lambda: activity) as folder:
+                if not self._stored_result(run):  # or else another trial was faster
+                    yield from self._train(run, folder)
 
-    def _stored_result(self, run: Run, epoch: int) -> Row | None:
-        """Return an epoch's result if the folder has it, and shows whether it is the last."""
-        row, epochs = _stored(self.folder, run)
+    def _stored_result(self, run: Run) -> Row | None:
+        """Return this step's epoch if the folder has it, and shows whether it is the last."""
+        (row, epochs), epoch = _stored(self.folder, run), self.iteration + 1
         is_settled = row.get("status") in SETTLED
-        if len(epochs) <= epoch and not is_settled:
+        is_latest = epoch == len(epochs) and epochs[-1]["dev_accuracy"] is not None
+        goes_on = is_latest and epoch < run.config.epochs and not run.config.patience
+        if not (is_settled or epoch < len(epochs) or goes_on):
             return None
         self.is_over = is_settled and epoch >= len(epochs)
         return _result(epochs[min(epoch, len(epochs)) - 1], self.is_over)
 
-    def _train(self, run: Run, epoch: int, folder: ResultsFolder) -> Row | None:
-        """Train up to `epoch`. If that is the last, the run's model and row are written too."""
-        if result := self._stored_result(run, epoch):  # another trial was faster
-            return result
+    def _train(self, run: Run, folder: ResultsFolder) -> Iterator[Row]:
+        """The last epoch is left to be read from the folder, once the model is stored too."""
         retire(folder, [run.id])
         backend = self.compute.backend(run.config, self.on_gpu)
         dataset = self.base.datasets[run.data_fingerprint]
-        try:
-            row = train_and_record(run, dataset, folder, backend, _Until(epoch))
-        except _Reached as reached:
-            return _result(reached.args[0], is_last=False)
-        if row["status"] == "failed":
-            self.is_over = True
-            raise RunError(f"{row['error']}\n\n{row['traceback']}")
-        return None
+        with closing(train_run(run, dataset, folder, backend, place())) as events:
+            for event in events:
+                match event:
+                    case Notice(text):
+                        warn(text)
+                    case Due(epochs=epochs):
+                        yield from (_result(row, False) for row in epochs[self.iteration :])
+                    case Ended(row={"status": "failed"} as row):
+                        self.is_over = True
+                        raise RunError(f"{row['error']}\n\n{row['traceback']}")
 
 
-class _Reached(BaseException):
-    """Leaves the epoch loop without counting as the run's error. It holds the epoch's row."""
-
-
-class _Until(Listener):
-    def __init__(self, epoch: int) -> None:
-        self.epoch = epoch
-
-    def on_notice(self, text: str) -> None:
-        if self.epoch == 1:
-            warn(text)
-
-    def on_continue(self, epochs: Sequence[Row]) -> None:
-        if len(epochs) >= self.epoch:
-            raise _Reached(epochs[self.epoch - 1])
+@contextmanager
+def _unless_leased() -> Iterator[None]:
+    """If another process has the lease, only wait a moment."""
+    try:
+        yield
+    except LeaseError:
+        time.sleep(random.SystemRandom().uniform(0, RENEWAL_SECONDS))
 
 
 def _stored(folder: ResultsFolder, run: Run) -> tuple[Row, list[Row]]:
     """Return the run's row, which is empty unless it has ended, and its epochs."""
     row = folder.read_runs([run.id]).get(run.id, {})
     return row, folder.table("epochs").read([run.id]).to_pylist()
-
-
-def _append(folder: ResultsFolder, row: Row) -> None:
-    stored = read_search(folder, row["sweep_id"])
-    if all(old["run_id"] != row["run_id"] for old in stored):
-        write_search(folder, [*stored, row], stored)
 
 
 def _result(row: Row, is_last: bool) -> Row:

@@ -15,12 +15,12 @@ from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
 from raybeam.assets.plugins.parcels import Parcel
+from raybeam.runtime.options import ComputeOptions
 from raybeam.store.folder import ResultsFolder
 from raybeam.store.schema import Row
 from raybeam.sweeps.dispatch import Dispatcher
-from raybeam.sweeps.options import ComputeOptions
 from raybeam.sweeps.ray.cluster import Allocation
-from raybeam.sweeps.ray.trial import parameters_of, run_trial
+from raybeam.sweeps.ray.trial import run_trial
 from raybeam.sweeps.ray.waiting import WorkerWatch
 from raybeam.tasks.corpora import Datasets
 
@@ -45,7 +45,7 @@ def train_with_tune(
     )
 
     def resources(parameters: dict[str, Any]) -> Any:  # Tune's types omit that it takes a dict
-        return allocation.resources(parameters["way"])
+        return allocation.resources(parameters["load"].way)
 
     pending = str(min(max(allocation.capacity, MIN_PENDING), MAX_PENDING))
     with (
@@ -70,14 +70,22 @@ def train_with_tune(
         ).fit()
 
 
-class _Suggester(Searcher):
+class _OfDispatcher:
+    """A part of Tune that asks the dispatcher."""
+
     def __init__(self, dispatcher: Dispatcher) -> None:
         super().__init__()
         self.dispatcher = dispatcher
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Tune pickles its parts, but we never restore them."""
+        return {}
+
+
+class _Suggester(_OfDispatcher, Searcher):
     def suggest(self, trial_id: str) -> Any:
         if load := self.dispatcher.assign(trial_id):
-            return parameters_of(load)
+            return {"load": load}
         return Searcher.FINISHED if self.dispatcher.is_done() else None
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
@@ -86,34 +94,25 @@ class _Suggester(Searcher):
     def save(self, checkpoint_path: str) -> None:
         Path(checkpoint_path).touch()
 
-    def __getstate__(self) -> dict[str, Any]:
-        """Leave out the dispatcher. Tune pickles its searcher, but we never restore it."""
-        return {}
 
-
-class _Judge(FIFOScheduler):
-    def __init__(self, dispatcher: Dispatcher) -> None:
-        super().__init__()
-        self.dispatcher = dispatcher
-
+class _Judge(_OfDispatcher, FIFOScheduler):
     def on_trial_result(self, tune_controller: Any, trial: Trial, result: Row) -> str:
-        return self.STOP if self.dispatcher.should_stop(trial.trial_id, result) else self.CONTINUE
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {}
+        return self.STOP if self.dispatcher.should_stop(result["events"][-1]) else self.CONTINUE
 
 
-class _Relay(tune.Callback):
+class _Relay(_OfDispatcher, tune.Callback):
     """Queues events until the end of Tune's step, where our exceptions propagate unwrapped."""
 
     def __init__(self, dispatcher: Dispatcher, workers: WorkerWatch) -> None:
-        self.dispatcher, self.workers = dispatcher, workers
+        super().__init__(dispatcher)
+        self.workers = workers
         self.calls: list[Callable[[], None]] = []
 
     def on_trial_result(
         self, iteration: int, trials: list[Trial], trial: Trial, result: Row, **_: Any
     ) -> None:
-        self.calls.append(partial(self.dispatcher.on_report, trial.trial_id, result))
+        for event in result["events"]:
+            self.calls.append(partial(self.dispatcher.on, trial.trial_id, event, result["done"]))
 
     def on_trial_error(self, iteration: int, trials: list[Trial], trial: Trial, **_: Any) -> None:
         details = Path(trial.error_file).read_text(errors="replace") if trial.error_file else ""
@@ -124,6 +123,3 @@ class _Relay(tune.Callback):
             self.calls.pop(0)()
         if not self.dispatcher.is_done():
             self.workers.poll()
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {}

@@ -1,52 +1,16 @@
-"""How and where runs are computed. None of these options is part of a run id."""
+"""Where a sweep's trials run, and where they are tracked. None of it is part of a run id."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from importlib.util import find_spec
-from typing import TYPE_CHECKING
 
 from raybeam.errors import InputError, quoted, suggest
-from raybeam.runtime.host import usable_cores
-
-if TYPE_CHECKING:
-    from raybeam.config import Config
-    from raybeam.runtime.backend import Backend
 
 MAX_WAIT_MINUTES = 30.0
 TRACKERS = "mlflow", "wandb"
 
 
 @dataclass(frozen=True)
-class ComputeOptions:
-    """Each field is passed to `Backend.choose` as a keyword argument."""
-
-    cuda_graphs: bool = False
-    plain: bool = False
-    threads: int = 1
-
-    def __post_init__(self) -> None:
-        if not (isinstance(self.threads, int) and self.threads >= 1):
-            raise InputError(f"--threads must be a whole number, at least 1, not {self.threads}.")
-
-    def check_cores(self) -> None:
-        """Refuse more threads than this machine has cores, as they would wait for each other."""
-        if self.threads > (cores := usable_cores()):
-            raise InputError(f"--threads is {self.threads}, but this machine allows only {cores}.")
-
-    def backend(self, config: "Config", on_gpu: bool, stacked: bool = False) -> "Backend":
-        import torch
-
-        from raybeam.runtime.backend import Backend
-
-        device = torch.device("cuda" if on_gpu else "cpu")
-        if stacked:
-            return Backend.for_stack(config, device, self.threads)
-        return Backend.choose(config, device, **asdict(self))
-
-
-@dataclass(frozen=True)
 class Placement:
-    """Where a sweep's trials run, and where they are tracked."""
-
     address: str | None = None  # of a Ray cluster; by default, a private Ray is started
     gpus_per_trial: float | None = None  # by default, chosen from the GPUs' memory
     max_concurrent: int | None = None

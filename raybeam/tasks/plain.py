@@ -1,0 +1,32 @@
+"""Finding the class that describes a run's task, also where that is a plain plug-in."""
+
+from collections.abc import Sequence
+
+from raybeam.config import Config
+from raybeam.data.encoding import Vocabulary
+from raybeam.tasks.base import Measures, Output, Sentences, TaskBase
+from raybeam.tasks.parsing import Parsing
+from raybeam.tasks.tagging import Labelling
+
+
+class PlainTask(TaskBase):
+    """Describes a plug-in that is no `TaskBase`: as a parser if it gives heads, or a tagger."""
+
+    @staticmethod
+    def measure(gold: Sentences, outputs: Sequence[Output], vocabulary: Vocabulary) -> Measures:
+        like = Labelling if outputs[0].heads is None else Parsing
+        return like.measure(gold, outputs, vocabulary)
+
+    @staticmethod
+    def look_up(train: Sentences, sentences: Sentences) -> list[Output]:
+        return (Parsing if train[0].heads else Labelling).look_up(train, sentences)
+
+
+def task_class(config: Config) -> type[TaskBase]:
+    task = config.component("task").load()
+    return task if isinstance(task, type) and issubclass(task, TaskBase) else PlainTask
+
+
+def move_names(config: Config, labels: Sequence[str]) -> list[str]:
+    """A plain plug-in may define `move_names` too."""
+    return list(getattr(config.component("task").load(), "move_names", list)(labels))
