@@ -30,7 +30,7 @@ def compare(folder: Path, data: str, keys: list[str], split: str) -> pd.DataFram
     def decode(runs: pd.DataFrame, k: int, scoring: str | None = None) -> pd.DataFrame:
         models = (Predictor.load(str(folder / "models" / run_id)) for run_id in runs.run_id)
         found = (model.decoding(k, scoring).evaluate(sentences) for model in models)
-        rows = [one.metrics | one.counts for one in found]
+        rows = [one.measures.metrics | one.measures.counts for one in found]
         return pd.DataFrame(rows).assign(seed=runs.seed.to_numpy())
 
     rows, finished = [], pd.read_parquet(folder / "runs").query("status == 'finished'")

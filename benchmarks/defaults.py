@@ -15,13 +15,12 @@ from pathlib import Path
 from statistics import mean
 from typing import NamedTuple
 
-from raybeam.data.baselines import lookup_scores
-
 import raybeam
 from benchmarks import peers
 from raybeam.data.corpus import Corpus, Sentence
 from raybeam.data.encoding import Dataset
 from raybeam.data.spans import span_f1, spans_of
+from raybeam.tasks.plain import PlainTask
 
 TOOLS = "lookup", "crfsuite", "spacy", "raybeam"
 SPLITS = "dev", "test"
@@ -57,7 +56,10 @@ def measure(tool: str, case: Case, corpus: Corpus, scratch: Path) -> list[list[f
     """Return the scores on dev and on test, for each seed."""
     metric = "f1" if case.task == "spans" else "accuracy"
     if tool == "lookup":
-        return [[lookup_scores(Dataset.of(corpus), split)[metric] for split in SPLITS]]
+        train, vocabulary = corpus.splits["train"], Dataset.of(corpus).vocabulary()
+        golds = [corpus.splits[split] for split in SPLITS]
+        found = (PlainTask.measure(x, PlainTask.look_up(train, x), vocabulary) for x in golds)
+        return [[measures.metrics[metric] for measures in found]]
     if tool == "raybeam":
         seeds = range(case.seeds)
         runs = [raybeam.train(data=corpus, seed=n, out=scratch, progress=False) for n in seeds]

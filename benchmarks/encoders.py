@@ -64,7 +64,7 @@ def compare(trainer: Trainer, other: Update, count: int) -> dict[str, float]:
     """Return the words per second of both, on the same minibatches of the trainer's."""
     lengths = trainer.splits["train"].lengths
     batches = spread_over_lengths(trainer.minibatches(np.random.default_rng(0)), lengths, count)
-    updates = {"with": lambda sentences: trainer.update(sentences, [RATE]), "other": other}
+    updates = {"with": lambda sentences: trainer.update(sentences, RATE), "other": other}
     with trainer.backend.arithmetic():
         seconds = seconds_in_turns(updates, batches)
     words = sum(lengths[sentences].sum() for sentences in batches)
@@ -83,7 +83,7 @@ def main() -> None:
     corpus = load_corpus(options.data)
     dataset, keys = Dataset.of(corpus), [*options.keys, f"encoder={options.encoder}"]
 
-    tuned, labels = trainer_of(dataset, keys), dataset.vocabulary.labels
+    tuned, labels = trainer_of(dataset, keys), dataset.vocabulary().labels
     precision = tuned.backend.precision
     loop = library_loop(options.encoder, corpus.splits["train"], labels, precision == "bfloat16")
     ours, theirs = compare(tuned, loop, options.batches).values()
@@ -91,9 +91,7 @@ def main() -> None:
 
     without = trainer_of(dataset, options.keys)
     frozen = trainer_of(dataset, [*keys, "freeze_encoder=true"])
-    ours, theirs = compare(
-        frozen, lambda s: without.update(s, [RATE]), 4 * options.batches
-    ).values()
+    ours, theirs = compare(frozen, lambda s: without.update(s, RATE), 4 * options.batches).values()
     print(f"frozen: {ours:,.0f} words/s, in {theirs / ours:.2f} times the time without an encoder")
 
 

@@ -29,15 +29,15 @@ from raybeam.runtime.host import memory_limit
 from raybeam.runtime.memory import CUDA_CONTEXT_BYTES
 from raybeam.stacking.loads import Load, deal, form_stacks
 from raybeam.stacking.shapes import stacked_run_bytes
-from raybeam.stacking.stack import check_stack
+from raybeam.stacking.stack import check_stack, stack_backend
 from raybeam.stacking.streams import MAX_STREAMS
-from raybeam.sweeps.plan import work
+from raybeam.stacking.timing import seconds_for_stacks
 from raybeam.text import count, duration
-from raybeam.training.timing import DECODING_COST, Sample, seconds_for
+from raybeam.training.timing import DECODING_COST, Sample
 
 Baseline = Callable[[str, int], float]  # its tokens a second, by model and beam size
 
-TESTS = Path(__file__).parents[1] / "tests/runtime"
+TESTS = [str(Path(__file__).parents[1] / "tests" / name) for name in ("runtime", "stacking")]
 METHOD = f"""
 These are projections. The first seed's stacks are dealt to trials as a sweep on this one device
 would deal them. Each trial is timed on a few minibatches from short to long, and again without the
@@ -51,19 +51,27 @@ class Bench:
     device: torch.device
     sentences: int
 
-    def timed(self, stacks: Sequence[Sequence[Config]], backend: Backend) -> tuple[Sample, float]:
-        samples = [Sample(configs, self.dataset, self.sentences) for configs in stacks]
-        return samples[0], seconds_for(samples, backend, passes=2)
+    def sample(self, config: Config) -> Sample:
+        return Sample(self.dataset, config.batch_size, self.sentences)
+
+    def backend(self, config: Config) -> Backend:
+        return stack_backend(config, on_gpu=self.device.type == "cuda")
+
+    def seconds_for(self, stacks: Sequence[Sequence[Config]]) -> float:
+        sampled = [(configs, self.sample(configs[0])) for configs in stacks]
+        return seconds_for_stacks(sampled, self.backend(stacks[0][0]))
 
     def rates(self, stack: list[Config]) -> Iterator[tuple[str, float]]:
         """Yield each path's tokens a second, summed over its runs."""
         usual = stack[0].model_copy(update={"strategy": "continue", "loss": "log_neighbors"})
-        plain, stacked = Backend(self.device), Backend.for_stack(usual, self.device)
-        paths = {"plain": ([usual], plain), "graphs": ([usual], replace(plain, cuda_graphs=True))}
-        for name, (configs, backend) in (paths | {"a stack": (stack, stacked)}).items():
-            if self.device.type == "cuda" or not backend.cuda_graphs:
-                sample, seconds = self.timed([configs], backend)
-                yield name, len(configs) * sample.tokens / seconds
+        sample, plain = self.sample(usual), Backend(self.device)
+        yield "plain", sample.tokens / sample.seconds_for(usual, plain)
+        if self.device.type == "cuda":
+            yield (
+                "graphs",
+                sample.tokens / sample.seconds_for(usual, replace(plain, cuda_graphs=True)),
+            )
+        yield "a stack", len(stack) * sample.tokens / self.seconds_for([stack])
 
     def trials(self, runs: list[Run]) -> list[Load]:
         on_gpu = self.device.type == "cuda"
@@ -71,24 +79,21 @@ class Bench:
         memory = 0.9 * free - CUDA_CONTEXT_BYTES
         need = cache(lambda run: stacked_run_bytes(run.config, self.dataset))
         stacks = form_stacks(runs, most=lambda run: max(1, int(memory / need(run))))
-        return deal(stacks, 1, MAX_STREAMS, memory, need, lambda run: work(run.config))
+        return deal(stacks, 1, MAX_STREAMS, memory, need, lambda run: run.work)
 
     def projected_seconds(self, trial: Load, baseline: Baseline) -> float:
         """Also print the trial's speed: at first, and whenever some of its runs have ended."""
         total, stacks = 0.0, [[run.config for run in stack] for stack in trial.stacks]
-        backend = Backend.for_stack(stacks[0][0], self.device)
         for done, end in pairwise(sorted({0, *(run.config.epochs for run in trial.runs)})):
             left = [on for stack in stacks if (on := [c for c in stack if c.epochs > done])]
-            sample, seconds = self.timed(left, backend)
+            sample, seconds = self.sample(left[0][0]), self.seconds_for(left)
             slow = [sample.tokens / baseline(c.model, c.beam_size) for on in left for c in on]
             print(
                 f"Epochs {done + 1} to {end}, {count(len(left), 'stack')} with {len(slow)} runs: "
                 f"{len(slow) * sample.tokens / seconds:,.0f} tokens/s, "
                 f"{sum(slow) / seconds:,.1f} times the baseline."
             )
-            total += seconds / sample.share_of(
-                stacks[0][0].model_copy(update={"epochs": end - done})
-            )
+            total += seconds / sample.share_of(end - done)
         return total
 
 
@@ -97,7 +102,7 @@ def report(bench: Bench, study: list[Run], baseline: Baseline) -> None:
     runs = [run for run in study if run.config.seed == study[0].config.seed]
     trials, rows = bench.trials(runs), []
     stacks = [[run.config for run in stack] for trial in trials for stack in trial.stacks]
-    check_stack(stacks[0], bench.dataset, Backend.for_stack(stacks[0][0], bench.device))
+    check_stack(stacks[0], bench.dataset, bench.backend(stacks[0][0]))
     by_shape = {(stack[0].model, stack[0].beam_size): stack for stack in stacks}
     widths = [k for _, k in by_shape]
     for (model, k), stack in sorted(by_shape.items()):
@@ -107,8 +112,10 @@ def report(bench: Bench, study: list[Run], baseline: Baseline) -> None:
     print_table(["model", "k", "path", "tokens/s", "× baseline"], rows)
 
     seconds = sum(bench.projected_seconds(trial, baseline) for trial in trials)
-    sample, configs = Sample([runs[0].config], bench.dataset), [run.config for run in runs]
-    slow = sum(sample.tokens / sample.share_of(c) / baseline(c.model, c.beam_size) for c in configs)
+    sample, configs = bench.sample(runs[0].config), [run.config for run in runs]
+    slow = sum(
+        sample.tokens / sample.share_of(c.epochs) / baseline(c.model, c.beam_size) for c in configs
+    )
     print(
         f"Projected time of the {len(study)} runs: {duration(seconds * len(study) / len(runs))}, "
         f"at {slow / seconds:,.1f} times the baseline's speed, summed over runs."
@@ -127,7 +134,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if options.device == "cuda" and not torch.cuda.is_available():
         parser.error("torch finds no GPU. To try this command without one, give --device cpu.")
 
-    tests = [sys.executable, "-m", "pytest", "-q", "-m", "gpu", str(TESTS)]
+    tests = [sys.executable, "-m", "pytest", "-q", "-m", "gpu", *TESTS]
     status = 0 if options.no_tests else subprocess.run(tests).returncode
     corpus = load_corpus(options.data)
     bench = Bench(Dataset.of(corpus), torch.device(options.device), options.sentences)

@@ -19,11 +19,12 @@ import torch
 
 from benchmarks.processes import in_processes, peak_megabytes
 from raybeam.config import Config, Run
-from raybeam.data.encoding import Dataset, EncodedSplit, Vocabulary
+from raybeam.data.corpus import Corpus, Sentence
+from raybeam.data.encoding import MIN_COUNT, Dataset, Vocabulary
 from raybeam.data.sources import load_corpus
 from raybeam.runtime.backend import Backend
 from raybeam.store.folder import ResultsFolder
-from raybeam.training.run import train_and_record
+from raybeam.training.run import train_run
 from raybeam.training.trainer import Trainer
 
 CPU = torch.device("cpu")
@@ -39,15 +40,20 @@ CASES = [  # the axis, its two sizes, and what is set otherwise
 
 def one_epoch(sentences: int, length: int, labels: int, k: int) -> tuple[float, float]:
     """Seconds and peak megabytes for training `main` on generated sentences of one length."""
-    sizes = 10_000, 50, labels
-    ids = np.random.default_rng(0).integers(np.array(sizes)[:, None], size=(3, sentences * length))
-    vocabulary = Vocabulary(*([str(i) for i in range(size)] for size in sizes))
-    split = EncodedSplit(ids, np.full(sentences, length))
+    rng, shape = np.random.default_rng(0), (sentences, length)
+    columns = [rng.integers(size, size=shape).astype(str) for size in (10_000, 50, labels)]
+    every_label = [Sentence(("0",), ("0",), (str(label),)) for label in range(labels)]
+    dataset = Dataset.of(Corpus("generated", {"train": list(map(Sentence, *columns))}))
+    dataset.once(
+        (MIN_COUNT, False),
+        lambda: Vocabulary.of([*dataset.splits["train"].sentences, *every_label], MIN_COUNT, False),
+    )
     config = Config.resolve({"model": "main", "beam_size": k})
     backend = Backend.choose(config, CPU)
     with backend.arithmetic():
-        trainer = Trainer(config, Dataset("generated", "", vocabulary, {"train": split}), backend)
-        return trainer.train_epoch(1)[0].train_seconds, peak_megabytes()
+        trainer, started = Trainer(config, dataset, backend), time.perf_counter()
+        list(trainer.train_epoch(1))
+        return time.perf_counter() - started, peak_megabytes()
 
 
 def trials(data: str, keys: dict[str, Any], seeds: int) -> tuple[list[float], float]:
@@ -60,7 +66,11 @@ def trials(data: str, keys: dict[str, Any], seeds: int) -> tuple[list[float], fl
             run = Run(Config.resolve(keys | {"seed": seed}), dataset.name, dataset.fingerprint)
             backend = Backend.choose(run.config, CPU)
             with ThreadPoolExecutor(1) as thread:
-                row = thread.submit(train_and_record, run, dataset, folder, backend).result()
+                row = (
+                    thread.submit(list, train_run(run, dataset, folder, backend, ""))
+                    .result()[-1]
+                    .row
+                )
             assert row["status"] == "finished", row
             resident.append(psutil.Process().memory_info().rss / 1e6)
     return resident, peak_megabytes()

@@ -4,7 +4,6 @@ python -m benchmarks.operators
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 from statistics import mean
 from typing import Any
 
@@ -19,6 +18,7 @@ from raybeam.data.encoding import Dataset
 from raybeam.runtime.backend import Backend
 from raybeam.spaces.syntax import load_space, parse_assignments
 from raybeam.stacking.loads import form_stacks
+from raybeam.stacking.stack import Stack
 from raybeam.training.trainer import Trainer
 
 WORDS = 16  # about the mean length in EWT
@@ -44,22 +44,23 @@ def paper_stacks(*keys: str) -> list[list[Config]]:
     return [[run.config for run in stack] for stack in stacks]
 
 
-def operator_calls(configs: Sequence[Config], backend: Backend) -> float:
+def operator_calls(configs: Sequence[Config], stacked: bool) -> float:
     """Count the calls of a whole update on one generated sentence, and divide by its words."""
     words = [str(i) for i in range(WORDS)]
     sentences = [Sentence(words, words, words)]
     dataset = Dataset.of(Corpus("generated", {"train": sentences, "dev": sentences}))
-    trainer = Trainer([config.model_copy(update=SMALL) for config in configs], dataset, backend)
+    small, cpu = [c.model_copy(update=SMALL) for c in configs], Backend(torch.device("cpu"))
+    updater = Stack(small, dataset, cpu) if stacked else Trainer(*small, dataset, cpu)
     with Operators() as operators:
-        trainer.update(np.array([0]), lr=0.1)
+        updater.update(np.array([0]), updater.learning_rate(1, 0.5))
     return operators.calls / WORDS
 
 
 def main() -> None:
-    plain, rows = Backend(torch.device("cpu")), []
+    rows = []
     for stack in paper_stacks("recipe=paper", "seed=0", "beam_size=1,8"):
-        alone = mean(operator_calls([config], plain) for config in stack)
-        stacked = operator_calls(stack, replace(plain, stacked=True))
+        alone = mean(operator_calls([config], stacked=False) for config in stack)
+        stacked = operator_calls(stack, stacked=True)
         figures = f"{alone:.0f}", f"{stacked:.0f}", f"1/{alone * len(stack) / stacked:.1f}"
         rows.append([stack[0].model, stack[0].beam_size, len(stack), *figures])
     print_table(["model", "k", "runs", "a run alone", "the stack", "for each run"], sorted(rows))

@@ -11,17 +11,17 @@ import tempfile
 import time
 from collections import Counter
 from pathlib import Path
-from unittest.mock import patch
 
 import psutil
-from raybeam.cli.sweep import parse
 
 from benchmarks.simulated_cluster import simulated_cluster
-from raybeam.config import Run
 from raybeam.data.reading import DataRequest
 from raybeam.runtime.options import ComputeOptions
+from raybeam.spaces.syntax import load_space
 from raybeam.sweeps.placement import Placement
+from raybeam.sweeps.plan import Plan
 from raybeam.sweeps.runner import run_sweep
+from raybeam.training.events import Event
 from raybeam.training.progress import Progress
 
 NEAR_EMPTY = ["word_dim=2", "pos_dim=2", "label_dim=2", "hidden_dim=2"]
@@ -71,20 +71,22 @@ def overhead(scratch: Path, options: argparse.Namespace) -> None:
 
 def placement(scratch: Path, options: argparse.Namespace) -> None:
     """Four nodes of four GPUs. Prints how many trials each GPU held at once, at most."""
-    start, most = Progress.on_start, Counter[str]()
+    most = Counter[str]()
 
-    def count_and_start(progress: Progress, run: Run, place: str, epochs_done: int) -> None:
-        start(progress, run, place, epochs_done)
-        most.update(Counter(running.place for running in progress.running.values()) - most)
+    class Counting(Progress):
+        def on(self, event: Event) -> None:
+            super().on(event)
+            most.update(Counter(running.place for running in self.running.values()) - most)
 
-    with simulated_cluster() as cluster, patch.object(Progress, "on_start", count_and_start):
+    space = load_space("quickstart").override({"epochs": [2], "hidden_dim": [8]}, seeds=20)
+    with simulated_cluster() as cluster:
         for _ in range(4):
             cluster.add_node(cores=8, gpus=4)
         for share in 1, 0.5:
             most.clear()
             out = str(scratch / f"share-{share}")
-            plan = parse("quickstart", ["epochs=2", "hidden_dim=8"], 20, DataRequest("toy"), out)
-            run_sweep(plan, Placement(cluster.address, share), ComputeOptions(), Progress())
+            plan = Plan.of(space, [DataRequest("toy")], out)
+            run_sweep(plan, Placement(cluster.address, share), ComputeOptions(), Counting())
             assert not plan.missing()
             held = f"{min(most.values())} to {max(most.values())}"
             print(f"Share {share}: {len(most)} of 16 GPUs used, each by {held} trials at once")

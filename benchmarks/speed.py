@@ -85,7 +85,7 @@ def measure_raybeam(
         return sum(int(lengths[sentences].sum()) for sentences in some)
 
     def decode(split: str) -> int:
-        return int(trainer.evaluate(split).tokens.sum())
+        return int(trainer.evaluate(split).measures.counts["tokens"].sum())
 
     def timed(work: Callable[[], int], passes: int) -> Measurement:
         trainer.parameters[0].sum().item()  # waits for the device
@@ -94,7 +94,7 @@ def measure_raybeam(
         tokens = work()
         trainer.parameters[0].sum().item()
         rate = tokens / (time.perf_counter() - started)
-        flops = passes * arithmetic.flops_per_token(config, len(dataset.vocabulary.labels))
+        flops = passes * arithmetic.flops_per_token(config, len(dataset.vocabulary().labels))
         megabytes = torch.cuda.max_memory_reserved() / 1e6 if on_gpu else peak_megabytes()
         return Measurement(rate, rate * flops / matrix_speed, megabytes, backend.precision)
 

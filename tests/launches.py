@@ -9,14 +9,15 @@ from contextlib import contextmanager, suppress
 import pandas as pd
 import psutil
 from pandas.testing import assert_frame_equal
-from raybeam.cli.sweep import parse
 from typer.testing import CliRunner
 
 from raybeam.cli import app
 from raybeam.data.reading import DataRequest
 from raybeam.runtime.options import ComputeOptions
+from raybeam.spaces.syntax import load_space, parse_assignments
 from raybeam.store.schema import TABLES
-from raybeam.sweeps.runner import run_locally
+from raybeam.sweeps.plan import Plan
+from raybeam.training.local import train_locally
 from raybeam.training.progress import Progress
 
 RAYBEAM = [sys.executable, "-m", "raybeam"]
@@ -99,15 +100,17 @@ def epochs_seen(folder):
     return set(zip(epochs.run_id, epochs.epoch, epochs.train_seconds, strict=True))
 
 
-def plan_of(arguments, folder, data="toy"):
+def plan_of(arguments, folder, *sources):
     """The plan of `raybeam sweep ARGUMENTS`."""
     space, *keys = arguments.split()
-    return parse(space, keys, None, DataRequest(data), str(folder))
+    space = load_space(space).override(parse_assignments(keys))
+    requests = [DataRequest(source) for source in sources or ["toy"]]
+    return Plan.of(space, requests, str(folder), f"raybeam sweep {arguments}")
 
 
 def train_undisturbed(arguments, folder):
     """Train the runs of `raybeam sweep ARGUMENTS` one by one, without Ray."""
-    results = run_locally(plan_of(arguments, folder), ComputeOptions(), Progress())
+    results = train_locally(plan_of(arguments, folder), ComputeOptions(), Progress())
     assert {row["status"] for row in results} == {"finished"}
     return folder
 

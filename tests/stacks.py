@@ -1,17 +1,14 @@
 """Stacks of small taggers."""
 
 import itertools
-from dataclasses import replace
 
 import torch
-from taggers import CPU, SMALL
+from taggers import SMALL
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from raybeam.config import Config
 from raybeam.search.entry import LOSSES, STRATEGIES
-
-STACKED = replace(CPU, stacked=True)
 
 
 def mixed_configs(count=7, **shared):

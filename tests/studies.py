@@ -29,7 +29,7 @@ def simulate(
     space = load_space(str(space)).override(parse_assignments(keys.split()))
     command = f"raybeam sweep {space.name} {keys} --data {data}"
     plan = Plan.of(
-        space, replace(STAND_IN, name=data, fingerprint=f"hash of {data}"), str(path), command
+        space, [replace(STAND_IN, name=data, fingerprint=f"hash of {data}")], str(path), command
     )
     plan.record()
     ended = set(plan.folder.read("runs").run_id)

@@ -1,6 +1,7 @@
 """Small taggers and corpora."""
 
 import random
+from contextlib import closing
 
 import numpy as np
 import torch
@@ -11,6 +12,7 @@ from raybeam.data.encoding import Dataset
 from raybeam.runtime.backend import Backend
 from raybeam.search.entry import LOSSES, STRATEGIES
 from raybeam.search.rollout import rollout
+from raybeam.training.run import train_run
 from raybeam.training.trainer import Trainer
 
 SMALL = {"hidden_dim": 8, "word_dim": 5, "pos_dim": 3, "label_dim": 4, "precision": "float32"}
@@ -56,3 +58,21 @@ def losses_and_gradients(trainer, scorer, rows=range(6)):
     ).loss
     trained = {name: p for name, p in trainer.model.named_parameters() if p.requires_grad}
     return losses, torch.autograd.grad(losses.sum(), trained, materialize_grads=True)
+
+
+def trained(updater, epoch):
+    """Train a whole epoch, and return its statistics."""
+    updates = updater.train_epoch(epoch)
+    while True:
+        try:
+            next(updates)
+        except StopIteration as end:
+            return end.value
+
+
+def train_and_record(run, dataset, folder, backend, on=lambda event: None):
+    """Return the run's row. An error in `on` stops it."""
+    with closing(train_run(run, dataset, folder, backend, "here")) as events:
+        for event in events:
+            on(event)
+    return event.row

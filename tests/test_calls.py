@@ -17,10 +17,9 @@ from launches import assert_same_results, in_process
 
 import raybeam
 from examples.window_scorer import Window
-from raybeam import calls
 from raybeam.assets.cache import cache_folder
 from raybeam.sweeps.ray import estimate
-from raybeam.sweeps.runner import run_locally
+from raybeam.training.local import train_locally
 
 ROOT = Path(__file__).parents[1]
 TINY = {"model": "simplified", "hidden_dim": 8, "epochs": 2, "recipe": "fast"}
@@ -37,7 +36,9 @@ def corpus(tmp_path, monkeypatch):
 @pytest.fixture
 def without_ray(monkeypatch):
     """Train a sweep's runs in this process."""
-    monkeypatch.setattr(calls, "run_sweep", lambda plan, _, *rest: run_locally(plan, *rest))
+    monkeypatch.setattr(
+        "raybeam.console.sweep.run_sweep", lambda plan, _, *rest: train_locally(plan, *rest)
+    )
 
 
 def test_train_stores_what_the_command_stores_whatever_the_callers_settings(capsys):

@@ -49,11 +49,11 @@ def show_estimate(plan: Plan, placement: Placement, compute: ComputeOptions) -> 
     from raybeam.sweeps.ray.estimate import estimate_sweep
 
     if (missing or undrawn) and (estimate := estimate_sweep(plan, placement, compute, say)):
-        hours, concurrency, allocation, stacking = estimate
+        hours, allocation, stacking = estimate
         time = f"{hours:,.1f} hours" if hours >= 1 else count(math.ceil(60 * hours), "minute")
         if trials := stacking.trials():
             say("\n".join([*trials, f"{stacking} About {time}."]))
         else:
-            say(f"About {time}, with {count(concurrency, 'trial')} at once. {allocation}")
+            say(f"About {time}, with {count(allocation.at_once, 'trial')} at once. {allocation}")
         if plan.prunes:
             say("That is for all epochs. The scheduler will stop many runs earlier.")

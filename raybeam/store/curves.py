@@ -48,7 +48,7 @@ class Curves:
         return curves
 
     def add_epoch(self, row: Row) -> None:
-        self._add_scalars({tag: row[column] for column, tag in TAGS.items()}, row["epoch"])
+        self._add_scalars({tag: row.get(column) for column, tag in TAGS.items()}, row["epoch"])
 
     def add_result(self, best_epoch: int, scores: Mapping[str, float | None]) -> None:
         self._add_scalars({f"best/{name}": value for name, value in scores.items()}, best_epoch)

@@ -84,9 +84,8 @@ def _train(
         watch = shlex.join(["tensorboard", "--logdir", folder.storage.location("tensorboard")])
         notify(f"{stacking if stacking.trials() else allocation} To watch:\n{watch}")
 
-        concurrency, pruner = allocation.concurrency, None
-        if undrawn:  # a sample is chosen when it can start, and so from as many results as possible
-            concurrency = min(concurrency, allocation.capacity)
+        # A sample is chosen when it can start, and so from as many results as possible.
+        concurrency, pruner = allocation.at_once if undrawn else allocation.concurrency, None
         if plan.sampler and plan.prunes:
             to_train, pruner = {run.id for run in missing}, Pruner(plan.sampler)
             pruner.recall(folder, [run for run in plan.runs if run.id not in to_train])

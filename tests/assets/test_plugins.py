@@ -11,13 +11,13 @@ import pytest
 import torch
 from corpora import write_toy
 from launches import assert_same_results, in_process, raiser
-from taggers import CPU, SMALL, random_dataset
+from taggers import CPU, SMALL, random_dataset, train_and_record
 
 import raybeam
 from raybeam.config import Config, Run
 from raybeam.inference.predictor import Predictor
 from raybeam.spaces.syntax import load_space
-from raybeam.training.run import Listener, train_and_record
+from raybeam.training.events import EpochStored
 from raybeam.training.trainer import Trainer
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -152,13 +152,13 @@ def test_a_models_extra_state_is_resumed_and_stored(before_epoch):
 
 
 def test_a_trial_that_tune_stops_is_not_taken_for_a_plugin_that_exits(results_folder):
-    class Stopping(Listener):
-        def on_epoch(self, row):
+    def stop(event):
+        if isinstance(event, EpochStored):
             sys.exit(0)
 
     run = Run(Config.resolve(SMALL | {"loss": FOCAL}), "data", "f")
     with pytest.raises(SystemExit):
-        train_and_record(run, random_dataset(), results_folder, CPU, Stopping())
+        train_and_record(run, random_dataset(), results_folder, CPU, stop)
     assert results_folder.read("runs").empty
 
 

@@ -149,9 +149,13 @@ def test_train_exits_with_1_if_there_is_no_model():
     ("modules", "absent"),
     [
         ("raybeam.cli", {"torch", "ray", "pyarrow"}),
-        ("raybeam.cli.sweep, raybeam.report.page, raybeam.console.status", {"torch", "ray"}),
+        (
+            "raybeam.console.sweep, raybeam.console.train, raybeam.console.status, "
+            "raybeam.report.page",
+            {"torch", "ray"},
+        ),
         ("raybeam.sweeps.ray.preflight", {"torch"}),
-        ("raybeam.cli.train, raybeam.sweeps.local, raybeam.sweeps.ray.estimate", {"ray"}),
+        ("raybeam.training.run, raybeam.stacking.training, raybeam.sweeps.ray.estimate", {"ray"}),
     ],
 )
 def test_what_is_not_imported(modules, absent):

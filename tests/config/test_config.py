@@ -123,9 +123,10 @@ def test_a_later_option_of_a_model_leaves_ids_as_they_are(name, monkeypatch):
 def test_planning_the_papers_runs_imports_no_torch():
     code = """
 import sys
-from raybeam.sweeps.plan import work
+from raybeam.config.run import Run
 from raybeam.spaces.syntax import load_space
-assert all(work(p.config) for name in ("paper", "parsing") for p in load_space(name).points())
+for name in "paper", "parsing":
+    assert all(Run(point.config, "", "").work for point in load_space(name).points())
 assert "torch" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -14,6 +14,7 @@ from raybeam.errors import InputError, StorageError
 from raybeam.store import leases
 from raybeam.store.leases import Activity, Lease, hold_lease
 from raybeam.sweeps.ray import connection
+from raybeam.training.launch import clean_up
 
 KEYS = "recipe=fast model=simplified strategy=continue hidden_dim=8 beam_size=2 epochs=3"
 TRAIN = f"train {KEYS} --data corpus"
@@ -85,7 +86,7 @@ def test_a_kill_is_shown_even_after_another_command_has_cleaned_up(tmp_path, mon
         assert (
             f"Process 7 on {platform.node()} was killed" in in_process(f"status {tmp_path}").stdout
         )
-        plan_of("table1", tmp_path).clean_up()
+        clean_up(plan_of("table1", tmp_path))
     assert not leases.read_leases(plan.folder.storage)
 
 

@@ -10,13 +10,12 @@ import numpy as np
 import pytest
 import torch
 from cores import INSTRUCTION_SETS, outcome, paths
-from taggers import TAGGERS, random_dataset, search_arguments, small_trainer
+from taggers import TAGGERS, random_dataset, search_arguments, small_trainer, train_and_record
 from torch.testing import assert_close
 
 from raybeam.config import Run
 from raybeam.runtime import memory
 from raybeam.search.entry import LOSSES, STRATEGIES
-from raybeam.training.run import train_and_record
 from raybeam.training.trainer import Trainer
 
 models = pytest.mark.parametrize("model", TAGGERS)

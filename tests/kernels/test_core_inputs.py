@@ -6,7 +6,7 @@ from math import nan
 import pytest
 import torch
 from cores import outcome, paths
-from taggers import TAGGERS, search_arguments, small_trainer
+from taggers import TAGGERS, search_arguments, small_trainer, trained
 from test_core import assert_core_is_plain, assert_same, random_case
 from torch.testing import assert_close
 
@@ -61,6 +61,6 @@ def test_input_vectors_that_are_not_finite_are_noticed(model):
 def test_sgd_also_moves_the_input_layer():
     trainer = small_trainer(recipe="paper", char_dim=3)
     before = [parameter.detach().clone() for parameter in trainer.parameters]
-    trainer.train_epoch(1)
+    trained(trainer, 1)
     assert trainer.path.name == "core"
     assert not any(map(torch.equal, before, trainer.parameters))

@@ -1,5 +1,7 @@
 """The encoder-decoder as a scorer."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -14,23 +16,26 @@ from raybeam.data.encoding import Dataset
 from raybeam.data.pairs import pair_of
 from raybeam.data.reading import Reading, Units
 from raybeam.models.encoder_decoder import EncoderDecoder
-from raybeam.models.pipeline import Pipeline
+from raybeam.models.pipeline import Pipeline, vocabulary_of
 from raybeam.runtime import memory
-from raybeam.training.evaluation import _without_answers
+from raybeam.tasks.seq2seq import Seq2Seq
+from raybeam.training.evaluation import without_answers
 
 UNITS = Units("characters", "characters")
 TEXTS = [("abcab", "xyz"), ("a", "x" * 30), ("cb", ""), ("bca", "zzyx")]
 PAIRS = [pair_of(*texts, UNITS) for texts in TEXTS]
 DATASET = Dataset.of(Corpus("c", {"train": PAIRS}, Reading(units=str(UNITS))))
-SPLIT = DeviceSplit(DATASET.splits["train"], torch.device("cpu"))
 ALL = np.arange(len(PAIRS))
 
 
 def pipeline_of(**keys):
     sizes = {"task": "seq2seq", "hidden_dim": 8, "word_dim": 4, "label_dim": 3}
-    pipeline = Pipeline.of(Config.resolve(sizes | keys), DATASET.vocabulary)
+    pipeline = Pipeline.of(config := Config.resolve(sizes | keys), vocabulary_of(config, DATASET))
     pipeline.model.eval()
     return pipeline
+
+
+SPLIT = DeviceSplit(pipeline_of().encode(PAIRS), torch.device("cpu"))
 
 
 def losses(pipeline, batch, **search):
@@ -92,16 +97,16 @@ def test_every_strategy_and_loss_has_a_finite_gradient(search):
 
 
 def test_decoding_learns_nothing_of_the_targets():
-    pipeline, batch = pipeline_of(), _without_answers(SPLIT.batch(ALL))
+    pipeline, batch = pipeline_of(), without_answers(SPLIT.batch(ALL))
     assert batch.labels.shape == batch.words.shape
-    limit = DATASET.vocabulary.limit
+    limit = partial(Seq2Seq.most_steps, vocabulary=pipeline.vocabulary)
     assert pipeline.task(batch).lengths.tolist() == [limit(len(pair.words)) for pair in PAIRS]
 
 
 @pytest.mark.parametrize("keys", [{}, {"model.layers": 3, "char_dim": 4, "hidden_dim": 7}])
 def test_the_weights_are_counted_exactly(keys):
     pipeline = pipeline_of(**keys)
-    counted = EncoderDecoder.weight_count(pipeline.config, pipeline.sizes)
+    counted = memory.weight_count(pipeline.config, DATASET)
     assert counted == sum(weight.numel() for weight in pipeline.model.parameters())
 
 

@@ -166,13 +166,13 @@ def test_a_frozen_encoder_gives_the_mean_of_its_upper_layers(saved):
 
 
 def test_a_fine_tuned_encoder_reads_a_split_once_for_all_beam_sizes(corpus):
-    config = Config.resolve({"encoder": encoder_files.stored_name("bert", Path())})
-    trainer = Trainer(config, Dataset.of(corpus), Backend(torch.device("cpu")))
-    ways, reads = [(1, "log_softmax"), (4, "log_softmax")], []
-    expected = [trainer.evaluate("dev", *way).predicted.tolist() for way in ways]
+    config = Config.resolve({"encoder": encoder_files.stored_name("bert", Path()), "beam_size": 1})
+    trainer, reads = Trainer(config, Dataset.of(corpus), Backend(torch.device("cpu"))), []
+    dev = trainer.splits["dev"]
+    expected = [trainer.decoder.evaluate(dev, k, "log_softmax").outputs for k in (1, 2, 4, 8)]
     trainer.model.train()
     trainer.pipeline.encoder.encoder.register_forward_hook(lambda *_: reads.append(1))
-    assert [way.predicted.tolist() for way in trainer.evaluate_ways("dev", ways)] == expected
+    assert [way.outputs for way in trainer.evaluate_with_beams()] == expected
     assert len(reads) == 1
 
 

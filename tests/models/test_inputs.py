@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 from launches import raiser
-from taggers import CPU, SMALL, TAGGERS, search_arguments, small_trainer
+from taggers import CPU, SMALL, TAGGERS, search_arguments, small_trainer, train_and_record, trained
 from torch.testing import assert_close
 
 import raybeam
@@ -15,15 +15,14 @@ from raybeam.data.corpus import Corpus, Sentence
 from raybeam.data.encoding import UNKNOWN, Dataset
 from raybeam.data.sources import load_corpus
 from raybeam.errors import InputError
-from raybeam.models.base import model_class
 from raybeam.runtime.backend import Backend
 from raybeam.runtime.graphs import without_capture
 from raybeam.runtime.host import Capacity
 from raybeam.runtime.limits import check_training
+from raybeam.runtime.memory import weight_count
 from raybeam.spaces.space import Grid, Space
 from raybeam.spaces.syntax import load_space
 from raybeam.store.folder import ResultsFolder
-from raybeam.training.run import train_and_record
 
 ALL_KEYS = {"char_dim": 6, "dropout": 0.3, "lookahead": 2, "min_count": 1}
 
@@ -56,7 +55,7 @@ def test_a_batch_has_its_sentences_words(corpus):
     for split in "train", "train_sample":
         text = trainer.splits[split].batch(np.array([7, 2])).text
         assert text == [sentences[7].words, sentences[2].words]
-    assert trainer.pipeline.sizes.vocabulary.labels == Dataset.of(corpus).vocabulary.labels
+    assert trainer.pipeline.sizes.vocabulary.labels == Dataset.of(corpus).vocabulary().labels
 
 
 def test_text_is_never_replayed_in_a_cuda_graph():
@@ -75,7 +74,9 @@ def test_min_count(min_count, known):
     assert trainer.pipeline.vocabulary.words == list(known)
     ids = trainer.splits["dev"].batch(np.array([1])).words[0].tolist()
     assert ids == [known.find(word) + 1 for word in "cbad"]
-    assert shared.splits["dev"].ids[0, -4:].tolist() == [UNKNOWN, 2, 1, UNKNOWN]
+    assert small_trainer(shared).splits["dev"].batch(np.array([1])).words.tolist() == [
+        [UNKNOWN, 2, 1, UNKNOWN]
+    ]
 
 
 def test_characters_tell_unknown_words_apart_whatever_else_is_in_the_batch():
@@ -148,9 +149,9 @@ def test_every_model_trains_its_input_layer_and_counts_its_weights(model, task):
     tree = Sentence(("ab", "b", "ca"), ("X", "Y", "X"), ("p", "root", "q"), (2, 0, 2))
     dataset = Dataset.of(Corpus("trees", {"train": [tree] * 2, "dev": [tree]}))
     trainer = small_trainer(dataset, model=model, task=task, hidden_dim=16, **ALL_KEYS)
-    trainer.train_epoch(1)
+    trained(trainer, 1)
     assert trainer.model.features.characters.embedding.weight.grad.any()
-    counted = model_class(trainer.config).weight_count(trainer.config, trainer.pipeline.sizes)
+    counted = weight_count(trainer.config, dataset)
     assert counted == sum(parameter.numel() for parameter in trainer.model.parameters())
 
 
@@ -158,4 +159,4 @@ def test_every_model_trains_its_input_layer_and_counts_its_weights(model, task):
 def test_a_size_that_cannot_fit_is_named(key):
     run = Run(Config.resolve({"model": "simplified", key: 10**9}), "given", "")
     with pytest.raises(InputError, match=f"{key}=1000000000 is too large"):
-        check_training([run], dataset_of("abab"), Capacity(2**33, "here"))
+        check_training([run], {"": dataset_of("abab")}, Capacity(2**33, "here"))

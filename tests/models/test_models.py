@@ -58,7 +58,7 @@ def test_a_batch_is_the_sum_of_its_sentences(name):
 
 def test_sizes_and_initial_weights_are_the_papers():
     model = Pipeline.of(
-        Config.resolve({"model": "main"}), random_dataset(labels=50).vocabulary
+        Config.resolve({"model": "main"}), random_dataset(labels=50).vocabulary()
     ).model
     for weight, shape, bound in [
         (model.label.weight, (50, 64), math.sqrt(3 / 64)),

@@ -3,12 +3,12 @@
 from pathlib import Path
 
 import torch
-from taggers import CPU, random_dataset, search_arguments, small_trainer
+from taggers import CPU, search_arguments, small_trainer, trained
 
+from raybeam.config.run import Run
 from raybeam.models import transformer
 from raybeam.runtime.backend import Backend
-from raybeam.runtime.memory import gpu_bytes
-from raybeam.sweeps.plan import work
+from raybeam.runtime.memory import training_bytes
 
 
 def test_the_transformers_cache_equals_attention_over_the_whole_prefix():
@@ -37,17 +37,18 @@ def test_the_transformers_cache_equals_attention_over_the_whole_prefix():
 
 def test_its_one_file_works_as_a_plugin_just_as_it_does_built_in(tmp_path):
     """Only the traits on its line of the registry have to move into the file."""
-    traits = "import raybeam.config.components as p\nTransformer.traits = p.Traits(time_per_hypothesis=3)"
+    traits = "from raybeam.config.components import Traits\n"
+    traits += "Transformer.traits = Traits(time_per_hypothesis=3)"
     (tmp_path / "mine.py").write_text(Path(transformer.__file__).read_text() + traits)
 
     def facts(model):
         keys = {"model": model, "model.layers": 3, "precision": "bfloat16"}
         trainer = small_trainer(**keys)
         return (
-            [trainer.train_epoch(epoch)[0].train_loss for epoch in (1, 2)],
+            [trained(trainer, epoch).train_loss for epoch in (1, 2)],
             CPU.path(trainer.pipeline).max_tokens(beam_size=4, longest=50),
-            gpu_bytes(trainer.config, random_dataset()),
-            work(trainer.config),
+            training_bytes(trainer.config, trainer.pipeline.sizes, words=50),
+            Run(trainer.config, "", "").work,
             Backend.choose(trainer.config, CPU.device).precision,
         )
 

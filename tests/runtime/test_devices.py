@@ -7,7 +7,16 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from taggers import CPU, SMALL, TAGGERS, losses_and_gradients, random_dataset, small_trainer
+from taggers import (
+    CPU,
+    SMALL,
+    TAGGERS,
+    losses_and_gradients,
+    random_dataset,
+    small_trainer,
+    train_and_record,
+    trained,
+)
 from torch.testing import assert_close
 
 from benchmarks.operators import Operators
@@ -21,7 +30,6 @@ from raybeam.runtime.memory import CUDA_CONTEXT_BYTES, gpu_bytes
 from raybeam.search.entry import LOSSES, STRATEGIES
 from raybeam.store.folder import ResultsFolder
 from raybeam.training.graph_check import with_checked_graphs
-from raybeam.training.run import train_and_record
 from raybeam.training.trainer import Trainer
 
 models = pytest.mark.parametrize("model", TAGGERS)
@@ -103,7 +111,7 @@ def test_cuda_trains_without_pos_tags(keys, cuda_graphs):
     for backend in CPU, Backend(CUDA.device, cuda_graphs=cuda_graphs):
         with backend.arithmetic():
             trainer = small_trainer(backend=backend, strategy="oracle", batch_size=4, **keys)
-            losses.append(trainer.train_epoch(1)[0].train_loss)
+            losses.append(trained(trainer, 1).train_loss)
     assert losses[1] == pytest.approx(losses[0], rel=1e-3)
 
 
@@ -188,16 +196,13 @@ def test_every_task_and_model_trains_and_decodes_as_on_the_cpu(
     with backend.arithmetic():
         assert with_checked_graphs(config, dataset, backend) == backend
         on_gpu, on_cpu = (Trainer(config, dataset, where) for where in (backend, CPU))
-        found, expected = (
-            [t.train_epoch(n)[0].train_loss for n in (1, 2)] for t in (on_gpu, on_cpu)
-        )
+        found, expected = ([trained(t, n).train_loss for n in (1, 2)] for t in (on_gpu, on_cpu))
         assert found == pytest.approx(
             expected, rel=0.1 if config.dropout or config.tunes_encoder else 1e-3
         )
-        on_cpu.load_weights(on_gpu.model.state_dict())
+        on_cpu.model.load_state_dict(on_gpu.model.state_dict())
         ours, theirs = on_gpu.evaluate("dev"), on_cpu.evaluate("dev")
-    assert ours.predicted.tolist() == theirs.predicted.tolist()
-    assert ours.metrics == theirs.metrics
+    assert (ours.outputs, ours.measures.metrics) == (theirs.outputs, theirs.measures.metrics)
 
 
 @pytest.mark.gpu
@@ -210,7 +215,7 @@ def test_the_memory_estimate_is_enough(model, keys, cuda_graphs):
     torch.cuda.empty_cache()
     torch.cuda.reset_peak_memory_stats()
     trainer = Trainer(config, dataset, Backend(CUDA.device, cuda_graphs=cuda_graphs))
-    trainer.train_epoch(1)
+    trained(trainer, 1)
     trainer.evaluate("dev")
     assert torch.cuda.max_memory_reserved() < gpu_bytes(config, dataset) - CUDA_CONTEXT_BYTES / 2
 

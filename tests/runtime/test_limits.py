@@ -13,10 +13,10 @@ from taggers import random_dataset, small_trainer
 
 import raybeam
 from raybeam.config import Config, Run
-from raybeam.models.base import model_class
-from raybeam.runtime.host import Capacity, capacity, memory_limit
+from raybeam.runtime import host
+from raybeam.runtime.host import Capacity, memory_limit
 from raybeam.runtime.limits import check_training
-from raybeam.runtime.memory import training_bytes
+from raybeam.runtime.memory import training_bytes, weight_count
 from raybeam.spaces.syntax import load_space
 from raybeam.sweeps.ray.fitting import check_workers_memory
 
@@ -26,12 +26,12 @@ GIB = 2**30
 @pytest.fixture(autouse=True)
 def on_a_small_machine(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(capacity, "memory_limit", lambda: 8 * GIB)
+    monkeypatch.setattr(host, "memory_limit", lambda: 8 * GIB)
 
 
 def check(dataset, gibibytes=8, **keys):
     run = Run(Config.resolve(keys), dataset.name, dataset.fingerprint)
-    check_training([run], dataset, Capacity(gibibytes * GIB, "worker-3"))
+    check_training([run], {dataset.fingerprint: dataset}, Capacity(gibibytes * GIB, "worker-3"))
 
 
 @pytest.mark.parametrize(
@@ -44,9 +44,9 @@ def check(dataset, gibibytes=8, **keys):
         {"model": "simplified", "task": "parsing"},
     ],
 )
-def test_a_built_in_model_counts_its_weights_exactly(keys):
+def test_a_built_in_model_is_measured_without_its_memory(keys):
     trainer = small_trainer(**keys)
-    counted = model_class(trainer.config).weight_count(trainer.config, trainer.pipeline.sizes)
+    counted = weight_count(trainer.config, random_dataset())
     assert counted == sum(parameter.numel() for parameter in trainer.model.parameters())
 
 
@@ -89,14 +89,14 @@ def test_a_plugin_is_not_charged_for_weights_that_it_may_not_have():
 def test_the_papers_runs_fit_a_laptop():
     dataset = random_dataset(labels=1300)
     runs = [Run(point.config, "data", "f") for point in load_space("paper").points()]
-    check_training(runs, dataset, Capacity(GIB, "laptop"))
+    check_training(runs, {"f": dataset}, Capacity(GIB, "laptop"))
 
 
 @pytest.mark.parametrize("command", ["train", "sweep quickstart", "sweep quickstart --dry-run"])
 @pytest.mark.parametrize("key", ["beam_size=1000000", "hidden_dim=100000"])
 def test_commands_refuse_before_they_start_or_write_anything(command, key, monkeypatch):
     monkeypatch.setattr("raybeam.sweeps.ray.connection.connect", None)
-    monkeypatch.setattr(capacity, "memory_limit", lambda: GIB)
+    monkeypatch.setattr(host, "memory_limit", lambda: GIB)
     result = in_process(f"{command} {key}")
     assert (result.exit_code, f"{key} is too large" in result.stderr) == (2, True)
     assert not Path("results").exists()
@@ -112,13 +112,13 @@ def test_a_stored_model_refuses_too(monkeypatch):
         with pytest.raises(raybeam.InputError, match="beam_size"):
             model.stream(beam_size=k)
 
-    monkeypatch.setattr(capacity, "memory_limit", lambda: 2**20)
+    monkeypatch.setattr(host, "memory_limit", lambda: 2**20)
     result = in_process("predict results", input="a " * 5000)
     assert (result.exit_code, "A sentence has 5,000 words" in result.stderr) == (2, True)
 
 
 def test_a_control_group_or_ulimit_limits_the_memory(monkeypatch):
-    monkeypatch.setattr(capacity, "usable_memory", lambda: 2000)
+    monkeypatch.setattr(host, "usable_memory", lambda: 2000)
     assert memory_limit.__wrapped__() == 2000
     monkeypatch.setattr(resource, "getrlimit", lambda kind: (1000, resource.RLIM_INFINITY))
     assert memory_limit.__wrapped__() == 1000

@@ -6,7 +6,6 @@ from raybeam.config import Run
 from raybeam.errors import InputError
 from raybeam.spaces.space import Grid
 from raybeam.spaces.syntax import load_space, parse_assignments
-from raybeam.sweeps.plan import work
 
 
 def configs(space, keys=""):

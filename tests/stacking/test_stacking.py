@@ -2,7 +2,6 @@
 
 import itertools
 from collections import Counter
-from functools import partial
 
 import pandas as pd
 import pytest
@@ -21,14 +20,15 @@ from launches import (
     raybeam,
     wait_for,
 )
-from stacks import STACKED
-from taggers import random_dataset
+from taggers import CPU, random_dataset
 
 from benchmarks.simulated_cluster import simulated_cluster
 from raybeam.config import Config, Run
 from raybeam.runtime.options import ComputeOptions
+from raybeam.stacking import training
 from raybeam.stacking.loads import Load, Stacking, deal, for_spare_cores
 from raybeam.stacking.shapes import stack_key, stacked_run_bytes
+from raybeam.stacking.stack import Stack
 from raybeam.stacking.training import train_stacks
 from raybeam.sweeps.dispatch import MAX_RETRIES, Dispatcher
 from raybeam.sweeps.placement import Placement
@@ -36,11 +36,11 @@ from raybeam.sweeps.ray import stack_planner as planning
 from raybeam.sweeps.ray.cluster import Cluster
 from raybeam.sweeps.ray.connection import connect
 from raybeam.sweeps.ray.machine import Machine
-from raybeam.sweeps.runner import run_locally
-from raybeam.training import run as training
+from raybeam.training.events import Notice, Started
 from raybeam.training.graph_check import Mismatch
+from raybeam.training.local import train_locally
 from raybeam.training.progress import Progress
-from raybeam.training.trainer import Trainer
+from raybeam.training.records import record_end
 
 GIB = 2**30
 TINY = "hidden_dim=8 word_dim=4 pos_dim=2 label_dim=4 precision=float32 recipe=fast"
@@ -52,8 +52,10 @@ class Notices(Progress):
         super().__init__()
         self.notices = []
 
-    def on_notice(self, text):
-        self.notices.append(text)
+    def on(self, event):
+        super().on(event)
+        if isinstance(event, Notice):
+            self.notices.append(event.text)
 
 
 @pytest.fixture
@@ -99,8 +101,8 @@ def test_two_nodes_of_four_gpus_are_kept_busy_and_none_is_oversubscribed(planned
 
         for _ in range(2):
             head.add_node(cores=6, gpus=4)
-        plan, allocation, stacking = planned("paper", Cluster.from_ray(), memory=8 * GIB)
-        dispatcher = Dispatcher(plan.missing(), results_folder, Progress(), 480, stacking=stacking)
+        _, allocation, stacking = planned("paper", Cluster.from_ray(), memory=8 * GIB)
+        dispatcher = Dispatcher(stacking, results_folder, Progress(), 480)
         loads = list(filter(None, map(dispatcher.assign, range(100))))
         assert Counter(load.way for load in loads) == {"stacked": 8, "spare": 4}
 
@@ -166,7 +168,7 @@ def runs():
 
 def dispatcher_of(stacks, folder):
     stacking, progress = Stacking([Load("stacked", stacks)], devices=1), Notices()
-    return Dispatcher(stacking.loads[0].runs, folder, progress, 9, stacking=stacking), progress
+    return Dispatcher(stacking, folder, progress, 9), progress
 
 
 def train_as_trials(dispatcher, folder):
@@ -179,9 +181,8 @@ def train_as_trials(dispatcher, folder):
             alone += load.runs
             continue
         sizes.append([len(stack) for stack in load.stacks])
-        send = partial(dispatcher.on_report, trial)
-        if not train_stacks(load.stacks, {"f": DATASET}, folder, STACKED, "here", send):
-            dispatcher.on_trial_error(trial, "")
+        for event in train_stacks(load.stacks, {"f": DATASET}, folder, CPU, "here"):
+            dispatcher.on(trial, event)
     return sizes, alone
 
 
@@ -192,8 +193,8 @@ def test_running_out_of_memory_halves_a_stack_and_fails_no_run(runs, results_fol
         trained.extend(trainer.configs)
         return original(trainer, epoch, *rest)
 
-    original, trained = Trainer.train_epoch, []
-    monkeypatch.setattr(Trainer, "train_epoch", train_epoch)
+    original, trained = Stack.train_epoch, []
+    monkeypatch.setattr(Stack, "train_epoch", train_epoch)
     monkeypatch.setattr(training, "check_stack", lambda *_: None)
     dispatcher, progress = dispatcher_of((tuple(runs[:4]), tuple(runs[4:])), results_folder)
     assert train_as_trials(dispatcher, results_folder) == ([[4, 1], [2], [2]], [])
@@ -230,11 +231,10 @@ def test_a_lost_stack_is_retried_without_its_ended_runs_and_at_last_taken_apart(
 ):
     dispatcher, progress = dispatcher_of((tuple(runs[:3]),), results_folder)
     results_folder.table("epochs").write(runs[0].id, [{"run_id": runs[0].id, "epoch": 1}])
-    training.record_end(results_folder, runs[0], "diverged")
+    record_end(results_folder, runs[0], "diverged")
     for trial in range(MAX_RETRIES + 1):
         assert dispatcher.assign(trial).runs == runs[bool(trial) : 3]
-        start = {"event": "start", "run_id": runs[1].id, "place": "here", "epochs_done": 0}
-        dispatcher.on_report(trial, start)
+        dispatcher.on(trial, Started(runs[1], "here", 0))
         dispatcher.on_trial_error(trial, "")
     assert [dispatcher.assign(trial) for trial in "ab"] == [Load.of(run) for run in runs[1:3]]
     assert (progress.done, progress.failed, len(progress.notices)) == (1, 0, MAX_RETRIES + 1)
@@ -270,7 +270,7 @@ def test_what_is_refused(space, stack, message, tmp_path):
 
 def assert_as_without_stacks(arguments, tmp_path, noise):
     unstacked = plan_of(arguments, tmp_path / "unstacked", str(tmp_path / "corpus"))
-    run_locally(unstacked, ComputeOptions(), Progress())
+    train_locally(unstacked, ComputeOptions(), Progress())
     rows = {
         "runs": ["status", "last_epoch"],
         "epochs": ["epoch", "lr"],

@@ -1,5 +1,6 @@
 """A stack gives each of its runs what that run gets alone."""
 
+from contextlib import closing
 from dataclasses import replace
 from functools import cache
 from math import nan
@@ -11,8 +12,8 @@ import pytest
 import torch
 from pandas.testing import assert_frame_equal
 from safetensors.torch import load_file
-from stacks import STACKED, mixed_configs, taped
-from taggers import CPU, SMALL, TAGGERS, random_dataset
+from stacks import mixed_configs, taped
+from taggers import CPU, SMALL, TAGGERS, random_dataset, train_and_record, trained
 from torch.testing import assert_close
 
 from benchmarks.operators import operator_calls, paper_stacks
@@ -20,17 +21,18 @@ from raybeam.config import Config, Run
 from raybeam.runtime import memory
 from raybeam.runtime.graphs import without_capture
 from raybeam.search.entry import LOSSES, STRATEGIES
+from raybeam.stacking import training
 from raybeam.stacking.shapes import OWN_KEYS, SHARED_KEYS, stack_key
-from raybeam.stacking.streams import Turn
+from raybeam.stacking.stack import Stack
+from raybeam.stacking.training import HandedBack, train_stacks
 from raybeam.store.folder import ResultsFolder
-from raybeam.training import run as training
-from raybeam.training.run import Listener, train_and_record, train_stack
+from raybeam.training.events import Ended, EpochStored
 from raybeam.training.trainer import Trainer
 
 models = pytest.mark.parametrize("model", TAGGERS)
 recipes = pytest.mark.parametrize("keys", [{"recipe": "paper"}, {"batch_size": 3}], ids=str)
 EXACT = {"rtol": 1e-9, "atol": 1e-9}
-ALONE64, STACKED64 = (replace(backend, dtype=torch.float64) for backend in (CPU, STACKED))
+CPU64 = replace(CPU, dtype=torch.float64)
 DATASET = random_dataset(labels=5, lengths=(4, 1, 5, 2))
 DATASET = replace(DATASET, splits=DATASET.splits | {"test": DATASET.splits["dev"]})
 
@@ -50,9 +52,15 @@ def new_folder(path):
     return folder
 
 
-def stacked(runs, folder, listener=None):
-    listeners = dict.fromkeys(runs, listener or Listener())
-    return dict(train_stack(listeners, DATASET, folder, STACKED64, Turn()))
+def stacked(runs, folder, on=lambda event: None):
+    """Return the rows of the runs that have ended."""
+    rows = {}
+    with closing(train_stacks([runs], {DATASET.fingerprint: DATASET}, folder, CPU64, "")) as events:
+        for event in events:
+            on(event)
+            assert not (isinstance(event, HandedBack) and event.error), event
+            rows |= {event.run: event.row} if isinstance(event, Ended) else {}
+    return rows
 
 
 def assert_same_runs(ours, theirs):
@@ -72,20 +80,20 @@ def test_every_strategy_and_loss_trains_as_it_does_alone(model, keys):
     configs = mixed_configs(model=model, beam_size=3, epochs=2, **keys)
     assert {c.strategy for c in configs} == set(STRATEGIES)
     assert {c.loss for c in configs} == set(LOSSES)
-    stack = Trainer(configs, DATASET, STACKED64)
-    epochs = [stack.train_epoch(epoch) for epoch in (1, 2)]
-    dev = stack.evaluate_each("dev", range(len(configs)))
+    stack = Stack(configs, DATASET, CPU64)
+    epochs = [trained(stack, epoch) for epoch in (1, 2)]
+    dev = stack.evaluate("dev", range(len(configs)))
 
     for run, config in enumerate(configs):
-        alone = Trainer(config, DATASET, ALONE64)
+        alone = Trainer(config, DATASET, CPU64)
         for epoch, statistics in enumerate(epochs, start=1):
-            (expected,) = alone.train_epoch(epoch)
-            assert statistics[run].train_loss == pytest.approx(expected.train_loss, rel=1e-9)
-            assert statistics[run].cost_increase_rate == expected.cost_increase_rate
+            expected = trained(alone, epoch)
+            assert statistics.train_loss[run] == pytest.approx(expected.train_loss, rel=1e-9)
+            assert statistics.cost_increase_rate[run] == expected.cost_increase_rate
         ours, theirs = stack.state_dict(run), alone.state_dict()
         assert_close(ours["model"], theirs["model"], **EXACT)
         assert_close(ours["optimizer"]["state"], theirs["optimizer"]["state"], **EXACT)
-        assert dev[run].predicted.tolist() == alone.evaluate("dev").predicted.tolist()
+        assert dev[run].outputs == alone.evaluate("dev").outputs
 
 
 @pytest.mark.parametrize(
@@ -94,42 +102,43 @@ def test_every_strategy_and_loss_trains_as_it_does_alone(model, keys):
 def test_replays_and_chunks_change_nothing(keys, monkeypatch):
     """Both batches are padded to one shape. A beam of 8 has empty slots at first."""
 
-    def trained(configs, backend, recorder=None):
-        trainer = Trainer(configs, DATASET, backend)
+    def updated(updater, recorder=None):
         if recorder:
-            trainer.replay_with(recorder)
+            updater.replay_with(recorder)
         for sentences, lr in ([2, 1], 0.1), ([3, 4], 0.03):
-            trainer.update(np.array(sentences), lr)
-        return trainer
+            updater.update(
+                np.array(sentences), np.full(7, lr) if isinstance(updater, Stack) else lr
+            )
+        return updater
 
     configs = mixed_configs(model="main", **keys)
-    replayed = trained(configs, STACKED64, taped)
+    replayed = updated(Stack(configs, DATASET, CPU64), taped)
     monkeypatch.setattr(memory, "CPU_BUDGET", 1)
-    chunked = trained(configs, STACKED64)
+    chunked = updated(Stack(configs, DATASET, CPU64))
     assert_close(replayed.path.weights.rows, chunked.path.weights.rows, **EXACT)
-    alone = trained(configs[6], ALONE64)
+    alone = updated(Trainer(configs[6], DATASET, CPU64))
     assert_close(replayed.state_dict(6)["model"], alone.state_dict()["model"], **EXACT)
 
 
 @models
 def test_nan_stays_within_its_run(model):
     configs = mixed_configs(model=model)
-    healthy, spoilt = (Trainer(configs, DATASET, STACKED) for _ in range(2))
+    healthy, spoilt = (Stack(configs, DATASET, CPU) for _ in range(2))
     spoilt.path.weights.rows[[0, 3]] = nan
-    expected, found = healthy.train_epoch(1), spoilt.train_epoch(1)
+    expected, found = trained(healthy, 1), trained(spoilt, 1)
     others = [1, 2, 4, 5, 6]
-    assert [run for run in range(7) if not spoilt.diverged(found[run], run)] == others
-    assert [found[run].train_loss for run in others] == [expected[r].train_loss for r in others]
+    assert np.flatnonzero(np.isfinite(found.train_loss)).tolist() == others
+    assert found.train_loss[others].tolist() == expected.train_loss[others].tolist()
     assert torch.equal(spoilt.path.weights.rows[others], healthy.path.weights.rows[others])
-    assert sorted(spoilt.evaluate_each("dev", range(7))) == others
+    assert sorted(spoilt.evaluate("dev", range(7))) == others
 
 
-class Killer(Listener):
+class Killer:
     def __init__(self, after):
         self.left = after
 
-    def on_epoch(self, row):
-        self.left -= 1
+    def __call__(self, event):
+        self.left -= isinstance(event, EpochStored)
         if not self.left:
             raise KeyboardInterrupt
 
@@ -141,15 +150,15 @@ def test_each_run_stays_a_run_and_resumes_stacked_or_not(tmp_path):
     configs = mixed_configs(5, **keys)
     runs = runs_of(c.model_copy(update=more) for c, more in zip(configs, own, strict=True))
     for run in runs:
-        train_and_record(run, DATASET, new_folder(tmp_path / "alone"), ALONE64)
+        train_and_record(run, DATASET, new_folder(tmp_path / "alone"), CPU64)
 
     folder = new_folder(tmp_path / "stacked")
     with pytest.raises(KeyboardInterrupt):
-        train_and_record(runs[4], DATASET, folder, ALONE64, Killer(after=2))
+        train_and_record(runs[4], DATASET, folder, CPU64, Killer(after=2))
     with pytest.raises(KeyboardInterrupt):
         stacked(runs[3:4], folder, Killer(after=1))
     with pytest.raises(KeyboardInterrupt):
-        train_and_record(runs[3], DATASET, folder, ALONE64, Killer(after=2))
+        train_and_record(runs[3], DATASET, folder, CPU64, Killer(after=2))
     rows = stacked(runs, folder)  # from epochs 0, 0, 0, 3 and 2
 
     assert [rows[run].get("last_epoch") for run in runs] == [1, None, 2, 4, 4]
@@ -172,25 +181,25 @@ def test_a_run_that_began_in_another_precision_is_left_out(results_folder):
 @recipes
 def test_a_whole_update_reads_no_value_on_the_host(model, keys):
     """The meta device also takes the LSTM kernel that a GPU does."""
-    backend = replace(STACKED, device=torch.device("meta"))
-    stack = Trainer(mixed_configs(model=model, **keys), DATASET, backend)
+    backend = replace(CPU, device=torch.device("meta"))
+    stack = Stack(mixed_configs(model=model, **keys), DATASET, backend)
     stack.replay_with(without_capture)
-    stack.update(np.array([1, 3]), lr=0.1)
+    stack.update(np.array([1, 3]), lr=np.full(7, 0.1))
     assert stack.path.gradients.is_meta
 
 
 def test_operator_calls_do_not_grow_with_the_stack():
-    few, many = (operator_calls(mixed_configs(n, model="main"), STACKED) for n in (7, 21))
+    few, many = (operator_calls(mixed_configs(n, model="main"), stacked=True) for n in (7, 21))
     assert few == many
 
 
 def test_a_stack_of_the_paper_needs_an_eighth_of_the_calls_for_each_run():
     """`main` with a wide beam saves the least."""
     (configs,) = paper_stacks("recipe=paper", "model=main", "beam_size=8", "seed=0")
-    alone = cache(lambda config: operator_calls([config], CPU))
+    alone = cache(lambda config: operator_calls([config], stacked=False))
     today = mean(alone(config.model_copy(update={"epochs": 1})) for config in configs)
     assert len(configs) == 20
-    assert operator_calls(configs, STACKED) / 20 <= today / 8
+    assert operator_calls(configs, stacked=True) / 20 <= today / 8
 
 
 @pytest.mark.parametrize(

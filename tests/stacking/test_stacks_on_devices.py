@@ -1,9 +1,9 @@
 """Streams, graphs and self-checks: on a CPU with stand-ins, and, marked `gpu`, for real."""
 
+import itertools
 import os
 import subprocess
 import sys
-import time
 import weakref
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
@@ -14,8 +14,8 @@ from unittest.mock import Mock
 import numpy as np
 import pytest
 import torch
-from stacks import STACKED, mixed_configs, taped
-from taggers import CPU, SMALL, TAGGERS, random_dataset
+from stacks import mixed_configs, taped
+from taggers import CPU, SMALL, TAGGERS, random_dataset, train_and_record, trained
 from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
@@ -27,14 +27,13 @@ from raybeam.runtime.graphs import CudaRecorder
 from raybeam.stacking import streams
 from raybeam.stacking.optimizer import StackOptimizer
 from raybeam.stacking.shapes import stacked_run_bytes
-from raybeam.stacking.stack import check_stack
-from raybeam.stacking.streams import overlap
+from raybeam.stacking.stack import Stack, check_stack, stack_backend
+from raybeam.stacking.streams import overlapped
 from raybeam.stacking.taggers import stacked_class
-from raybeam.stacking.training import train_stacks
-from raybeam.training import graph_check as self_check
-from raybeam.training import trainer
+from raybeam.stacking.training import HandedBack, train_stacks
+from raybeam.training import updates
+from raybeam.training.events import Notice
 from raybeam.training.graph_check import Mismatch, with_checked_graphs
-from raybeam.training.run import Listener, train_and_record
 from raybeam.training.trainer import Trainer
 
 models = pytest.mark.parametrize("model", TAGGERS)
@@ -47,31 +46,20 @@ SMALL_BENCHMARK = "model=simplified beam_size=2 hidden_dim=8 --device cpu --data
 def test_pieces_take_turns_and_a_full_stream_waits(monkeypatch):
     """`a` fills its queue, and the device finishes nothing before `b` has had five turns."""
     log = []
-
-    def queue(turn):
-        for _ in range(4):
-            log.append("a")
-            time.sleep(0.002)  # in which another thread would run, if it were allowed to
-            turn.on_queued()
-
-    def work_on_the_host(turn):
-        for _ in range(6):
-            log.append("b")
-            turn.give_way()
-
     monkeypatch.setattr(streams, "MAX_QUEUED", 2)
-    monkeypatch.setattr(torch.cpu.Event, "query", lambda event: log.count("b") >= 5)
-    overlap([queue, work_on_the_host], CPU.device)
+    streams_of = iter([Mock(query=lambda: log.count("b") >= 5), Mock(query=lambda: True)])
+    events = {}
+    monkeypatch.setattr(torch.cpu, "Stream", lambda: next(streams_of))
+    monkeypatch.setattr(torch.cpu, "stream", lambda own: events.update(now=own) or nullcontext())
+    monkeypatch.setattr(torch.cpu, "Event", lambda: events["now"])
+    for letter in overlapped([iter("aaaa"), iter("bbbbbb")], CPU.device):
+        log.append(letter)
     assert "".join(log) == "abababbbab"
 
 
 def test_an_error_in_one_piece_ends_the_others():
-    def endless(turn):
-        while True:
-            turn.give_way()
-
     with pytest.raises(SystemExit):
-        overlap([endless, lambda turn: sys.exit(), endless], CPU.device)
+        list(overlapped([itertools.count(), map(sys.exit, [1]), itertools.count()], CPU.device))
 
 
 def test_a_recorder_warms_up_and_keeps_one_pool_for_as_long_as_its_graphs(monkeypatch):
@@ -103,8 +91,8 @@ def test_a_recorder_warms_up_and_keeps_one_pool_for_as_long_as_its_graphs(monkey
 @pytest.fixture
 def graphs(monkeypatch):
     """Put a recorder in the place of CUDA's."""
-    monkeypatch.setattr(self_check, "_trusted", set())
-    return lambda recorder: monkeypatch.setattr(trainer, "CudaRecorder", lambda: recorder)
+    monkeypatch.setattr("raybeam.stacking.stack._trusted", set())
+    return lambda recorder: monkeypatch.setattr(updates, "CudaRecorder", lambda: recorder)
 
 
 def replays_nothing(work):
@@ -115,7 +103,7 @@ def replays_nothing(work):
 def test_a_stack_is_trusted_only_if_it_and_its_graphs_agree_with_the_plain_path(
     graphs, monkeypatch
 ):
-    configs, backend = mixed_configs(2, model="simplified"), replace(STACKED, cuda_graphs=True)
+    configs, backend = mixed_configs(2, model="simplified"), replace(CPU, cuda_graphs=True)
     graphs(replays_nothing)
     with pytest.raises(Mismatch, match="differ from the plain path's by"):
         check_stack(configs, DATASET, backend)
@@ -147,12 +135,12 @@ def test_a_run_whose_graphs_fail_says_so_and_takes_the_plain_path(
     recorder, cause, graphs, results_folder
 ):
     graphs(recorder)
-    config, listener = Config.resolve(SMALL | {"model": "simplified", "epochs": 1}), Mock(Listener)
+    config, events = Config.resolve(SMALL | {"model": "simplified", "epochs": 1}), []
     backend = replace(CPU, cuda_graphs=True)
-    row = train_and_record(Run(config, "d", "f"), DATASET, results_folder, backend, listener)
-    (notice,) = listener.on_notice.call_args.args
+    row = train_and_record(Run(config, "d", "f"), DATASET, results_folder, backend, events.append)
+    (notice,) = (event.text for event in events if isinstance(event, Notice))
     assert (row["status"], cause in notice, "advice" in notice) == ("finished", True, False)
-    (expected,) = Trainer(config, DATASET, CPU).train_epoch(1)
+    expected = trained(Trainer(config, DATASET, CPU), 1)
     assert results_folder.read("epochs").train_loss.item() == expected.train_loss
 
 
@@ -176,9 +164,9 @@ class PeakMemory(TorchDispatchMode):
 def test_the_models_estimate_is_near_what_a_search_holds(model, k):
     configs = [Config.resolve({"model": model, "beam_size": k, "loss": "log_neighbors"})]
     dataset = random_dataset(labels=1200, lengths=[12] * 8)
-    stack = Trainer(configs, dataset, replace(STACKED, device=torch.device("meta")))
+    stack = Stack(configs, dataset, replace(CPU, device=torch.device("meta")))
     with PeakMemory() as memory:
-        stack.update(np.arange(8), lr=0.1)
+        stack.update(np.arange(8), lr=np.array([0.1]))
     estimate = 4 * 96 * stacked_class(configs[0]).activation_count(stack.pipeline.sizes, k)
     assert memory.peak <= estimate < 2 * memory.peak
 
@@ -210,20 +198,20 @@ def test_stacks_that_overlap_on_a_gpu_agree_with_the_cpu(model, recipe):
     dataset, found = random_dataset(), {}
     stacks = [mixed_configs(model=model, recipe=recipe, beam_size=k, batch_size=2) for k in (1, 3)]
 
-    def train(configs, device, turn):
-        backend = replace(Backend.for_stack(configs[0], device), dtype=torch.float64)
-        stack = Trainer(configs, dataset, backend)
+    def train(configs, device):
+        backend = replace(stack_backend(configs[0], device == CUDA), dtype=torch.float64)
+        stack = Stack(configs, dataset, backend)
         for epoch in 1, 2:
-            stack.train_epoch(epoch, lambda share: turn.give_way())
-        dev = stack.evaluate_each("dev", range(len(configs))).values()
-        labels = np.stack([evaluation.predicted for evaluation in dev])
+            yield from stack.train_epoch(epoch)
+        dev = stack.evaluate("dev", range(len(configs))).values()
+        labels = np.stack([evaluation.measures.counts["correct"] for evaluation in dev])
         found.setdefault(device.type, {})[configs[0].beam_size] = (
             stack.path.weights.rows.cpu(),
             labels,
         )
 
     for device in CPU.device, CUDA:
-        overlap([partial(train, configs, device) for configs in stacks], device)
+        list(overlapped([train(configs, device) for configs in stacks], device))
     assert_close(found["cuda"], found["cpu"], rtol=1e-7, atol=1e-7)
 
 
@@ -231,15 +219,14 @@ def test_stacks_that_overlap_on_a_gpu_agree_with_the_cpu(model, recipe):
 @recipes
 def test_a_trial_of_stacks_trains_its_runs_to_the_end(recipe, results_folder):
     """Runs end at different epochs, so a stack drops its graphs while the other replays its own."""
-    dataset, reports = random_dataset(), []
+    dataset = random_dataset()
     stacks = [
         tuple(Run(c, "d", "f") for c in mixed_configs(model=model, recipe=recipe, beam_size=k))
         for model, k in (("main", 3), ("simplified", 1))
     ]
-    backend = Backend.for_stack(stacks[0][0].config, CUDA)
-    assert train_stacks(stacks, {"f": dataset}, results_folder, backend, "", reports.append), (
-        reports
-    )
+    backend = stack_backend(stacks[0][0].config, on_gpu=True)
+    events = list(train_stacks(stacks, {"f": dataset}, results_folder, backend, ""))
+    assert not [event for event in events if isinstance(event, HandedBack)]
     runs = results_folder.read("runs")
     assert runs.status.tolist() == ["finished"] * 14
     assert set(zip(runs.device, runs.compute_path, strict=True)) == {(CUDA.type, "stack")}
@@ -250,7 +237,7 @@ def test_a_trial_of_stacks_trains_its_runs_to_the_end(recipe, results_folder):
 @recipes
 def test_a_gpu_passes_the_self_checks(model, recipe):
     configs = mixed_configs(model=model, recipe=recipe, hidden_dim=64)
-    check_stack(configs, random_dataset(), Backend.for_stack(configs[0], CUDA))
+    check_stack(configs, random_dataset(), stack_backend(configs[0], on_gpu=True))
     graphs = Backend(CUDA, cuda_graphs=True)
     assert with_checked_graphs(configs[5], random_dataset(), graphs) == graphs
 
@@ -265,9 +252,9 @@ def test_a_stack_fits_in_its_estimate(model, k):
         Config.resolve({"model": model, "beam_size": k, "recipe": "fast", "lr": i / 1000})
         for i in range(1, 9)
     ]
-    stack = Trainer(configs, dataset, Backend.for_stack(configs[0], CUDA))
+    stack = Stack(configs, dataset, stack_backend(configs[0], on_gpu=True))
     torch.cuda.empty_cache()
     torch.cuda.reset_peak_memory_stats()
-    stack.train_epoch(1)
-    stack.evaluate_each("dev", range(8))
+    trained(stack, 1)
+    stack.evaluate("dev", range(8))
     assert torch.cuda.max_memory_reserved() < 8 * stacked_run_bytes(configs[0], dataset)

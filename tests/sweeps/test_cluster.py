@@ -15,13 +15,14 @@ from raybeam.config import Config, Run
 from raybeam.errors import InputError
 from raybeam.runtime.memory import default_gpu_share, host_bytes
 from raybeam.runtime.options import ComputeOptions
-from raybeam.sweeps import progress
 from raybeam.sweeps.placement import Placement
 from raybeam.sweeps.ray import cluster, connection, estimate
 from raybeam.sweeps.ray import fitting as memory
 from raybeam.sweeps.ray.cluster import Allocation, Cluster
 from raybeam.sweeps.ray.internals import Autoscaler
 from raybeam.sweeps.ray.machine import MIN_GPU_SHARE, Machine
+from raybeam.training import progress
+from raybeam.training.events import Ended, EpochStored, Started
 
 HEAD, CPU_BOX, GPU_BOX = (
     Machine(cores=0, gpus=0),
@@ -159,15 +160,9 @@ def test_the_estimate_spreads_the_runs_over_the_machines(machines, share, expect
         for seed, epochs in enumerate([3] + [1] * 9)
     ]
     allocation = Cluster(machines).allocate(Placement(gpus_per_trial=share), runs, None)
-    result = estimate.estimate(
-        runs,
-        {"f": None},
-        lambda run: run.config.epochs,
-        Cluster(machines),
-        allocation,
-        ComputeOptions(),
-    )
-    assert (result.hours, result.concurrency) == pytest.approx(expected)
+    plan = Mock(datasets={"f": None}, work=lambda run: run.config.epochs)
+    seconds = estimate.seconds_alone(runs, plan, Cluster(machines), allocation, ComputeOptions())
+    assert (seconds / 3600, allocation.at_once) == pytest.approx(expected)
 
 
 def test_time_left_follows_the_pace(monkeypatch):
@@ -176,11 +171,11 @@ def test_time_left_follows_the_pace(monkeypatch):
     monkeypatch.setattr(progress, "monotonic", lambda: now)
     tracked = progress.Progress()
     tracked.expect(runs)
-    tracked.on_start(runs[0], "here", epochs_done=0)
+    tracked.on(Started(runs[0], "here", epochs_done=0))
     assert tracked.seconds_left() is None
     now += 10
-    tracked.on_epoch(runs[0], {"epoch": 1, "dev_accuracy": 0.5})
+    tracked.on(EpochStored(runs[0], {"epoch": 1, "dev_accuracy": 0.5}))
     assert tracked.seconds_left() == pytest.approx(50)
-    tracked.on_end(runs[0], {"status": "failed"})
+    tracked.on(Ended(runs[0], {"status": "failed"}))
     now += 1
     assert (tracked.failed, tracked.seconds_left()) == (1, pytest.approx(39))

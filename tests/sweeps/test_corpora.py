@@ -3,16 +3,13 @@
 import pandas as pd
 import pytest
 from corpora import write_toy
-from launches import in_process
-from raybeam.cli.sweep import parse
+from launches import in_process, plan_of
 
-from raybeam.data.reading import DataRequest
 from raybeam.errors import InputError
-from raybeam.runtime.host import Capacity
 from raybeam.runtime.options import ComputeOptions
 from raybeam.sweeps.ray import estimate
 from raybeam.sweeps.ray import fitting as memory
-from raybeam.sweeps.runner import run_locally
+from raybeam.training.local import train_locally
 from raybeam.training.progress import Progress
 
 KEYS = "model=simplified hidden_dim=8 epochs=1 beam_size=1 strategy=continue seed=0"
@@ -27,7 +24,7 @@ def corpora(tmp_path, monkeypatch):
 
 
 def plan_on(*sources):
-    return parse("quickstart", KEYS.split(), None, [DataRequest(s) for s in sources], "results")
+    return plan_of(f"quickstart {KEYS}", "results", *sources)
 
 
 def names(plan):
@@ -42,7 +39,7 @@ def test_different_corpora_get_different_names_and_equal_ones_count_once():
 
 
 def test_one_sweep_holds_them_all_and_resumes_what_each_lacks(monkeypatch):
-    (alone,) = run_locally(plan_on("en/data"), ComputeOptions(), Progress())
+    (alone,) = train_locally(plan_on("en/data"), ComputeOptions(), Progress())
     plan = plan_on("en/data", "de/data")
     plan.record()
     name = plan.runs[1].name
@@ -51,7 +48,7 @@ def test_one_sweep_holds_them_all_and_resumes_what_each_lacks(monkeypatch):
     dry = in_process(f"sweep quickstart {KEYS} --data en/data --data de/data --dry-run").stdout
     assert "on en/data, de/data: 2 runs, 1 already done, 1 to train" in dry
 
-    english, german = run_locally(plan, ComputeOptions(), Progress())
+    english, german = train_locally(plan, ComputeOptions(), Progress())
     assert english["ended_at"] == alone["ended_at"]
     evals = pd.read_parquet("results/evals").query("split == 'test'").set_index("run_id")
     assert [len(evals.tokens[row["run_id"]]) for row in (english, german)] == [8, 24]
@@ -67,7 +64,7 @@ def test_the_larger_corpus_is_trained_first():
 
 
 def test_a_run_that_cannot_fit_names_its_corpus(monkeypatch):
-    monkeypatch.setattr(memory, "capacity", lambda _: Capacity(1, "laptop"))
+    monkeypatch.setattr("raybeam.runtime.host.memory_limit", lambda: 1)
     plan = plan_on("en/data", "de/data")
     with pytest.raises(InputError, match=r"^On de/data, simplified-"):
         memory.check_local_memory(plan.runs[1:], plan.datasets)

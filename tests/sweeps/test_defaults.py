@@ -7,7 +7,6 @@ from pathlib import Path
 import pandas as pd
 import pytest
 from launches import in_process
-from raybeam.data.baselines import lookup_scores
 from studies import simulate
 
 import raybeam
@@ -21,6 +20,7 @@ from raybeam.report import load_study
 from raybeam.report.summary import SweepSummary
 from raybeam.spaces.syntax import load_space, parse_assignments, space_of
 from raybeam.sweeps.plan import Plan
+from raybeam.tasks.tagging import Labelling
 
 ROOT = Path(__file__).parents[2]
 TOY = Dataset.of(load_corpus("toy"))
@@ -44,7 +44,11 @@ def corpus(train, dev=("Bo/B-PER left/O",)):
 
 def plan(space, keys="", data=TOY):
     space = space_of(space, "mine") if isinstance(space, dict) else load_space(str(space))
-    return Plan.of(space.override(parse_assignments(keys.split())), data, "results")
+    return Plan.of(
+        space.override(parse_assignments(keys.split())),
+        data if isinstance(data, list) else [data],
+        "results",
+    )
 
 
 def auto(corpus=Profile(), **keys):  # noqa: B008
@@ -156,12 +160,15 @@ def test_train_says_what_it_does_and_its_model_tags_plain_words():
 
 
 def test_the_lookup_table():
+    def scores(corpus):
+        train, dev = corpus.splits.values()
+        vocabulary = Dataset.of(corpus).vocabulary()
+        return Labelling.measure(dev, Labelling.look_up(train, dev), vocabulary).metrics
+
     train = ["a/X b/Y a/X a/Y c/Z", "b/Y d/Z e/X"]
-    assert lookup_scores(Dataset.of(corpus(train, ["a/X a/Y b/Y new/Z"])), "dev") == {
-        "accuracy": 0.75
-    }
-    spans = Dataset.of(corpus(BIO, ["Ada/B-PER King/I-PER saw/O Rome/B-LOC"]))
-    assert lookup_scores(spans, "dev") == {"accuracy": 0.75, "f1": pytest.approx(2 / 3)}
+    assert scores(corpus(train, ["a/X a/Y b/Y new/Z"])) == {"accuracy": 0.75}
+    spans = corpus(BIO, ["Ada/B-PER King/I-PER saw/O Rome/B-LOC"])
+    assert scores(spans) == {"accuracy": 0.75, "f1": pytest.approx(2 / 3)}
 
 
 def test_a_copy_of_train_is_refused_and_an_overlap_is_stated(capsys):
@@ -270,7 +277,7 @@ def test_a_repeated_union_keeps_all_its_runs():
 
 def test_status_tells_train_the_defaults_of_an_unfinished_run():
     asked = space_of({"recipe": "fast", "task": "tagging", "hidden_dim": 8}, "train")
-    earlier = Plan.of(asked, TOY, "results", "raybeam train hidden_dim=8")
+    earlier = Plan.of(asked, [TOY], "results", "raybeam train hidden_dim=8")
     earlier.folder.create()
     (row,) = earlier.sweep_rows(16 * "a")
     earlier.folder.table("sweeps").write(16 * "a", [row | {"given_keys": ["hidden_dim"]}])

@@ -4,11 +4,10 @@ import pytest
 
 from raybeam.config import Config, Run
 from raybeam.errors import MachineError
-from raybeam.stacking.loads import Load
-from raybeam.sweeps.dispatch import Dispatcher
+from raybeam.stacking.loads import Load, Stacking
+from raybeam.sweeps.dispatch import Dispatcher, Halted
+from raybeam.training.events import Ended, Notice, Started
 from raybeam.training.progress import Progress
-
-START = {"event": "start", "place": "here", "epochs_done": 0}
 
 
 class Recorder(Progress):
@@ -16,34 +15,27 @@ class Recorder(Progress):
         super().__init__()
         self.notices, self.errors = [], []
 
-    def on_notice(self, text):
-        self.notices.append(text)
-
-    def on_end(self, run, row):
-        super().on_end(run, row)
-        self.errors.append(row["error"])
+    def on(self, event):
+        super().on(event)
+        if isinstance(event, Notice):
+            self.notices.append(event.text)
+        if isinstance(event, Ended):
+            self.errors.append(event.row["error"])
 
 
 def test_a_lost_run_is_resumed_a_few_times_and_one_that_raised_is_not(results_folder):
     lost, raises = (Run(Config.resolve({"seed": seed}), "toy", "f") for seed in (0, 1))
     progress = Recorder()
-    dispatcher = Dispatcher([lost, raises], results_folder, progress, concurrency=1)
+    dispatcher = Dispatcher(Stacking.alone([lost, raises]), results_folder, progress, concurrency=1)
     for trial in "abcd":
         assert (dispatcher.assign(trial), dispatcher.assign("past the cap")) == (
             Load.of(lost),
             None,
         )
-        dispatcher.on_report(trial, START | {"run_id": lost.id})
+        dispatcher.on(trial, Started(lost, "here", 0))
         dispatcher.on_trial_error(trial, "ray.exceptions.OutOfMemoryError")
     assert dispatcher.assign("e") == Load.of(raises)
-    dispatcher.on_report(
-        "e",
-        {
-            "event": "end",
-            "run_id": raises.id,
-            "outcome": {"status": "failed", "error": "bad input"},
-        },
-    )
+    dispatcher.on("e", Ended(raises, {"status": "failed", "error": "bad input"}))
     dispatcher.on_trial_error("e", "")
     assert (dispatcher.is_done(), len(progress.notices), progress.failed) == (True, 3, 2)
     assert progress.errors == [results_folder.read("runs").error.item(), "bad input"]
@@ -52,11 +44,11 @@ def test_a_lost_run_is_resumed_a_few_times_and_one_that_raised_is_not(results_fo
 
 def test_a_trial_that_dies_before_it_trains_costs_no_retry_but_has_a_limit(results_folder):
     lost, progress = Run(Config.resolve({}), "toy", "f"), Recorder()
-    dispatcher = Dispatcher([lost], results_folder, progress, 1)
+    dispatcher = Dispatcher(Stacking.alone([lost]), results_folder, progress, 1)
     for trial, starts in enumerate([True, False] * 3 + [False] * 6):
         assert dispatcher.assign(trial)
         if starts:
-            dispatcher.on_report(trial, START | {"run_id": lost.id})
+            dispatcher.on(trial, Started(lost, "here", 0))
         dispatcher.on_trial_error(trial, "")
     assert dispatcher.is_done()
     assert "died 12 times" in progress.errors[0]
@@ -64,8 +56,8 @@ def test_a_trial_that_dies_before_it_trains_costs_no_retry_but_has_a_limit(resul
 
 def test_a_late_machine_with_a_bad_gpu_stops_the_sweep_and_fails_no_run(results_folder):
     run = Run(Config.resolve({}), "toy", "f")
-    dispatcher = Dispatcher([run], results_folder, Progress(), concurrency=1)
+    dispatcher = Dispatcher(Stacking.alone([run]), results_folder, Progress(), concurrency=1)
     dispatcher.assign("a")
     with pytest.raises(MachineError, match="old driver"):
-        dispatcher.on_report("a", {"event": "machine_error", "text": "old driver"})
+        dispatcher.on("a", Halted(MachineError("old driver")))
     assert results_folder.read("runs").empty

@@ -7,13 +7,13 @@ from corpora import write_toy
 from launches import assert_same_results, assert_tidy, epochs_seen, in_process, launch, plan_of
 
 from raybeam.runtime.options import ComputeOptions
-from raybeam.sweeps.runner import run_locally
+from raybeam.training.local import train_locally
 from raybeam.training.progress import Progress
 
 
 def test_the_quickstart_gains_from_the_beam_and_prints_nothing_from_python(tmp_path, capfd):
     plan = plan_of("quickstart strategy=continue beam_size=1,4 seed=0", tmp_path)
-    greedy, beam = run_locally(plan, ComputeOptions(), progress := Progress())
+    greedy, beam = train_locally(plan, ComputeOptions(), progress := Progress())
     assert beam["dev_accuracy"] > greedy["dev_accuracy"] + 0.2
     assert (progress.done, progress.total, capfd.readouterr()) == (2, 2, ("", ""))
 

@@ -172,13 +172,13 @@ def test_a_killed_search_ends_as_an_unbroken_one(searched, tmp_path):
 def test_a_grid_trains_pruned_runs_on_as_if_they_had_never_stopped(folder, searched, tmp_path):
     runs = table(folder, "runs")
     space = space_of(TINY | {"lr": runs.lr}, "grid")
-    (grid := Plan.of(space, DATASET, str(folder), "raybeam sweep grid.yaml")).record()
+    (grid := Plan.of(space, [DATASET], str(folder), "raybeam sweep grid.yaml")).record()
     (search, again), last_line = counts(folder)
     assert again["missing"] == search["pruned"]
     assert last_line.startswith("To resume: raybeam sweep grid.yaml")
 
     assert drive(grid) == (runs.epochs - runs.last_epoch).sum()
-    drive(Plan.of(space, DATASET, str(tmp_path / "unbroken")))
+    drive(Plan.of(space, [DATASET], str(tmp_path / "unbroken")))
     assert_same_results(folder, tmp_path / "unbroken")
     assert not [*folder.glob("checkpoints/*"), *folder.glob("set-aside")]
     names = {path.name for path in folder.glob("tensorboard/*")}

@@ -16,10 +16,11 @@ from launches import in_process
 from searches import CORPUS, TINY, drive, search_plan, table
 
 import raybeam
-from raybeam.sweeps import options
+from raybeam.sweeps import placement
 from raybeam.sweeps.placement import Placement
 from raybeam.sweeps.ray.connection import connect
 from raybeam.sweeps.trackers import NO_TELEMETRY, Tracker, tracking
+from raybeam.training.events import Ended, Started
 
 SPACE = TINY | {"lr": [0.1]}
 
@@ -65,19 +66,19 @@ def offline_wandb(home, monkeypatch):
 def test_an_unknown_or_absent_tracker_is_refused(home, monkeypatch):
     result = in_process("sweep quickstart --track mlfow")
     assert (result.exit_code, "Did you mean mlflow?" in result.output) == (2, True)
-    monkeypatch.setattr(options, "find_spec", lambda name: None)
+    monkeypatch.setattr(placement, "find_spec", lambda name: None)
     assert "pip install wandb" in in_process("sweep quickstart --track wandb").output
 
 
 def test_a_tracker_that_fails_is_dropped_with_one_notice(tmp_path):
     class Unreachable:
-        def log_trial_start(self, trial):
+        def start(self, name, keys):
             raise ConnectionError("no answer")
 
     plan, notices = search_plan(tmp_path), []
     tracker = Tracker(Unreachable(), plan.folder, notices.append)
     for run in plan.runs:
-        tracker.on_start(run, "here", 0)
+        tracker.on(Started(run, "here", 0))
     tracker.close()
     assert notices == ["The tracker failed, and the sweep goes on without it: no answer"]
 
@@ -117,10 +118,10 @@ def follow(name, folder, while_running=lambda: None):
     runs = [replace(run, label=f"\x1b[2J{i}", dataset="a\x1b") for i, run in enumerate(plan.runs)]
     with tracking(name, "sweep\x1b", plan.folder, notices.append) as (tracker,):
         for run in runs:
-            tracker.on_start(run, "here", 0)
+            tracker.on(Started(run, "here", 0))
         while_running()
         for run, status in zip(runs[:3], ["finished", "failed", "diverged"], strict=True):
-            tracker.on_end(run, {"status": status, "best_epoch": 1})
+            tracker.on(Ended(run, {"status": status, "best_epoch": 1}))
     return notices
 
 

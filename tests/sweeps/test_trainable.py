@@ -98,7 +98,7 @@ def test_paused_and_twin_trials_give_the_results_of_unbroken_runs(tune, fit, tmp
     assert set(table(out, "runs").status) == {"finished"}
     assert len(table(out, "runs")) == len(table(out, "sweeps")) == 2
     for folder in out, tmp_path / "unbroken":
-        drive(Plan.of(space, DATASET, str(folder)))
+        drive(Plan.of(space, [DATASET], str(folder)))
     assert_same_results(out, tmp_path / "unbroken")
 
 

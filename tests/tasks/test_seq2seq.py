@@ -14,6 +14,7 @@ from launches import in_process
 import raybeam
 from raybeam.config import Config
 from raybeam.models.encoder_decoder import EncoderDecoder
+from raybeam.tasks import seq2seq
 from raybeam.tasks.seq2seq import edit_distance
 
 SOUNDS = {"a": "aː", "b": "b", "x": "k s", "h": "", "é": "e"}
@@ -155,3 +156,30 @@ def test_edit_distance_against_its_definition():
     for _ in range(100):
         a, b = (rng.integers(3, size=rng.integers(6)) for _ in range(2))
         assert edit_distance(a, b) == distance(list(a), list(b))
+
+
+def test_its_one_file_works_as_a_plugin_and_may_bring_a_new_metric():
+    """Only the traits on its line of the registry have to move into the file."""
+    traits = "from raybeam.config.components import *\n"
+    traits += "Seq2Seq.traits = built_in('task')['seq2seq'].traits\n"
+    source = Path(seq2seq.__file__).read_text() + traits
+    Path("mine.py").write_text(source)
+    Path("new.py").write_text(source.replace('"edit_rate"', '"slips"'))
+
+    def facts(task, metric):
+        out = task.partition(".")[0] + "-results"
+        keys = f"{KEYS.replace('seq2seq', task)} epochs=1 batch_size=32 --data c --out {out}"
+        for seed in range(2):
+            assert (
+                in_process(f"train {keys} lr=0.00001 seed={seed}".replace("lr=0.03", "")).exit_code
+                == 0
+            )
+        runs = pd.read_parquet(f"{out}/runs").set_index("run_id")
+        epochs = pd.read_parquet(f"{out}/epochs").join(runs.seed, on="run_id").sort_values("seed")
+        best = re.search(r"Best on c: (\w+)", in_process(f"status {out}").stdout)[1]
+        assert runs.dev_accuracy.nunique() == 1, "so the edit rate decides"
+        assert best == runs[f"dev_{metric}"].idxmin()
+        return epochs.train_loss.tolist(), runs.sort_values("seed")[f"dev_{metric}"].tolist()
+
+    built_in = facts("seq2seq", "edit_rate")
+    assert facts("mine.py:Seq2Seq", "edit_rate") == facts("new.py:Seq2Seq", "slips") == built_in

@@ -62,11 +62,11 @@ def test_a_scorer_may_bar_some_moves_with_minus_infinity(scoring):
 @pytest.mark.parametrize("model", TAGGERS)
 def test_finite_weights_that_overflow_are_noticed(scoring, backend, model):
     trainer = small_trainer(backend=backend, model=model)
-    trainer.evaluate("dev", scoring=scoring)
+    trainer.decoder.evaluate(trainer.splits["dev"], 4, scoring)
     for parameter in trainer.parameters:
         parameter.data *= 1e30
     with pytest.raises(NonFiniteScores):
-        trainer.evaluate("dev", scoring=scoring)
+        trainer.decoder.evaluate(trainer.splits["dev"], 4, scoring)
 
 
 @pytest.mark.parametrize(
@@ -112,7 +112,7 @@ def test_a_run_that_diverges_late_keeps_its_best_model(when, monkeypatch):
 
     def train_and_spoil(self, epoch, *rest):
         spoil(self, epoch, "before")
-        statistics = train_epoch(self, epoch, *rest)
+        statistics = yield from train_epoch(self, epoch, *rest)
         spoil(self, epoch, "after")
         return statistics
 
@@ -137,7 +137,7 @@ def test_a_run_that_diverges_late_keeps_its_best_model(when, monkeypatch):
 def test_a_stored_model_that_overflows_gives_no_output(monkeypatch):
     """Earlier releases recorded such a run as finished."""
     with monkeypatch.context() as patch:
-        patch.setattr("raybeam.training.evaluation.require_finite", lambda scores: None)
+        patch.setattr("raybeam.training.evaluation.require_finite", torch.Tensor.zero_)
         in_process("train recipe=fast model=simplified hidden_dim=8 epochs=1 lr=1e30 --data corpus")
     assert only_run().status == "finished"
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from taggers import CPU, losses_and_gradients, random_dataset, small_trainer
+from taggers import CPU, losses_and_gradients, random_dataset, small_trainer, trained
 from torch.testing import assert_close
 
 from raybeam.config import Config
@@ -62,7 +62,7 @@ def test_a_beam_grows(k, share, sizes):
 def test_mixed_goes_from_the_oracles_moves_to_the_models():
     def losses(epoch, **keys):
         trainer = small_trainer(random_dataset(lengths=[9] * 6), CPU, lr=1e-30, final_lr=0, **keys)
-        return trainer.train_epoch(epoch)[0].train_loss
+        return trained(trainer, epoch).train_loss
 
     oracle, model = losses(1, strategy="oracle"), losses(1, strategy="continue")
     assert losses(1, strategy="mixed") == oracle != model

@@ -7,7 +7,7 @@ from dataclasses import replace
 import pandas as pd
 import pytest
 import torch
-from taggers import CPU, SMALL
+from taggers import CPU, SMALL, train_and_record
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from tensorboard.plugins.hparams.metadata import parse_session_start_info_plugin_data
 
@@ -22,7 +22,6 @@ from raybeam.search.entry import LOSSES
 from raybeam.store.folder import ResultsFolder
 from raybeam.store.schema import TABLES
 from raybeam.training.evaluation import Decoder
-from raybeam.training.run import train_and_record
 from raybeam.training.trainer import Trainer
 
 
@@ -54,7 +53,7 @@ def test_the_best_epoch_is_kept_and_tested_once(toy, tmp_path, monkeypatch):
     train_epoch, evaluate_split, evaluated = Trainer.train_epoch, Trainer.evaluate, []
 
     def spoil_the_last_epoch(self, epoch, *rest):
-        result = train_epoch(self, epoch, *rest)
+        result = yield from train_epoch(self, epoch, *rest)
         if epoch == 3:
             self.model.W.bias.data[0] = 1000
         return result
@@ -71,14 +70,16 @@ def test_the_best_epoch_is_kept_and_tested_once(toy, tmp_path, monkeypatch):
     assert evaluated.count("test") == 1
 
     pipeline = Predictor.load(f"{tmp_path}/models/{row['run_id']}").pipeline
-    assert pipeline.vocabulary == toy.vocabulary
+    assert pipeline.vocabulary == toy.vocabulary()
     for stored in pd.read_parquet(tmp_path / "evals").itertuples():
-        split = DeviceSplit(toy.splits[stored.split], CPU.device)
+        split = DeviceSplit(pipeline.encode(toy.splits[stored.split].sentences), CPU.device)
         again = Decoder(CPU.path(pipeline), CPU).evaluate(
             split, pipeline.config.beam_size, "last_step"
         )
-        assert again.correct.tolist() == stored.correct.tolist()
-        assert again.metrics["accuracy"] == stored.accuracy == row[f"{stored.split}_accuracy"]
+        assert again.measures.counts["correct"].tolist() == stored.correct.tolist()
+        assert (
+            again.measures.metrics["accuracy"] == stored.accuracy == row[f"{stored.split}_accuracy"]
+        )
 
 
 def test_a_run_without_a_beam_is_also_decoded_as_table_1_asks(toy, tmp_path):
@@ -98,7 +99,7 @@ def test_what_a_run_leaves(toy, tmp_path):
     runs, epochs, evals = (pd.read_parquet(tmp_path / t) for t in ("runs", "epochs", "evals"))
     assert (len(runs), epochs.epoch.tolist(), list(evals.split)) == (1, [1, 2, 3], ["dev", "test"])
     empty = "preset patience vectors encoder encoder_lr own_keys dev_f1 test_f1 dev_uas test_uas"
-    empty += " dev_edit_rate test_edit_rate error traceback plugin_check"
+    empty += " dev_edit_rate test_edit_rate tie_break error traceback plugin_check"
     assert " ".join(runs.columns[runs.isna().any()]) == empty
     assert list(epochs.columns[epochs.isna().any()]) == ["dev_f1", "dev_uas", "dev_edit_rate"]
     tokens = toy.splits["train"].lengths.sum()

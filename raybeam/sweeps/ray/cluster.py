@@ -26,6 +26,10 @@ class Allocation(NamedTuple):
     concurrency: int  # the trials that may be running or waiting at once
     cores: int = 1  # of each trial
 
+    @property
+    def at_once(self) -> int:
+        return min(self.capacity, self.concurrency)
+
     def resources(self, way: Way) -> dict[str, float]:
         """A GPU's stacks reserve no core, since runs on spare cores might take its machine's last.
 

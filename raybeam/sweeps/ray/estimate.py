@@ -33,7 +33,6 @@ TIMED_RUNS = 6
 
 class Estimate(NamedTuple):
     hours: float
-    concurrency: int  # of the runs that go alone
     allocation: Allocation
     stacking: Stacking
 
@@ -58,25 +57,25 @@ def estimate_sweep(
         if stacking.runs("stacked") and stacking.seconds is None:
             notify(f"{stacking} Its time cannot be estimated.")
             return None
-        concurrency, seconds = (
-            min(allocation.capacity, allocation.concurrency),
-            stacking.seconds or 0,
-        )
+        seconds = stacking.seconds or 0
         try:
             if alone := stacking.runs("alone"):
-                works = np.array(list(map(plan.work, alone)))
-                pace = _pace(alone, plan, cluster, allocation.gpu_share, compute)
-                seconds += pace * max(works.sum() / concurrency, works.max())
+                seconds += seconds_alone(alone, plan, cluster, allocation, compute)
         except RuntimeError as error:  # such as a model that is too large for memory
             notify(f"The time cannot be estimated, because a short test failed: {error}")
             return None
-        return Estimate(seconds / 3600, concurrency, allocation, stacking)
+        return Estimate(seconds / 3600, allocation, stacking)
 
 
-def _pace(
-    runs: Sequence[Run], plan: Plan, cluster: Cluster, share: float, compute: ComputeOptions
+def seconds_alone(
+    runs: Sequence[Run],
+    plan: Plan,
+    cluster: Cluster,
+    allocation: Allocation,
+    compute: ComputeOptions,
 ) -> float:
-    """Return the seconds for a unit of work on the largest machine, with no trial beside it."""
+    """Assume that all machines are as fast as the largest, and that no trial slows another."""
+    share = allocation.gpu_share
     call = max(cluster.machines, key=lambda machine: machine.capacity(share, cluster.threads)).call
 
     # Sample runs in proportion to their work, so that the long ones count for more.
@@ -87,7 +86,8 @@ def _pace(
     for run in dict.fromkeys(timed):
         files, dataset = Parcel.of(run.user_files()), plan.datasets[run.data_fingerprint]
         seconds[run] = call(partial(run_seconds, run, files, dataset, share > 0, compute), share)
-    return mean(seconds[run] / plan.work(run) for run in timed)
+    pace = mean(seconds[run] / plan.work(run) for run in timed)
+    return pace * max(works.sum() / allocation.at_once, works.max())
 
 
 def run_seconds(

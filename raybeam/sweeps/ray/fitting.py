@@ -40,7 +40,7 @@ def fit_in_memory(
     needs = [host_bytes(run.config, datasets[run.data_fingerprint], on_gpu) for run in runs]
     needs.sort(reverse=True)
     fitting = max(1, sum(DRIVER_BYTES + total <= memory for total in accumulate(needs)))
-    if fitting >= min(allocation.capacity, allocation.concurrency):
+    if fitting >= allocation.at_once:
         return allocation
     notify(
         f"A run may need {needs[0] / 2**30:.1f} GiB of the {memory / 2**30:.1f} GiB of memory, "

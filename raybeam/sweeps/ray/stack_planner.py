@@ -94,7 +94,7 @@ class Planner:
         stacks = [stack for stack in stacks if len(stack) > 1]
         if not (loads := deal(stacks, 1, 1, memory, self._need, self.plan.work)):
             return Stacking([])
-        trials = min(self.allocation.capacity, self.allocation.concurrency)
+        trials = self.allocation.at_once
         if self.placement.is_private:
             largest = max(self._host_need(x.runs[0]) + x.total(self._need) for x in loads)
             trials = max(1, min(trials, int((memory_limit() - DRIVER_BYTES) // largest)))
