@@ -36,7 +36,9 @@ def command(name: str, trains: bool = False) -> Callable[[Command], None]:
     def add(function: Command) -> None:
         own = inspect.signature(function).parameters.values()
         parts = {
-            p.name: inspect.signature(p.default).parameters for p in own if callable(p.default)
+            p.name: inspect.signature(p.default).parameters
+            for p in own
+            if inspect.isfunction(p.default)
         }
 
         def run(**given: Any) -> None:

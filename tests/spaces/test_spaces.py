@@ -37,7 +37,9 @@ def test_algorithms():
 
 
 def test_longer_runs_count_as_more_work():
-    longest, shortest = (extreme(configs("paper"), key=work) for extreme in (max, min))
+    longest, shortest = (
+        extreme(configs("paper"), key=lambda c: Run(c, "", "").work) for extreme in (max, min)
+    )
     assert (longest.model, longest.beam_size, longest.epochs) == ("main", 8, 32)
     assert (shortest.model, shortest.beam_size, shortest.epochs) == ("simplified", 1, 16)
 
