@@ -20,10 +20,11 @@ import pyarrow as pa
 import torch
 from pydantic import TypeAdapter, ValidationError
 
-from raybeam.assets.plugins import files as plugin_files
-from raybeam.assets.plugins import objects as plugin_objects
 from raybeam.assets.plugins import parcels
-from raybeam.config import check_key, components
+from raybeam.assets.plugins.files import describe, place_of
+from raybeam.assets.plugins.objects import name_of
+from raybeam.config import check_key
+from raybeam.config.options import refusal
 from raybeam.console import displays as display
 from raybeam.console.terminal import count
 from raybeam.data.corpus import Corpus
@@ -203,9 +204,7 @@ def _options(kind: type[Options], settings: Mapping[str, Any]) -> Options:
     try:
         return TypeAdapter(kind).validate_python(given)
     except ValidationError as error:
-        option = str(error.errors()[0]["loc"][0])
-        problem = f"{option} {components.reason(error)}, not {quoted(given[option])}."
-        raise InputError(problem) from None
+        raise refusal(str(error.errors()[0]["loc"][0]), error) from None
 
 
 def _placement(settings: Mapping[str, Any]) -> Placement:
@@ -240,7 +239,7 @@ def _command(
             return f"{{{', '.join(f'{key!r}: {spelt(one)}' for key, one in value.items())}}}"
         if isinstance(value, list | tuple):
             return f"[{', '.join(map(spelt, value))}]"
-        return plugin_objects.name_of(value) if callable(value) else reprlib.repr(value)
+        return name_of(value) if callable(value) else reprlib.repr(value)
 
     def named(data: Any) -> str:
         if holds_several(data):
@@ -275,8 +274,8 @@ def _torch_as_in_a_new_process() -> Iterator[None]:
         try:
             yield
         except SystemExit as error:
-            if not plugin_files.place_of(error):
+            if not place_of(error):
                 raise
-            raise RunError(plugin_files.describe(error)) from error
+            raise RunError(describe(error)) from error
         finally:
             torch.set_default_dtype(dtype)

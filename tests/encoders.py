@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from raybeam.assets import encoders as encoder_files
+from raybeam.assets.encoders import find, stored_name
 from raybeam.models.encoders.words import WordEncoder
 
 transformers = pytest.importorskip("transformers")
@@ -21,8 +21,8 @@ WORD_PIECES += [f"##{letter}" for letter in LETTERS]
 
 
 def encoder_of(folder, upper_half=False):
-    stored = encoder_files.stored_name(str(folder), Path())
-    return WordEncoder(encoder_files.find(stored), upper_half)
+    stored = stored_name(str(folder), Path())
+    return WordEncoder(find(stored), upper_half)
 
 
 def save_encoder(folder, causal=False, seed=0):

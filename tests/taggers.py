@@ -4,8 +4,8 @@ import random
 
 import numpy as np
 import torch
+from configs import config_of
 
-from raybeam.config import Config
 from raybeam.data.corpus import Corpus, Sentence
 from raybeam.data.encoding import Dataset
 from raybeam.runtime.backend import Backend
@@ -30,7 +30,7 @@ def random_dataset(labels=7, lengths=(5, 1, 9, 3, 9, 6)):
 
 
 def small_trainer(dataset=None, backend=None, **keys):
-    config = Config.resolve(SMALL | keys)
+    config = config_of(SMALL | keys)
     return Trainer(
         config, dataset or random_dataset(), backend or Backend.choose(config, CPU.device)
     )

@@ -1,38 +1,32 @@
-"""The pretrained word vectors that `vectors=FILE` names.
-
-A run stores that name as `FILE@HASH`, and its id has only the hash. As with plug-ins, such a name
-works in a process that has registered the vectors: from the file, a sweep or a stored model.
-"""
+"""The pretrained word vectors that `vectors=FILE` names. A run's id has only their hash."""
 
 import hashlib
-import os
-import re
 import struct
 from collections.abc import Iterable
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from raybeam.assets import registry
 from raybeam.assets.cache import cached
-from raybeam.errors import InputError, quoted
+from raybeam.errors import InputError
 from raybeam.text import name_of, user_path
 
-STORED_NAME = re.compile(r"[^/]*@([0-9a-f]{12})")
 CACHED_FROM_BYTES = 2**24  # a smaller file is read in no time
 CACHE_HEADER = struct.Struct("12sQQ")  # the hash and the table's shape; the table and words follow
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class WordVectors:
     """Two arrays, which the trials on one machine share through Ray's object store."""
 
     hash: str  # of the words and numbers, however the file spelt them
-    words: NDArray[np.uint8]  # UTF-8, one word to a line
-    table: NDArray[np.float16]  # [words, dim]
+    words: NDArray[np.uint8] = field(compare=False)  # UTF-8, one word to a line
+    table: NDArray[np.float16] = field(compare=False)  # [words, dim]
 
     @classmethod
     def of(cls, words: NDArray[np.uint8], table: NDArray[np.float16]) -> Self:
@@ -42,51 +36,30 @@ class WordVectors:
 
     def look_up(self, words: Iterable[str]) -> NDArray[np.float32]:
         """Return [words, dim]. A missing word gets its lowercase form's vector, or else zeros."""
-        rows = np.array([self._rows.get(word, self._rows.get(word.lower(), -1)) for word in words])
+        index = _index(self)
+        rows = np.array([index.get(word, index.get(word.lower(), -1)) for word in words])
         return self.table[rows].astype(np.float32) * (rows >= 0)[:, None]
 
-    def __reduce__(self) -> tuple[object, ...]:
-        """Leave out the index, which is quicker to build than to send."""
-        return WordVectors, (self.hash, self.words, self.table)
 
-    @cached_property
-    def _rows(self) -> dict[str, int]:
-        """A word that is listed twice keeps its first vector."""
-        words = self.words.tobytes().decode(errors="surrogateescape").split("\n")
-        return dict(zip(reversed(words), reversed(range(len(words))), strict=True))
+@cache
+def _index(vectors: WordVectors) -> dict[str, int]:
+    """Return each word's row. A word that is listed twice keeps its first vector."""
+    words = vectors.words.tobytes().decode(errors="surrogateescape").split("\n")
+    return dict(zip(reversed(words), reversed(range(len(words))), strict=True))
 
 
-_registered: dict[str, WordVectors] = {}  # by hash
-
-
-def register(vectors: Iterable[WordVectors]) -> None:
-    for one in vectors:
-        _registered.setdefault(one.hash, one)
-
-
-def hash_of(name: str) -> str:
-    return name.rpartition("@")[2]
-
-
-def find(name: str) -> WordVectors:
-    if hash_of(name) not in _registered:
-        raise InputError(f"vectors={name} names vectors that are not loaded. Give their file.")
-    return _registered[hash_of(name)]
-
-
-def stored_name(reference: object, relative_to: Path) -> str:
+def stored_name(reference: str, relative_to: Path) -> str:
     """Register the vectors of a file. A name that is stored already stays as it is."""
-    if not isinstance(reference, str | os.PathLike) or not (text := os.fspath(reference)):
-        raise InputError(f"vectors should be the name of a file, not {quoted(reference)}.")
-    path = relative_to / user_path(text)
-    if STORED_NAME.fullmatch(text) and not path.exists():
-        return text
+    path = relative_to / user_path(reference)
+    if registry.STORED_NAME.match(reference) and "/" not in reference and not path.exists():
+        return reference
     try:
         stat = path.stat()
     except OSError as error:
         raise InputError(f"{name_of(path)}: {error.strerror}") from None
     stamp = f"{stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}"
-    register([vectors := _load(path, stamp) if stat.st_size >= CACHED_FROM_BYTES else _read(path)])
+    vectors = _load(path, stamp) if stat.st_size >= CACHED_FROM_BYTES else _read(path)
+    registry.register(vectors)
     return f"{name_of(Path(path.name))}@{vectors.hash}"
 
 

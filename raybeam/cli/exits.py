@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import typer
 
-from raybeam.assets.plugins import files as plugin_files
+from raybeam.assets.plugins.files import describe, place_of
 from raybeam.errors import InputError, RunError, StorageError, warn
 
 HOW_TO_RESUME = " Run the same command again to resume from the last finished epochs."
@@ -58,7 +58,7 @@ def exit_statuses(trains: bool = False) -> Iterator[None]:
         print(f"Interrupted.{HOW_TO_RESUME if trains else ''}", file=sys.stderr)
         raise typer.Exit(130) from None
     except (Exception, SystemExit) as error:
-        if not plugin_files.place_of(error):
+        if not place_of(error):
             raise
-        warn(plugin_files.describe(error))
+        warn(describe(error))
         raise typer.Exit(1) from None

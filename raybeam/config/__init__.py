@@ -12,7 +12,7 @@ from raybeam.config.keys import (
     spell,
 )
 from raybeam.config.recipes import SHORTHANDS
-from raybeam.config.run import Run, UserFile, register
+from raybeam.config.run import Run
 
 __all__ = [
     "ALGORITHM_VERSION",
@@ -21,11 +21,9 @@ __all__ = [
     "Count",
     "Precision",
     "Run",
-    "UserFile",
     "check_key",
     "choices",
     "is_option",
     "parse_value",
-    "register",
     "spell",
 ]

@@ -1,30 +1,19 @@
-"""The registry of components: models, tasks, strategies and losses, built in or plugged in.
+"""The components: models, tasks, strategies and losses, built in or plugged in.
 
-A component's keyword-only parameters are its options, such as `loss.gamma`. Components are
-imported on first use, so that a sweep can be planned without importing torch.
+They are imported on first use, so that a sweep can be planned without importing torch.
 """
 
 import inspect
-import json
 import pkgutil
-import re
 from collections.abc import Callable, Mapping
-from functools import cache, partial
-from types import NoneType
+from functools import cache
 from typing import Any, NamedTuple
 
-from pydantic import TypeAdapter, ValidationError
-
-from raybeam.assets.plugins import files as plugin_files
-from raybeam.assets.plugins import objects as plugin_objects
-from raybeam.errors import InputError, quoted
+from raybeam.assets import registry
+from raybeam.assets.plugins.files import PluginFile, is_plugin, load_plugin
+from raybeam.config.options import Option, options_of, supplied
 
 KINDS = "model", "task", "strategy", "loss"
-OPTION_TYPES = bool, int, float, str
-
-WORDS = {"true": True, "false": False, "none": None, "null": None}
-INTEGER = re.compile(r"[+-]?(0|[1-9][0-9]{0,99})")
-DECIMAL = re.compile(r"[+-]?([0-9]+\.[0-9]*|\.[0-9]+|[0-9]+(?=[eE]))([eE][+-]?[0-9]+)?")
 
 
 class Traits(NamedTuple):
@@ -47,30 +36,12 @@ class Component(NamedTuple):
 
     def load(self) -> Callable[..., Any]:
         if self.location is None:
-            return plugin_files.load(self.name)
+            return load_plugin(self.name)
         return pkgutil.resolve_name(f"raybeam.{self.location}")
 
-    def options(self, given: Mapping[str, Any]) -> dict[str, Any]:
-        """Return every option by its key, with the given value or else the default."""
-        return {key: self.option(key, given) for key in _option_parameters(self)}
-
-    def has_option(self, key: str) -> bool:
-        return key in _option_parameters(self)
-
-    def option(self, key: str, given: Mapping[str, Any]) -> Any:
-        parameter = _option_parameters(self)[key]
-        return _parse(key, given.get(key, parameter.default), parameter)
-
-    def arguments(self, stored: Mapping[str, Any]) -> dict[str, Any]:
-        """Return the keyword arguments for a run's stored options.
-
-        An option without a type is stored as text, as in released run ids, and converted here.
-        """
-        return {
-            parameter.name: stored[key] if _type_of(parameter) else _literal(stored[key])
-            for key, parameter in _option_parameters(self).items()
-            if key in stored
-        }
+    def options(self) -> dict[str, Option]:
+        """A plug-in's are never cached, since a file's defaults may differ each time it is run."""
+        return (_built_in_options if self.location else options_of)(self.kind, self.load())
 
     def stored_options(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """Return the options that a run stores, and that are part of its id.
@@ -78,22 +49,21 @@ class Component(NamedTuple):
         Built-in options at their default are left out, so adding one changes no run id. A plug-in
         stores them all: adding one changes its file, and so its ids, in any case.
         """
-        if self.location is None:
-            return self.options(given)
-        if not (self.always_in_id or any(key.startswith(f"{self.kind}.") for key in given)):
+        is_given = any(key.startswith(f"{self.kind}.") for key in given)
+        if self.location and not (is_given or self.always_in_id):
             return {}
-        parameters = _option_parameters(self)
-        return {
-            key: value
-            for key, value in self.options(given).items()
-            if value != parameters[key].default or parameters[key].name in self.always_in_id
-        }
+        stored = {}
+        for key, option in self.options().items():
+            value = option.parse(given.get(key, option.default))
+            if not self.location or value != option.default or option.name in self.always_in_id:
+                stored[key] = value
+        return stored
 
     def epoch_parameters(self) -> set[str]:
-        """A strategy or loss may ask for `epoch` and `epochs`, which the trainer supplies."""
-        supplied = {"epoch", "epochs"} if self.kind in ("strategy", "loss") else set()
-        return supplied & inspect.signature(self.load()).parameters.keys()
+        return inspect.signature(self.load()).parameters.keys() & supplied(self.kind)
 
+
+_built_in_options = cache(options_of)
 
 SPANS_DEFAULTS = {"select": "f1", "strategy": "reset", "beam_size": 1}  # teacher forcing
 SEQ2SEQ_DEFAULTS = {
@@ -171,97 +141,7 @@ def built_in(kind: str, output: str | None = None) -> dict[str, Component]:
 
 def find(kind: str, name: str, output: str | None = None) -> Component | None:
     """Look up a component. A plug-in whose file this process lacks gets the default traits."""
-    if plugin_files.is_plugin(name):
-        plugin = plugin_files.load(name) if plugin_files.is_registered(name) else None
-        traits = getattr(plugin, "traits", None)
+    if is_plugin(name):
+        traits = registry.get(name, PluginFile) and getattr(load_plugin(name), "traits", None)
         return Component(kind, name, None, traits if isinstance(traits, Traits) else Traits())
     return built_in(kind, output).get(name)
-
-
-def name_of(kind: str, given: Any) -> str:
-    """Return the name for a function or class: a built-in one's, or else a plug-in's."""
-    if not callable(given):
-        raise InputError(
-            f"{kind} takes a name, FILE.py:NAME, a function or a class, not {quoted(given)}."
-        )
-    if kind == "model" and hasattr(type(given), "state_dict"):
-        raise InputError("Give the model's class, and not an instance. Each run builds its own.")
-    location = f"{getattr(given, '__module__', '')}:{getattr(given, '__qualname__', '')}"
-    for component in BUILT_IN:
-        if location == f"raybeam.{component.location}":
-            if component.kind != kind:
-                raise InputError(f"{component.name} is a {component.kind}, and not a {kind}.")
-            return component.name
-    return plugin_objects.stored_name(kind, given)
-
-
-def reason(error: ValidationError) -> str:
-    """Return what pydantic objects to, such as "should be a valid integer"."""
-    if error.errors()[0]["type"] == "int_parsing_size":
-        return "should have fewer digits"
-    return error.errors()[0]["msg"].split(",")[0].removeprefix("Input ")
-
-
-def _option_parameters(component: Component) -> dict[str, inspect.Parameter]:
-    """A plug-in's are never cached, since a file's defaults may differ each time it is run."""
-    return (_read_options if component.location else _read_options.__wrapped__)(component)
-
-
-@cache
-def _read_options(component: Component) -> dict[str, inspect.Parameter]:
-    """Evaluate only the options' annotations, since others may be for type checkers alone."""
-    function, parameters = component.load(), {}
-    fixed = function.keywords if isinstance(function, partial) else {}
-    for name, parameter in inspect.signature(function).parameters.items():
-        if not isinstance(fixed.get(name), (*OPTION_TYPES, NoneType)):
-            continue  # such as a tensor that a partial holds
-        if parameter.kind is parameter.KEYWORD_ONLY and name not in component.epoch_parameters():
-            key, annotation = f"{component.kind}.{name}", parameter.annotation
-            try:
-                if isinstance(annotation, str):
-                    annotation = eval(annotation, _globals_of(function))
-            except NameError as error:
-                raise InputError(f"The annotation of {key} cannot be read: {error}.") from None
-            parameters[key] = parameter.replace(annotation=annotation)
-    return parameters
-
-
-def _globals_of(component: Any) -> dict[str, Any]:
-    while isinstance(component, partial):
-        component = component.func
-    if not inspect.isroutine(component):
-        component = getattr(component, "__init__" if isinstance(component, type) else "__call__")
-    return getattr(inspect.unwrap(component), "__globals__", {})
-
-
-def _parse(key: str, value: Any, parameter: inspect.Parameter) -> Any:
-    """Convert a value to the type of its annotation, or else to that of its default."""
-    if value is parameter.empty:
-        raise InputError(f"{key} has no default, so give it a value.")
-    if not (annotation := _type_of(parameter)) and isinstance(value, bool | int | float):
-        return json.dumps(value)
-    try:
-        parsed = None if value is None else TypeAdapter(annotation or str).validate_python(value)
-    except ValidationError as error:
-        raise InputError(f"{key} {reason(error)}, not {quoted(value)}.") from None
-    except TypeError:  # pydantic knows no such type
-        parsed = object()
-    if not (parsed is None or isinstance(parsed, OPTION_TYPES)):
-        raise InputError(f"{key} must be a bool, an int, a float or a str, to be an option.")
-    return parsed
-
-
-def _type_of(parameter: inspect.Parameter) -> Any:
-    """Return the annotation, or else the type of the default, or else None."""
-    if parameter.annotation is not parameter.empty:
-        return parameter.annotation
-    return type(parameter.default) if isinstance(parameter.default, OPTION_TYPES) else None
-
-
-def _literal(text: str | None) -> Any:
-    """Return the number, truth value or None that the text spells, or else the text."""
-    if text is None:
-        return None
-    if INTEGER.fullmatch(text):
-        return int(text)
-    return float(text) if DECIMAL.fullmatch(text) else WORDS.get(text.lower(), text)

@@ -8,8 +8,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from raybeam.assets import encoders as encoder_files
-from raybeam.assets import vectors as word_vectors
+from raybeam.assets.registry import hash_of
 
 ALGORITHM_VERSION = 1
 """Raise this when a fix changes every run's result, so that runs from before it are not reused."""
@@ -62,9 +61,6 @@ def stated(keys: Mapping[str, Any]) -> dict[str, Any]:
 def run_id(keys: Mapping[str, Any], data_fingerprint: str) -> str:
     """Hash what decides the result. Names, paths and devices are no part of it."""
     keys = stated(keys)
-    if encoder := keys.get("encoder"):
-        keys["encoder"] = encoder_files.hash_of(encoder)
-    if vectors := keys.get("vectors"):
-        keys["vectors"] = word_vectors.hash_of(vectors)
+    keys |= {key: hash_of(keys[key]) for key in ("encoder", "vectors") if key in keys}
     identity = json.dumps([ALGORITHM_VERSION, data_fingerprint, keys], sort_keys=True)
     return hashlib.sha256(identity.encode()).hexdigest()[:16]

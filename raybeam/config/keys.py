@@ -4,7 +4,6 @@ import json
 import re
 from collections.abc import Callable, Collection, Mapping
 from functools import cache, partial
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args, get_origin
 
 import numpy as np
@@ -18,12 +17,12 @@ from pydantic import (
     model_validator,
 )
 
-from raybeam.assets import encoders as encoder_files
-from raybeam.assets import vectors as word_vectors
-from raybeam.assets.plugins import files as plugin_files
+from raybeam.assets.plugins.files import check_file_names, is_plugin
+from raybeam.assets.registry import STORED_NAME
 from raybeam.config import components
 from raybeam.config.components import Component
 from raybeam.config.ids import IMPLIED
+from raybeam.config.options import refusal
 from raybeam.config.recipes import PRESETS, SHORTHANDS, Keys, Profile, fill_in, model_for
 from raybeam.errors import InputError, quoted, suggest
 
@@ -34,7 +33,7 @@ NonNegative = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Share = Annotated[float, Field(ge=0, lt=1)]
 Precision = Literal["float32", "tf32", "bfloat16"]
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
-Encoder = Annotated[str, Field(pattern=encoder_files.STORED_NAME)]
+StoredName = Annotated[str, Field(pattern=STORED_NAME)]
 
 
 def _key(description: str) -> Any:
@@ -86,11 +85,11 @@ class Config(BaseModel, frozen=True, extra="forbid"):
     min_count: Count = _key("a word that training sees less often is unknown")
     spelling: bool = _key("whether a word's vector also follows from its affixes and shape")
     char_dim: Size = _key("the features from a convolution over a word's characters")
-    vectors: str | None = _key("a file of pretrained word vectors")
+    vectors: StoredName | None = _key("a file of pretrained word vectors")
     dropout: Share = _key("the share of the input features that training sets to zero")
     lookahead: Size = _key("how many later words simplified and transformer see")
 
-    encoder: Encoder | None = _key("a pretrained encoder, by its folder or its name on the hub")
+    encoder: StoredName | None = _key("a pretrained encoder, by its folder or its name on the hub")
     freeze_encoder: bool = _key("whether the encoder stays as it is")
     encoder_lr: Positive | None = _key("the learning rate of a fine-tuned encoder")
 
@@ -104,7 +103,7 @@ class Config(BaseModel, frozen=True, extra="forbid"):
     @field_validator(*components.KINDS)
     @classmethod
     def _is_component(cls, name: str, info: ValidationInfo) -> str:
-        if not (name in components.built_in(str(info.field_name)) or plugin_files.is_plugin(name)):
+        if not (name in components.built_in(str(info.field_name)) or is_plugin(name)):
             raise ValueError(f"{name!r} is unknown")
         return name
 
@@ -114,6 +113,7 @@ class Config(BaseModel, frozen=True, extra="forbid"):
     ) -> Self:
         """Fill in the keys that are not given. Without a corpus, the default recipe is `fast`.
 
+        Plug-ins, encoders and vectors are given by their stored names, so nothing is loaded here.
         `recorded` keys take the place of the recipe's. An option that the chosen component lacks is
         ignored, as a grid may vary the component. So is `lookahead` by a model that sees all words,
         and so are the keys of an absent encoder.
@@ -126,7 +126,7 @@ class Config(BaseModel, frozen=True, extra="forbid"):
             keys.pop("encoder_lr", None)
         filled = fill_in(keys if corpus else {"recipe": "fast"} | keys, corpus or Profile())
         config = cls(**filled | (recorded or {}) | PRESETS.get(filled["preset"], {}) | keys)
-        plugin_files.check_file_names(config.plugins.values())
+        check_file_names(config.plugins.values())
         if config.lookahead and config.component("model").traits.sees_all_words:
             config = config.model_copy(update={"lookahead": 0})
         for component in map(config.component, components.KINDS):
@@ -146,7 +146,7 @@ class Config(BaseModel, frozen=True, extra="forbid"):
     def plugins(self) -> dict[str, str]:
         """The names of the components that are plug-ins, by kind."""
         names = {kind: getattr(self, kind) for kind in components.KINDS}
-        return {kind: name for kind, name in names.items() if plugin_files.is_plugin(name)}
+        return {kind: name for kind, name in names.items() if is_plugin(name)}
 
     @property
     def tunes_encoder(self) -> bool:
@@ -164,16 +164,28 @@ class Config(BaseModel, frozen=True, extra="forbid"):
         assert component is not None
         return component
 
+    def has(self, key: str) -> bool:
+        """Every run has every key, but an option only if its component does."""
+        return not is_option(key) or key in self.owner(key).options()
+
     def option(self, key: str) -> Any:
-        """Return the value of an option such as `model.layers`, which may be its default."""
+        """Return the value of a key, or of an option such as `model.layers` or else its default."""
+        if not is_option(key):
+            return getattr(self, key)
         if key in (stored := self.options):
             return stored[key]
-        return self.component(key.split(".")[0]).option(key, stored)
+        option = self.owner(key).options()[key]
+        return option.parse(option.default)
+
+    def owner(self, option: str) -> Component:
+        """Return the component that an option's key speaks of, which need not have it."""
+        return self.component(option.partition(".")[0])
 
     def bind(self, kind: str, epoch: int | None = None) -> Callable[..., Any]:
         """Return a component with its options, and the epoch if it asks for it, filled in."""
-        component = self.component(kind)
-        keys = component.arguments(self.options)
+        component, stored = self.component(kind), self.options
+        options = (option for option in component.options().values() if option.key in stored)
+        keys = {option.name: option.argument(stored[option.key]) for option in options}
         supplied = {"epoch": epoch, "epochs": self.epochs}
         keys |= {name: supplied[name] for name in component.epoch_parameters()}
         return partial(component.load(), **keys) if keys else component.load()
@@ -203,24 +215,13 @@ def choices(key: str) -> list[str]:
     return list(SHORTHANDS.get(key) or components.built_in(key))
 
 
-def parse_value(key: str, value: Any, relative_to: Path = Path()) -> Any:
-    """Convert a value, which may be text, to its key's type, or say what is wrong with it.
-
-    A path starts from `relative_to`. Options are converted once their component is known.
-    """
+def parse_value(key: str, value: Any) -> Any:
+    """Convert a value, which may be text, to its key's type. An option waits for its component."""
     check_key(key)
-    if key in components.KINDS and not isinstance(value, str):
-        return components.name_of(key, value)
-    if is_option(key) or (key in components.KINDS and plugin_files.is_plugin(value)):
+    if is_option(key) or (key in components.KINDS and is_plugin(str(value))):
         return value
-    if IMPLIED.get(key, "") is None and value in (None, "none", "null"):
+    if is_none(key, value):
         return None
-    if key in components.KINDS and (":" in value or value.endswith(".py")):
-        return plugin_files.stored_name(value, relative_to)
-    if key == "vectors":
-        return word_vectors.stored_name(value, relative_to)
-    if key == "encoder":
-        return encoder_files.stored_name(str(value), relative_to)
     if names := choices(key):
         if value not in names:
             raise InputError(f"Unknown {key} {quoted(value)}. {suggest(str(value), names)}")
@@ -228,9 +229,12 @@ def parse_value(key: str, value: Any, relative_to: Path = Path()) -> Any:
     try:
         return _adapter(key).validate_python(value)
     except ValidationError as error:
-        is_flag = Config.model_fields[key].annotation is bool
-        hint = f" {suggest(str(value), ['true', 'false'])}" if is_flag else ""
-        raise InputError(f"{key} {components.reason(error)}, not {quoted(value)}.{hint}") from None
+        raise refusal(key, error) from None
+
+
+def is_none(key: str, value: Any) -> bool:
+    """Whether the value switches off a key that can be done without."""
+    return IMPLIED.get(key, "") is None and value in (None, "none", "null")
 
 
 def spell(value: Any) -> str:

@@ -1,20 +1,15 @@
 """A run: a configuration on some data."""
 
-from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from raybeam.assets import encoders as encoder_files
-from raybeam.assets import vectors as word_vectors
-from raybeam.assets.plugins import files as plugin_files
+from raybeam.assets import registry
 from raybeam.assets.plugins.files import PluginFile
 from raybeam.assets.vectors import WordVectors
 from raybeam.config.ids import run_id
 from raybeam.config.keys import Config, spell
 from raybeam.config.recipes import Profile, fill_in
-
-UserFile = PluginFile | WordVectors
 
 
 @dataclass(frozen=True)
@@ -41,24 +36,19 @@ class Run:
         named = {"model", "strategy", "loss", "beam_size", "seed", "preset", "own_keys"}
         changed = {k: v for k, v in keys.items() if k not in named and v != usual[k]}
         if c.encoder:
-            changed = {"encoder": encoder_files.short_name(c.encoder)} | changed
+            changed = {"encoder": registry.short_name(c.encoder)} | changed
         unusual = [f"{key}={spell(value)}" for key, value in (changed | c.options).items()]
         return "-".join([c.model, c.strategy, c.loss, f"k{c.beam_size}", *unusual, f"seed{c.seed}"])
 
     def plugin_files(self) -> set[PluginFile]:
-        return set(map(plugin_files.file_of, self.config.plugins.values()))
+        return {registry.find(name, PluginFile) for name in self.config.plugins.values()}
 
-    def user_files(self) -> set[UserFile]:
-        """Return what another process must `register` to train this run."""
-        vectors = [word_vectors.find(self.config.vectors)] if self.config.vectors else []
+    def user_files(self) -> set[registry.Asset]:
+        """Return what another process must be sent in order to train this run."""
+        vectors = [registry.find(self.config.vectors, WordVectors)] if self.config.vectors else []
         return {*self.plugin_files(), *vectors}
 
     def columns(self) -> dict[str, Any]:
         """Return the columns that identify this run in a table."""
         data = {"dataset": self.dataset, "data_fingerprint": self.data_fingerprint}
         return {"run_id": self.id, **data, **self.config.model_dump()}
-
-
-def register(files: Collection[UserFile]) -> None:
-    plugin_files.register(file for file in files if isinstance(file, PluginFile))
-    word_vectors.register(file for file in files if isinstance(file, WordVectors))

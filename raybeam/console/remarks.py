@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator
 
-from raybeam.assets.encoders import short_name
+from raybeam.assets.registry import short_name
 from raybeam.config import Config, spell
 from raybeam.config.recipes import PRESETS
 from raybeam.console.terminal import count

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
-from raybeam.assets.plugins import files as plugin_files
-from raybeam.assets.plugins import objects as plugin_objects
+from raybeam.assets import registry
 from raybeam.assets.plugins.definitions import are_alike
-from raybeam.assets.plugins.files import PluginFile
+from raybeam.assets.plugins.files import PluginFile, split_name, using_plugins
+from raybeam.assets.plugins.objects import PluginObject
 from raybeam.config import Config
 from raybeam.data.encoding import Vocabulary
 from raybeam.errors import InputError
@@ -28,22 +28,27 @@ def given_code(
     given = [PluginFile.read(user_path(one)) if isinstance(one, str) else one for one in code]
     names = [name for kind, name in config.plugins.items() if kind in ("model", "task")]
     found = {name: _find(name, given, model) for name in names}
-    unsure = [name for name in names if found[name].hash != plugin_files.split(name)[2]]
-    for name in unsure:
-        found[name] = replace(found[name], hash=plugin_files.split(name)[2])
-    with plugin_files.using(found.values()):
+    unsure = [split_name(name)[1] for name in names if found[name].hash != registry.hash_of(name)]
+    plugins = [_standing_for(name, file) for name, file in found.items()]
+    with using_plugins(plugins):
         if unsure and not decodes_as_stored(config, vocabulary, model.read(CHECK_FILE)):
             raise InputError(
-                f"{' or '.join(plugin_files.split(name)[1] for name in unsure)} does not compute "
-                "what it did in training. Give its variables the values that they had then. A "
-                "copy in code/ has no values, so it may need the class itself or its own file."
+                f"{' or '.join(unsure)} does not compute what it did in training. Give its "
+                "variables the values that they had then. A copy in code/ has no values, so it "
+                "may need the class itself or its own file."
             )
         yield
-    plugin_files.register(found.values())  # decoding asks the classes about themselves
+    registry.register(*plugins)  # decoding asks the classes about themselves
+
+
+def _standing_for(name: str, file: PluginFile) -> PluginFile:
+    """Code with another hash may decode under this name, but `claim` lets no run train with it."""
+    digest = registry.hash_of(name)
+    return file if file.hash == digest else replace(file, hash=digest, is_new=False)
 
 
 def _find(name: str, given: list[PluginFile], model: Storage) -> PluginFile:
-    file_name, attribute, digest = plugin_files.split(name)
+    file_name, attribute, digest = split_name(name)
     if same := [file for file in given if file.hash == digest]:
         return same[0]
     for file in given:
@@ -64,10 +69,10 @@ def _find(name: str, given: list[PluginFile], model: Storage) -> PluginFile:
 
 def _readings(file: PluginFile, file_name: str, attribute: str) -> Iterator[PluginFile]:
     """A file may be one that imports the user's modules, or one that defines an object."""
-    if isinstance(file, plugin_objects.PluginObject):
+    if isinstance(file, PluginObject):
         yield file
     elif attribute in file.text:
         if file.identify().imported and file.name == file_name:
             yield file
         with suppress(InputError):
-            yield plugin_objects.file_of(file.load(attribute))
+            yield PluginObject.of(file.load(attribute))

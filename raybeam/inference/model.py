@@ -4,7 +4,7 @@ import os
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 
-from raybeam.assets.plugins import objects as plugin_objects
+from raybeam.assets.plugins.objects import PluginObject
 from raybeam.data.corpus import NO_POS, Sentence
 from raybeam.data.pairs import joined, pair_of
 from raybeam.data.reading import Units
@@ -131,5 +131,5 @@ def load_model(
     code is run.
     """
     given = [code] if isinstance(code, str | os.PathLike) or callable(code) else code
-    files = [plugin_objects.file_of(one) if callable(one) else str(one) for one in given]
+    files = [PluginObject.of(one) if callable(one) else str(one) for one in given]
     return Model(Predictor.load(os.fspath(location), sweep, files))

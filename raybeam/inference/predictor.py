@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 import torch
 
-from raybeam.assets import encoders as encoder_files
+from raybeam.assets import registry
 from raybeam.assets.plugins.files import PluginFile
 from raybeam.config import Precision
 from raybeam.data.batching import Batch, DeviceSplit
@@ -59,7 +59,7 @@ class Predictor:
         card, vocabulary, weights, encoder = read_model(storage)
         try:
             with (
-                encoder_files.standing_in(encoder),
+                registry.using([encoder] if encoder else []),
                 given_code(storage, card.config, vocabulary, code),
             ):
                 pipeline = Pipeline.of(card.config, vocabulary)

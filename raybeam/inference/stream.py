@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from raybeam.assets.encoders import short_name
+from raybeam.assets.registry import short_name
 from raybeam.data.corpus import NO_POS, Sentence
 from raybeam.errors import InputError
 from raybeam.inference.predictor import Predictor

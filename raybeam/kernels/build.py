@@ -7,17 +7,17 @@ import shlex
 import shutil
 import subprocess
 import sys
-from contextlib import suppress
+from importlib import resources
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import torch
-from filelock import FileLock
 
-from raybeam.assets.cache import cache_folder
+from raybeam.assets.cache import cache_folder, cached, recall
 from raybeam.errors import InputError, suggest, warn
 
-SOURCES = Path(__file__).with_name("cpp")
+SOURCES = Path(str(resources.files("raybeam.kernels") / "cpp"))
 
 FLAGS = (
     "-std=c++17 -O3 -shared -fPIC -fvisibility=hidden -DNDEBUG "
@@ -80,58 +80,34 @@ def command(instructions: InstructionSet) -> list[str]:
 
 
 def build(instructions: InstructionSet) -> Path:
-    """Return the shared library from the cache, after compiling it if it is not there.
+    """Return the shared library's file in the cache. A loader ignores the checksum at its end.
 
-    Its name starts with a hash of the sources, command and system, so machines may share a cache.
-    It ends with a hash of its content, because loading a truncated library kills the process. Of
-    processes that start together, one compiles while the others wait.
+    It is named by a hash of the sources, command and system, so machines may share a cache.
     """
-    compiler, *flags, source = command(instructions)
-    digest = hashlib.sha256(
-        repr((compiler, flags, platform.machine(), platform.libc_ver())).encode()
-    )
+    call = command(instructions)
+    digest = hashlib.sha256(repr((call[:-1], platform.machine(), platform.libc_ver())).encode())
     for file in sorted(SOURCES.iterdir()):
         digest.update(file.read_bytes())
-    stem = cache_folder() / "core" / f"{instructions.name}-{digest.hexdigest()[:16]}"
-    if library := _whole_library(stem):
-        return library
-    if not shutil.which(compiler):
-        raise BuildError(f"it has no C++ compiler named {compiler}; install g++ or clang")
-
+    name = f"core/{instructions.name}-{digest.hexdigest()[:16]}.so"
+    advice = "set RAYBEAM_CACHE to a folder that can be written"
     try:
-        stem.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(stem.with_suffix(".lock")):
-            if not (library := _whole_library(stem)):
-                warn("Compiling the core for this machine, which is done only once.")
-                for damaged in _libraries(stem):
-                    damaged.unlink()
-                # A compiler may outlive a killed parent, so each attempt has its own file.
-                partial = stem.with_suffix(f".{platform.node()}-{os.getpid()}")
-                _compile([compiler, *flags, source, "-o", str(partial)])
-                library = partial.replace(_named_by_content(stem, partial))
+        cached(name, lambda: _compile(call))
     except OSError as error:
-        advice = "set RAYBEAM_CACHE to a folder that can be written"
         raise BuildError(f"{error.filename}: {error.strerror}; {advice}") from None
-    return library
+    if recall(name) is None:  # loading a truncated library would kill the process
+        raise BuildError(f"it cannot be kept in {cache_folder()}; {advice}")
+    return cache_folder() / name
 
 
-def _libraries(stem: Path) -> list[Path]:
-    return list(stem.parent.glob(f"{stem.name}-*.so"))
-
-
-def _named_by_content(stem: Path, file: Path) -> Path:
-    return Path(f"{stem}-{hashlib.sha256(file.read_bytes()).hexdigest()[:16]}.so")
-
-
-def _whole_library(stem: Path) -> Path | None:
-    with suppress(OSError):
-        return next((f for f in _libraries(stem) if f == _named_by_content(stem, f)), None)
-    return None
-
-
-def _compile(call: list[str]) -> None:
-    done = subprocess.run(call, capture_output=True, text=True, errors="replace")
-    if done.returncode:
-        lines = done.stderr.splitlines()
-        first = next((line for line in lines if "error" in line), f"status {done.returncode}")
-        raise BuildError(f"{call[0]} failed with {first.strip()}")
+def _compile(call: list[str]) -> bytes:
+    if not shutil.which(call[0]):
+        raise BuildError(f"it has no C++ compiler named {call[0]}; install g++ or clang")
+    cache_folder().mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=cache_folder()) as folder:
+        warn("Compiling the core for this machine, which is done only once.")
+        output = Path(folder, "core.so")
+        done = subprocess.run([*call, "-o", output], capture_output=True, errors="replace")
+        if done.returncode:
+            errors = (line.strip() for line in done.stderr.splitlines() if "error" in line)
+            raise BuildError(f"{call[0]} failed with {next(errors, f'status {done.returncode}')}")
+        return output.read_bytes()

@@ -7,7 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from raybeam.assets import vectors as word_vectors
+from raybeam.assets import registry
+from raybeam.assets.vectors import WordVectors
 from raybeam.data.batching import Batch
 from raybeam.models.base import Sizes
 from raybeam.models.features import WordFeatures, distinct_words
@@ -23,13 +24,13 @@ class PretrainedVectors(WordFeatures):
 
     def __init__(self, sizes: Sizes) -> None:
         super().__init__()
-        self._vectors = word_vectors.find(str(sizes.config.vectors))
+        self._vectors = registry.find(str(sizes.config.vectors), WordVectors)
         common = self._vectors.table[:COMMON_WORDS].astype(np.float64)
         self._scale = LENGTH / (float(np.sqrt(np.square(common).sum(1).mean())) or 1)
 
     @classmethod
     def width(cls, sizes: Sizes) -> int:
-        return word_vectors.find(str(sizes.config.vectors)).table.shape[1]
+        return registry.find(str(sizes.config.vectors), WordVectors).table.shape[1]
 
     def forward(self, batch: Batch) -> Tensor:
         words, places = distinct_words(batch)

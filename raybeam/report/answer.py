@@ -6,7 +6,7 @@ from functools import cached_property
 
 import pandas as pd
 
-from raybeam.assets.plugins import files as plugin_files
+from raybeam.assets.plugins.files import is_plugin
 from raybeam.console.terminal import count
 from raybeam.report.cells import Split
 from raybeam.report.effects import worth
@@ -103,7 +103,7 @@ class Answer:
         results = "RESULTS" if storage.on_s3 else storage.root.rpartition("/")[2]
         model = f"{results}/models/{run.run_id}"
         words = ["raybeam", "predict", model, "FILE"]
-        names = filter(plugin_files.is_plugin, [run.model, run.task])
+        names = filter(is_plugin, [run.model, run.task])
         for file in dict.fromkeys(name.rpartition(":")[0] for name in names):
             # --code takes a local file, so for a model on S3 the user must have a copy.
             words += ["--code", file if storage.on_s3 else f"{model}/code/{file}"]

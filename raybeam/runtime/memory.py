@@ -1,7 +1,7 @@
 """How many tokens a run searches at once, and how much memory it then needs."""
 
-from raybeam.assets import encoders as encoder_files
-from raybeam.assets import vectors as word_vectors
+from raybeam.assets import encoders, registry
+from raybeam.assets.vectors import WordVectors
 from raybeam.config import Config
 from raybeam.data.encoding import Dataset
 from raybeam.models.base import ModelBase, Sizes, model_class
@@ -59,7 +59,7 @@ def vector_bytes(config: Config) -> int:
     """Return the host's memory for `vectors`: their index, and the copies that storing makes."""
     if not config.vectors:
         return 0
-    table = word_vectors.find(config.vectors).table
+    table = registry.find(config.vectors, WordVectors).table
     return 4 * table.nbytes + BYTES_PER_INDEXED_WORD * len(table)
 
 
@@ -67,7 +67,7 @@ def encoder_bytes(config: Config, on_gpu: bool) -> int:
     """Return the memory for a pretrained encoder, which no sentence's length changes."""
     if not config.encoder:
         return 0
-    width, layers, weights, embeddings = shape_of(encoder_files.find(config.encoder))
+    width, layers, weights, embeddings = shape_of(encoders.find(config.encoder))
     per_layer = MAX_PIECES * width * NUMBERS_PER_FEATURE
     if config.freeze_encoder:  # with a copy of the weights in bfloat16
         return 6 * weights + 4 * per_layer

@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from raybeam.config import Count
+from raybeam.errors import InputError
 
 KINDS = "uniform", "loguniform", "randint", "choice"
 """Each is a function of `ray.tune`, and means what it does there."""
@@ -47,10 +48,15 @@ class Distribution:
         return [low, low + (high - low) / math.e, high]  # an integer key refuses the second
 
     def draw(self, rng: np.random.Generator) -> Any:
-        from ray import tune
-
-        arguments = [list(self.arguments)] if self.kind == "choice" else self.arguments
-        return self.rounded(getattr(tune, self.kind)(*arguments).sample(random_state=rng))
+        """Draw what Tune's sampler would, which stored searches depend on."""
+        if self.kind == "choice":
+            return self.arguments[rng.choice(len(self.arguments), size=1)[0]]
+        low, high = self.arguments
+        if self.kind == "randint":
+            return rng.integers(low, high, size=1).item()
+        if self.kind == "uniform":
+            return self.rounded(rng.uniform(low, high, size=1).item())
+        return self.rounded(np.exp(rng.uniform(np.log(low), np.log(high), size=1)).item())
 
     def rounded(self, value: Any) -> Any:
         """Keep three digits of a real number, or more in a narrow range, so it can be typed."""
@@ -72,3 +78,18 @@ class Distribution:
 
     def as_written(self) -> dict[str, list[Any]]:
         return {self.kind: list(self.arguments)}
+
+
+def from_tune(domain: Any) -> dict[str, list[Any]]:
+    """Return one of Tune's own distributions as a space writes it."""
+    match type(domain).__name__, str(domain.sampler):
+        case "Categorical", _:
+            return {"choice": domain.categories}
+        case "Float", ("Uniform" | "LogUniform") as kind:
+            return {kind.lower(): [domain.lower, domain.upper]}
+        case "Integer", "Uniform":
+            return {"randint": [domain.lower, domain.upper]}
+    raise InputError(
+        "Of Tune's distributions, a sweep takes uniform, loguniform, randint and choice. "
+        "For the others, give raybeam.trainable to a Tuner of your own."
+    )

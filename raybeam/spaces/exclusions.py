@@ -1,67 +1,45 @@
 """Testing a run against all of a grid's exclusions at once, in one look-up for each key."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from typing import Any
 
-from raybeam.config import Config, is_option
 from raybeam.config.components import Component
+from raybeam.config.keys import Config, is_option
 from raybeam.errors import InputError
 
-Bits = int
-"""A set of exclusions. Bit i stands for exclusion i."""
+ANY = object()  # the value of a key that an exclusion leaves out
 
 
-class Exclusions:
+def matcher(exclusions: Sequence[Mapping[str, Sequence[Any]]]) -> Callable[[Config], bool]:
     """A run matches an exclusion if, for each of its keys, the run has one of the listed values."""
+    keys = sorted(dict.fromkeys(key for one in exclusions for key in one), key=is_option)
 
-    def __init__(self, exclusions: Sequence[Mapping[str, Sequence[Any]]]) -> None:
-        self._all: Bits = (1 << len(exclusions)) - 1
-        self._with_key: dict[str, Bits] = defaultdict(int)
-        self._with_value: dict[str, dict[Any, Bits]] = defaultdict(lambda: defaultdict(int))
+    @cache
+    def index(key: str, owner: Component | None) -> tuple[dict[Any, int], dict[InputError, int]]:
+        """Return the exclusions as sets of bits: by value, and by what is wrong with a value."""
+        by_value, by_error = defaultdict[Any, int](int), {}
+        option = owner.options().get(key) if owner else None
         for i, exclusion in enumerate(exclusions):
-            for key, values in exclusion.items():
-                self._with_key[key] |= 1 << i
-                for value in values:
-                    self._with_value[key][value] |= 1 << i
-        self._keys = sorted(self._with_key, key=is_option)  # an option's component comes first
-        self._converted: dict[tuple[Component, str], _OptionValues] = {}
+            for value in exclusion.get(key, [ANY]):
+                try:
+                    by_value[option.parse(value) if option and value is not ANY else value] |= (
+                        1 << i
+                    )
+                except InputError as error:
+                    by_error[error] = 1 << i
+        return by_value, by_error
 
-    def match(self, config: Config) -> bool:
-        left = self._all
-        for key in self._keys:
-            if is_option(key):
-                matching = self._match_option(config, key, left)
-            else:
-                matching = self._with_value[key].get(getattr(config, key), 0)
-            left &= matching | ~self._with_key[key]
+    def matches(config: Config) -> bool:
+        left = (1 << len(exclusions)) - 1
+        for key in keys:
+            by_value, by_error = index(key, config.owner(key) if is_option(key) else None)
+            for error, bits in by_error.items():
+                if left & bits:  # else the exclusion is meant for another component
+                    raise error
+            value = config.option(key) if config.has(key) else ANY
+            left &= by_value.get(value, 0) | by_value.get(ANY, 0)
         return bool(left)
 
-    def _match_option(self, config: Config, key: str, left: Bits) -> Bits:
-        component = config.component(key.split(".")[0])
-        if not component.has_option(key):
-            return 0
-        if (component, key) not in self._converted:
-            self._converted[component, key] = _OptionValues(component, key, self._with_value[key])
-        return self._converted[component, key].match(config.option(key), left)
-
-
-class _OptionValues:
-    """The excluded values of an option, converted to the type that one component gives it."""
-
-    def __init__(self, component: Component, key: str, texts: Mapping[Any, Bits]) -> None:
-        self._with_value: dict[Any, Bits] = defaultdict(int)
-        self._errors: dict[InputError, Bits] = {}
-        self._with_error: Bits = 0
-        for text, bits in texts.items():
-            try:
-                self._with_value[component.option(key, {key: text})] |= bits
-            except InputError as error:
-                self._errors[error] = bits
-                self._with_error |= bits
-
-    def match(self, value: Any, left: Bits) -> Bits:
-        """A value of the wrong type is an error only in an exclusion that could still match."""
-        if left & self._with_error:
-            raise next(error for error, bits in self._errors.items() if bits & left)
-        return self._with_value.get(value, 0)
+    return matches

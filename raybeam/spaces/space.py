@@ -11,7 +11,7 @@ from raybeam.config import Config, Run, components, is_option, spell
 from raybeam.config.recipes import PRESETS
 from raybeam.errors import InputError, suggest
 from raybeam.spaces.distributions import Distribution, Search
-from raybeam.spaces.exclusions import Exclusions
+from raybeam.spaces.exclusions import matcher
 
 MAX_RUNS = 100_000
 
@@ -68,14 +68,14 @@ class Grid:
                 yield part
 
     def points(self, resolve: Resolve = Config.resolve) -> Iterator[Point]:
-        exclusions = Exclusions(self.exclusions)
+        is_excluded = matcher(self.exclusions)
         for combination in itertools.product(*self.values.values()):
             given = dict(zip(self.values, combination, strict=True))
             config = resolve(given)
             if self.epochs_factor > 1:
                 longer = {"epochs": self.epochs_factor * config.epochs}
                 config = resolve(given | longer | {"batch_size": config.batch_size})
-            if not exclusions.match(config):
+            if not is_excluded(config):
                 yield Point(config, self.epochs_factor)
 
 
@@ -140,8 +140,8 @@ class Space:
             raise InputError(f"{self.name}: every run is excluded.")
         for key in filter(is_option, self.keys):
             kind = key.split(".")[0]
-            configs = {point.config.component(kind): point.config for point in points}
-            taken = {name for one, c in configs.items() for name in one.options(c.options)}
+            owners = {point.config.component(kind) for point in points}
+            taken = {name for owner in owners for name in owner.options()}
             if key not in taken:
                 hint = suggest(key, sorted(taken), otherwise=f"The {kind} has no options.")
                 raise InputError(f"Unknown key {key!r}. {hint}")
@@ -168,7 +168,7 @@ def _word(config: Config, key: str) -> str:
     """Spell a key's value for a label. The name of a component or preset speaks for itself."""
     if key in (*components.KINDS, "preset"):
         return (getattr(config, key) or "").rpartition(":")[2].partition("@")[0]
-    if is_option(key) and not config.component(key.split(".")[0]).has_option(key):
+    if not config.has(key):
         return ""
-    value = config.option(key) if is_option(key) else getattr(config, key)
+    value = config.option(key)
     return f"{key}={value:.6g}" if isinstance(value, float) else f"{key}={spell(value)}"

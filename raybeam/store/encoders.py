@@ -3,15 +3,16 @@
 Frozen models share it, and it is how an encoder reaches a cluster's workers.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from filelock import FileLock
-
-from raybeam.assets import encoders as encoder_files
-from raybeam.assets.cache import cache_folder
+from raybeam.assets import encoders
+from raybeam.assets.cache import cached_folder
 from raybeam.assets.encoders.files import EncoderFiles
+from raybeam.assets.encoders.library import require_transformers
+from raybeam.assets.registry import hash_of
 from raybeam.config import Config
 from raybeam.store.model_card import ENCODER
 from raybeam.store.storage import Storage
@@ -26,7 +27,7 @@ def keep_encoder(storage: Storage, stored: str) -> None:
 
 def find_encoder(storage: Storage, stored: str) -> EncoderFiles:
     """Look in a results folder, and then by the encoder's name."""
-    return encoder_files.find(stored, partial(_whole_copy, storage, encoder_files.hash_of(stored)))
+    return encoders.find(stored, partial(_whole_copy, storage, hash_of(stored)))
 
 
 def encoder_of_model(
@@ -37,9 +38,9 @@ def encoder_of_model(
         return None
     if config.freeze_encoder:
         return find_encoder(replace(model, root=model.root.rsplit("/", 2)[0]), config.encoder)
-    encoder_files.require_transformers()
+    require_transformers()
     own = {name.removeprefix(ENCODER): files[name] for name in files if name.startswith(ENCODER)}
-    return EncoderFiles(model.location(ENCODER), own, weights={})
+    return EncoderFiles(model.location(ENCODER), own, {}, tuned_from=hash_of(config.encoder))
 
 
 def copy_encoders(source: Storage, destination: Storage) -> None:
@@ -69,13 +70,11 @@ def _whole_copy(storage: Storage, digest: str) -> EncoderFiles | None:
     directory = f"{ENCODERS}/{digest}"
     if not storage.on_s3:
         return EncoderFiles.copied_to(Path(storage.path(directory)), digest)
-    folder = cache_folder() / directory / "files"
-    folder.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder.with_suffix(".lock")):
-        if not EncoderFiles.copied_to(folder, digest):
-            for name, entry in storage.list(directory).items():
-                if entry.is_file:
-                    staged = folder.with_suffix(".unfinished")
-                    staged.write_bytes(storage.read(f"{directory}/{name}") or b"")
-                    staged.replace(folder / name)
-        return EncoderFiles.copied_to(folder, digest)
+
+    def download() -> Iterator[tuple[str, bytes]]:
+        for name, entry in storage.list(directory).items():
+            if entry.is_file:
+                yield name, storage.read(f"{directory}/{name}") or b""
+
+    open_if_whole = partial(EncoderFiles.copied_to, digest=digest)
+    return cached_folder(f"{directory}/files", open_if_whole, download())

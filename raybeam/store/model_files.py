@@ -8,8 +8,7 @@ import torch
 from pydantic import TypeAdapter
 from torch import Tensor
 
-from raybeam.assets import encoders as encoder_files
-from raybeam.assets import vectors as word_vectors
+from raybeam.assets import encoders, registry
 from raybeam.assets.encoders.files import EncoderFiles
 from raybeam.assets.vectors import WordVectors
 from raybeam.config import Precision, Run
@@ -35,7 +34,7 @@ def model_files(
     """Return the contents of a model's folder, by file name."""
     vocabulary = dataset.with_inputs(run.config.min_count, run.config.spelling).vocabulary
     if run.config.vectors:
-        vectors = word_vectors.find(run.config.vectors)
+        vectors = registry.find(run.config.vectors, WordVectors)
         arrays = map(torch.tensor, (vectors.words, vectors.table))
         weights = weights | dict(zip(VECTORS, arrays, strict=True))
     files = {
@@ -43,7 +42,7 @@ def model_files(
         VOCABULARY: json.dumps(asdict(vocabulary), indent=0).encode(),
     }
     if run.config.tunes_encoder:
-        settings = encoder_files.find(str(run.config.encoder)).settings
+        settings = encoders.find(str(run.config.encoder)).settings
         files |= {ENCODER + name: content for name, content in settings.items()}
     card = Card(
         run_id=run.id,
@@ -66,5 +65,5 @@ def read_model(storage: Storage) -> tuple[Card, Vocabulary, dict[str, Tensor], E
     encoder = encoder_of_model(storage, card.config, files)
     weights = safetensors.torch.load(files[WEIGHTS])
     if card.config.vectors and weights.keys() >= set(VECTORS):
-        word_vectors.register([WordVectors.of(*(weights.pop(name).numpy() for name in VECTORS))])
+        registry.register(WordVectors.of(*(weights.pop(name).numpy() for name in VECTORS)))
     return card, vocabulary, weights, encoder

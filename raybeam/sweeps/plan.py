@@ -11,7 +11,8 @@ from datetime import UTC, datetime
 from functools import cached_property
 from typing import NamedTuple, Self
 
-from raybeam.config import Config, Run, UserFile, spell
+from raybeam.assets.registry import Asset
+from raybeam.config import Config, Run, spell
 from raybeam.errors import InputError, StorageError, printable_lines
 from raybeam.spaces.space import MAX_RUNS, Space
 from raybeam.store.encoders import find_encoder, keep_encoder
@@ -108,7 +109,7 @@ class Plan:
         """Return a stand-in for each run that the search has yet to choose."""
         return self.sampler.stand_ins() if self.sampler else []
 
-    def user_files(self) -> set[UserFile]:
+    def user_files(self) -> set[Asset]:
         return {file for run in self._possible_runs() for file in run.user_files()}
 
     def keep_encoders(self) -> None:

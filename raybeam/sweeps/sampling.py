@@ -18,9 +18,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from raybeam.assets.encoders import with_path
-from raybeam.config import Run, parse_value
+from raybeam.config import Run
 from raybeam.errors import InputError
 from raybeam.spaces.distributions import Distribution, Search
+from raybeam.spaces.references import read_value
 from raybeam.spaces.space import Grid, Space
 from raybeam.store.folder import ResultsFolder
 from raybeam.store.schema import RESULTS
@@ -149,7 +150,7 @@ class Sampler:
             for series_id in dict.fromkeys([series.id_with_paths, series.id]):
                 for values in stored.get(series_id, []):
                     if values.get("encoder"):
-                        values["encoder"] = parse_value("encoder", values["encoder"])
+                        values["encoder"] = read_value("encoder", values["encoder"])
                     if series.left:
                         series.add(values)
 

@@ -16,8 +16,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from raybeam.assets.plugins import files as plugin_files
 from raybeam.assets.plugins import parcels
+from raybeam.assets.plugins.files import describe, using_plugins
 from raybeam.config import Config, Run
 from raybeam.data.batching import Batch, DeviceSplit
 from raybeam.data.corpus import NO_POS, Sentence
@@ -40,12 +40,12 @@ def compute(run: Run, dataset: Dataset) -> tuple[Numbers, str | None]:
     dataset = dataset.with_inputs(run.config.min_count, run.config.spelling)
     numbers: Numbers = {}
     problem = None
-    with plugin_files.using(parcels.copies(run.plugin_files())):
+    with using_plugins(parcels.copies(run.plugin_files())):
         for part in partial(_training, dataset=dataset), _decoding:
             try:
                 numbers |= _measure(part, run.config, dataset.vocabulary)
             except (Exception, SystemExit) as error:
-                problem = problem or plugin_files.describe(error)
+                problem = problem or describe(error)
     return numbers, problem
 
 

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 
 from raybeam import __version__
-from raybeam.assets.plugins import files as plugin_files
+from raybeam.assets.plugins.files import describe
 from raybeam.config import ALGORITHM_VERSION, Run
 from raybeam.data.baselines import overlap
 from raybeam.data.encoding import Dataset
@@ -68,7 +68,7 @@ def train_and_record(
     except (Exception, SystemExit) as error:
         if isinstance(error, SystemExit) and (not run.config.plugins or _came_from_listener(error)):
             raise
-        message = plugin_files.describe(error)
+        message = describe(error)
         outcome = {"status": "failed", "error": message, "traceback": traceback.format_exc()}
     return _record(history, backend, outcome)
 

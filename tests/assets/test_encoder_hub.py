@@ -12,7 +12,8 @@ from urllib.parse import unquote, urlsplit
 import encoders
 import pytest
 
-from raybeam.assets import encoders as encoder_files
+from raybeam.assets import registry
+from raybeam.assets.encoders import find, stored_name
 from raybeam.errors import InputError
 
 NAME, MAIN, CONVERTED, DATE = "org/model", "a" * 40, "b" * 40, "2024-01-01T00:00:00.000Z"
@@ -69,7 +70,7 @@ def hub(tmp_path, monkeypatch):
 
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("RAYBEAM_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(encoder_files, "_registered", {})
+    monkeypatch.setattr(registry, "_registered", {})
     monkeypatch.setattr(time, "sleep", lambda _: None)  # between the client's retries
     encoders.phobert(folder := tmp_path / "original")
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
@@ -91,7 +92,7 @@ def hub(tmp_path, monkeypatch):
 
 
 def hash_of(reference):
-    return encoder_files.hash_of(encoder_files.stored_name(reference, Path()))
+    return registry.hash_of(stored_name(reference, Path()))
 
 
 def pickled_only(hub):
@@ -164,11 +165,11 @@ def test_a_conversion_by_someone_else_or_of_other_weights_is_not_taken(hub, othe
 
 
 def test_a_stored_name_is_found_on_the_hub(hub):
-    stored = encoder_files.stored_name(NAME, Path())
+    stored = stored_name(NAME, Path())
     for folder in "hub", "cache":
         shutil.rmtree(folder)
-    encoder_files._registered.clear()
-    assert f"{NAME}@{encoder_files.find(stored).hash}" == stored
+    registry._registered.clear()
+    assert f"{NAME}@{find(stored).hash}" == stored
 
 
 @pytest.mark.parametrize(

@@ -13,11 +13,13 @@ from types import ModuleType
 
 import pytest
 import torch
+from configs import config_of
 
-from raybeam.assets.plugins import files as plugin_files
-from raybeam.assets.plugins.objects import file_of
+from raybeam.assets import registry
+from raybeam.assets.plugins.files import PluginFile, load_plugin, place_of, using_plugins
+from raybeam.assets.plugins.objects import PluginObject
 from raybeam.assets.plugins.parcels import Parcel
-from raybeam.config import Config, Run
+from raybeam.config import Run
 from raybeam.errors import InputError
 from raybeam.models.taggers import Simplified
 from raybeam.search.losses import log_beam
@@ -120,19 +122,23 @@ X = torch.tensor([1.0, 2.0])
 
 
 def name_of(thing):
-    return Config.resolve({"loss": thing}).loss
+    return config_of({"loss": thing}).loss
+
+
+def registered(name):
+    return registry.find(name, PluginFile)
 
 
 def on_a_worker(name, *arguments):
-    parcel = pickle.loads(pickle.dumps(Parcel.of([plugin_files.file_of(name)])))
-    with plugin_files.using(parcel.open()):
-        return plugin_files.load(name)(*arguments)
+    parcel = pickle.loads(pickle.dumps(Parcel.of([registered(name)])))
+    with using_plugins(parcel.open()):
+        return load_plugin(name)(*arguments)
 
 
 @pytest.mark.parametrize("case", CELLS)
 def test_the_object_runs_and_its_name_follows_what_it_uses(case, notebook):
     name = name_of(original := notebook(IMPORTS, CELLS[case]))
-    assert plugin_files.load(name) is original
+    assert load_plugin(name) is original
     copied = on_a_worker(name, X)
     assert torch.equal(copied, original(X))
     assert name_of(original) == name
@@ -145,10 +151,10 @@ SCRIPT = """
 import enum, re
 from os import environ
 from random import random
-from raybeam.assets.plugins.objects import file_of
+from raybeam.assets.plugins.objects import PluginObject
 class Mode(enum.Enum): A, B, C = range(3)
 VALUES = set("abcdef"), set(Mode), {object(), re.compile("a")}, random, environ
-print(file_of(lambda x: x in {"a", "b", "c"} and VALUES).hash)
+print(PluginObject.of(lambda x: x in {"a", "b", "c"} and VALUES).hash)
 """
 
 
@@ -188,10 +194,10 @@ def test_an_edit_counts_once_its_module_is_reloaded(write):
     before = name_of(module.f)
     write("my_losses.py", "def f(x): return x + 20")
     assert name_of(module.f) == before
-    assert "20" not in file_of(module.f).text
+    assert "20" not in PluginObject.of(module.f).text
     after = name_of(importlib.reload(module).f)
-    assert [plugin_files.load(name)(1) for name in (before, after)] == [2, 21]
-    assert "x + 20" in plugin_files.file_of(after).text
+    assert [load_plugin(name)(1) for name in (before, after)] == [2, 21]
+    assert "x + 20" in registered(after).text
 
 
 @pytest.mark.parametrize("as_file", [False, True])
@@ -215,15 +221,15 @@ def test_the_users_modules_count_as_they_are_now_and_go_to_workers(cell, as_file
         return name_of("mine.py:it" if as_file else notebook(cell))
 
     first = name()
-    assert (plugin_files.load(first)(1), name()) == (2, first)
+    assert (load_plugin(first)(1), name()) == (2, first)
     sys.modules["my_tools.scales"].K = 5
     second = name()
     assert second != first
-    parcel = Parcel.of([plugin_files.file_of(second)])
+    parcel = Parcel.of([registered(second)])
     forget_modules()
     Path("my_tools").rename("elsewhere")
-    with plugin_files.using(parcel.open()):
-        assert plugin_files.load(second)(1) == 5
+    with using_plugins(parcel.open()):
+        assert load_plugin(second)(1) == 5
     assert "my_tools" not in sys.modules
 
 
@@ -234,7 +240,7 @@ def test_a_file_follows_an_edit_of_its_helper_and_else_has_the_hash_of_its_text(
     for k in 2, 30:
         write("my_helper.py", f"K = {k}")
         names.append(name_of("mine.py:f"))
-    assert [plugin_files.load(name)(0) for name in names] == [2, 30]
+    assert [load_plugin(name)(0) for name in names] == [2, 30]
     write("alone.py", text := "import os, torch, raybeam\ndef f(x):\n import scipy")
     assert name_of("alone.py:f") == f"alone.py:f@{hashlib.sha256(text.encode()).hexdigest()[:12]}"
 
@@ -244,7 +250,7 @@ def test_a_module_that_cannot_be_copied_is_imported_and_checked(write):
     write("mine.py", "import my_db\ndef f(x): return my_db.DB and my_db.K")
     assert on_a_worker(name_of("mine.py:f"), 0) == 2
     sys.modules["my_db"].K = 5
-    parcel = Parcel.of([plugin_files.file_of(name_of("mine.py:f"))])
+    parcel = Parcel.of([registered(name_of("mine.py:f"))])
     forget_modules()
     with pytest.raises(InputError, match="they differ there"):
         parcel.open()
@@ -253,8 +259,8 @@ def test_a_module_that_cannot_be_copied_is_imported_and_checked(write):
 def test_copies_share_their_state_with_each_other_and_not_with_the_originals(notebook):
     cell = "SEEN = []\nclass Add:\n def __call__(self, x): SEEN.append(x)\n"
     add, count, seen = notebook(cell + "it = Add(), lambda x: len(SEEN), SEEN")
-    config = Config.resolve({"loss": add, "strategy": count})
-    with plugin_files.using(Parcel.of(Run(config, "", "").plugin_files()).open()):
+    config = config_of({"loss": add, "strategy": count})
+    with using_plugins(Parcel.of(Run(config, "", "").plugin_files()).open()):
         config.bind("loss")("copy")
         assert config.bind("strategy")(0) == 1
     add("original")
@@ -268,7 +274,7 @@ def test_an_error_in_a_copy_names_its_line():
     with pytest.raises(ZeroDivisionError) as raised:
         on_a_worker(name_of(fails), 0)
     line = fails.__code__.co_firstlineno + 1
-    assert plugin_files.place_of(raised.value) == f"test_plugin_objects.py:{line}"
+    assert place_of(raised.value) == f"test_plugin_objects.py:{line}"
 
 
 @pytest.mark.filterwarnings("ignore:.*torch.jit")
@@ -294,7 +300,7 @@ def make():
     return focal
 it = make()
 """
-    assert file_of(notebook(cell)).text.split("\n", 2)[2] == (
+    assert PluginObject.of(notebook(cell)).text.split("\n", 2)[2] == (
         "import torch\nimport torch.nn as nn\n\n\n"
         "def focal(n):\n    return Scale()(torch.exp(n)) if key else 0\n\n\n"
         "class Scale(nn.Module):\n    token = ...\n\n"
@@ -303,21 +309,21 @@ it = make()
 
 
 def test_built_in_objects_are_their_names():
-    by_object = Config.resolve({"loss": log_beam, "model": Simplified})
-    assert by_object == Config.resolve({"loss": "log_beam", "model": "simplified"})
+    by_object = config_of({"loss": log_beam, "model": Simplified})
+    assert by_object == config_of({"loss": "log_beam", "model": "simplified"})
 
 
 def test_a_run_may_have_two_lambdas():
-    config = Config.resolve({"loss": lambda n: 1, "strategy": lambda n: 2})
+    config = config_of({"loss": lambda n: 1, "strategy": lambda n: 2})
     assert [config.bind(kind)(0) for kind in ("loss", "strategy")] == [1, 2]
 
 
 def test_a_partials_numbers_are_options_and_its_tensors_are_not(notebook):
     cell = "Whole = int\ndef f(n, *, k: 'Whole' = 1, w=None): ...\n"
     cell += "it = functools.partial(f, k=2, w=torch.ones(2))"
-    config = Config.resolve({"loss": notebook(IMPORTS, cell)})
+    config = config_of({"loss": notebook(IMPORTS, cell)})
     assert config.options == {"loss.k": 2}
-    with plugin_files.using(Parcel.of(Run(config, "", "").plugin_files()).open()):
+    with using_plugins(Parcel.of(Run(config, "", "").plugin_files()).open()):
         assert config.bind("loss").keywords["k"] == 2
 
 
@@ -330,4 +336,4 @@ def test_a_partials_numbers_are_options_and_its_tensors_are_not(notebook):
 )
 def test_what_is_no_component_is_refused(key, cell, message, notebook):
     with pytest.raises(InputError, match=message):
-        Config.resolve({key: notebook(IMPORTS, cell)})
+        config_of({key: notebook(IMPORTS, cell)})

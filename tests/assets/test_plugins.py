@@ -9,12 +9,13 @@ from pathlib import Path
 import pandas as pd
 import pytest
 import torch
+from configs import config_of
 from corpora import write_toy
 from launches import assert_same_results, in_process, raiser
 from taggers import CPU, SMALL, random_dataset
 
 import raybeam
-from raybeam.config import Config, Run
+from raybeam.config import Run
 from raybeam.inference.predictor import Predictor
 from raybeam.spaces.syntax import load_space
 from raybeam.training.run import Listener, train_and_record
@@ -84,7 +85,7 @@ def test_a_model_with_a_plugin_loss_loads_without_it():
 
 def test_an_id_follows_the_code_and_its_keys_but_not_its_place():
     def run_id(**keys):
-        return Run(Config.resolve(keys), "data", "f").id
+        return Run(config_of(keys), "data", "f").id
 
     text = (EXAMPLES / "focal_loss.py").read_text()
     Path("focal_loss.py").write_bytes(text.replace("\n", "\r\n").encode())
@@ -156,7 +157,7 @@ def test_a_trial_that_tune_stops_is_not_taken_for_a_plugin_that_exits(results_fo
         def on_epoch(self, row):
             sys.exit(0)
 
-    run = Run(Config.resolve(SMALL | {"loss": FOCAL}), "data", "f")
+    run = Run(config_of(SMALL | {"loss": FOCAL}), "data", "f")
     with pytest.raises(SystemExit):
         train_and_record(run, random_dataset(), results_folder, CPU, Stopping())
     assert results_folder.read("runs").empty
@@ -175,7 +176,7 @@ def test_a_plugin_knows_its_file(tmp_path):
     for folder in "one", "other":
         Path(folder).mkdir()
         Path(folder, "mine.py").write_text("def f(n): return __file__")
-        loss = Config.resolve({"loss": f"{folder}/mine.py:f"}).bind("loss")
+        loss = config_of({"loss": f"{folder}/mine.py:f"}).bind("loss")
         assert loss(None) == str(tmp_path / folder / "mine.py")
 
 
@@ -189,7 +190,7 @@ def test_a_plugin_knows_its_file(tmp_path):
 )
 def test_an_option_without_a_type_gets_what_its_text_spells(parameter, text, value):
     Path("mine.py").write_text(f"def f(n, *, {parameter}): return w")
-    config = Config.resolve({"loss": "mine.py:f", "loss.w": text})
+    config = config_of({"loss": "mine.py:f", "loss.w": text})
     assert repr(config.bind("loss")(None)) == repr(value)
     assert config.options == {"loss.w": text}  # as in released run ids
 

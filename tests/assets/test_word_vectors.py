@@ -5,14 +5,15 @@ import os
 
 import numpy as np
 import pytest
+from configs import config_of
 from cores import outcome, paths
 from launches import in_process
 from taggers import TAGGERS, small_trainer
 from torch.testing import assert_close
 
-from raybeam.assets import vector_files
-from raybeam.assets import vectors as word_vectors
-from raybeam.config import Config, Run
+from raybeam.assets import registry, vector_files
+from raybeam.assets.vectors import WordVectors
+from raybeam.config import Run
 from raybeam.errors import InputError
 from raybeam.inference.predictor import Predictor
 
@@ -22,16 +23,16 @@ CLEAN = "the 0.5 -1.0\n. . . 0.25 2e-3\nroute 66 1.0 0.0\n7 3.0 4.0\né\xa0\x85 
 @pytest.fixture(autouse=True)
 def fresh(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(word_vectors, "_registered", {})
+    monkeypatch.setattr(registry, "_registered", {})
 
 
 @pytest.fixture
 def config(tmp_path):
-    def config_of(content, name="v.txt"):
+    def from_file(content, name="v.txt"):
         (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return Config.resolve({"vectors": name})
+        return config_of({"vectors": name})
 
-    return config_of
+    return from_file
 
 
 def run_id(config):
@@ -39,7 +40,7 @@ def run_id(config):
 
 
 def test_words_get_their_own_vector_or_that_of_their_lowercase_form(config):
-    vectors = word_vectors.find(config(CLEAN + "the 9 9\nTHE 8 8\n").vectors)
+    vectors = registry.find(config(CLEAN + "the 9 9\nTHE 8 8\n").vectors, WordVectors)
     words = ["the", "The", "THE", ". . .", "route 66", "7", "é\xa0\x85", "route", ""]
     expected = [[0.5, -1], [0.5, -1], [8, 8], [0.25, 2e-3], [1, 0], [3, 4], [-0.5, 0.5]]
     np.testing.assert_allclose(vectors.look_up(words), expected + [[0, 0]] * 2, rtol=1e-3)
@@ -62,11 +63,11 @@ def test_the_run_id_has_the_content_alone(config, content):
 
 def test_other_content_is_another_run(config):
     changed = CLEAN, CLEAN.replace("the", "a"), CLEAN.replace("3.0", "3.1")
-    assert len({run_id(Config.resolve({})), *(run_id(config(text)) for text in changed)}) == 4
+    assert len({run_id(config_of({})), *(run_id(config(text)) for text in changed)}) == 4
 
 
 def test_a_word_that_is_cut_within_a_character_does_no_harm(config):
-    vectors = word_vectors.find(config(b"a\xc3 1 2\nb 3 4\n").vectors)
+    vectors = registry.find(config(b"a\xc3 1 2\nb 3 4\n").vectors, WordVectors)
     assert vectors.look_up(["b"]).tolist() == [[3, 4]]
 
 
@@ -98,28 +99,28 @@ def test_a_bad_file_is_refused_with_its_line(config, content, message):
 @pytest.mark.parametrize(("name", "message"), [("no.txt", "No such file"), (".", "directory")])
 def test_what_is_no_file_is_refused(name, message):
     with pytest.raises(InputError, match=message):
-        Config.resolve({"vectors": name})
+        config_of({"vectors": name})
 
 
 def test_a_large_file_is_parsed_once_until_it_or_the_cache_changes(config, tmp_path, monkeypatch):
     monkeypatch.setenv("RAYBEAM_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(word_vectors, "CACHED_FROM_BYTES", 0)
+    monkeypatch.setattr("raybeam.assets.vectors.CACHED_FROM_BYTES", 0)
     monkeypatch.setattr(vector_files, "LINES_AT_ONCE", 2)
     parsed, read = [], vector_files.read_vectors
     monkeypatch.setattr(vector_files, "read_vectors", lambda path: parsed.append(1) or read(path))
     first = config(CLEAN)
-    assert (Config.resolve({"vectors": "v.txt"}), len(parsed)) == (first, 1)
+    assert (config_of({"vectors": "v.txt"}), len(parsed)) == (first, 1)
 
     (entry,) = (tmp_path / "cache/vectors").glob("?" * 16)
     whole = entry.read_bytes()
     for damaged in whole[:32] + bytes(4) + whole[36:], b"":
         entry.write_bytes(damaged)
-        assert Config.resolve({"vectors": "v.txt"}) == first
+        assert config_of({"vectors": "v.txt"}) == first
     assert len(parsed) == 3
-    assert word_vectors.find(first.vectors).look_up(["7"]).tolist() == [[3, 4]]
+    assert registry.find(first.vectors, WordVectors).look_up(["7"]).tolist() == [[3, 4]]
     (tmp_path / "v.txt").write_text(CLEAN.replace("the", "she"))
     os.utime("v.txt", (0, 0))
-    assert Config.resolve({"vectors": "v.txt"}) != first
+    assert config_of({"vectors": "v.txt"}) != first
 
 
 @pytest.mark.parametrize("model", TAGGERS)
@@ -144,7 +145,7 @@ def test_unseen_words_are_tagged_by_their_vectors_without_the_file(config, tmp_p
     assert in_process(f"train {keys} --data data --format columns").exit_code == 0
 
     (tmp_path / "v.txt").unlink()
-    word_vectors._registered.clear()
+    registry._registered.clear()
     assert in_process("predict results", input="w190\n\nW191\n").stdout.split()[1::2] == [
         "even",
         "odd",

@@ -6,17 +6,19 @@ import sys
 from pathlib import Path
 
 import pytest
+from configs import config_of
 from typer.main import get_command
 
 from raybeam import config
 from raybeam.cli import app
 from raybeam.config import Config, Run, components, ids, parse_value
 from raybeam.config.recipes import RECIPES, Profile
+from raybeam.errors import InputError
 from raybeam.spaces.space import Grid, Space
 
 
 def run_of(dataset="data", fingerprint="f", **keys):
-    return Run(Config.resolve(keys), dataset, fingerprint)
+    return Run(config_of(keys), dataset, fingerprint)
 
 
 @pytest.mark.parametrize(
@@ -145,3 +147,15 @@ def test_a_name_shows_what_is_unusual():
         name
         == "main-reset-cost_sensitive_margin_last-k4-accumulate_scores=false-recipe=paper-seed3"
     )
+
+
+@pytest.mark.parametrize(
+    "keys", [{"loss": "mine.py:f"}, {"loss": print}, {"vectors": "v.txt"}, {"encoder": "."}]
+)
+def test_resolving_loads_nothing_and_takes_only_stored_names(keys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("mine.py").write_text("open('ran', 'w').close()\ndef f(n): ...")
+    Path("v.txt").write_text("a 1.0 2.0")
+    with pytest.raises(InputError, match=r"Unknown loss|should match"):
+        Config.resolve(keys)
+    assert not Path("ran").exists()

@@ -12,6 +12,7 @@ import torch
 from corpora import write_toy
 from launches import in_process
 
+from raybeam.assets.cache import CHECKSUM_BYTES
 from raybeam.config import Config
 from raybeam.errors import InputError
 from raybeam.kernels import build, library
@@ -44,11 +45,15 @@ def compiler(tmp_path, monkeypatch):
     return install
 
 
+def compiled():
+    return build.build(BEST).read_bytes()[:-CHECKSUM_BYTES]
+
+
 def test_processes_that_start_together_compile_once(compiler, tmp_path):
     compiler(f'echo >> {tmp_path}/calls; printf a > "$output"; sleep 0.3; printf b >> "$output"')
     with ThreadPoolExecutor(6) as pool:
-        seen = pool.map(lambda _: build.build(BEST).read_text(), range(6))
-    assert list(seen) == ["ab"] * 6
+        seen = pool.map(lambda _: compiled(), range(6))
+    assert list(seen) == [b"ab"] * 6
     assert (tmp_path / "calls").read_text() == "\n"
 
 
@@ -56,7 +61,15 @@ def test_processes_that_start_together_compile_once(compiler, tmp_path):
 def test_a_damaged_library_is_compiled_again(damaged, compiler):
     compiler('printf whole > "$output"')
     build.build(BEST).write_text(damaged)
-    assert build.build(BEST).read_text() == "whole"
+    assert compiled() == b"whole"
+
+
+def test_a_damaged_library_that_cannot_be_replaced_is_not_loaded(compiler):
+    compiler('printf whole > "$output"')
+    (path := build.build(BEST)).write_text("who")
+    Path(f"{path}.unfinished").mkdir()
+    with pytest.raises(build.BuildError, match="cannot be kept"):
+        build.build(BEST)
 
 
 def test_each_instruction_set_and_source_has_its_own_file(compiler, tmp_path, monkeypatch):

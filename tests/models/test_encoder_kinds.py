@@ -8,7 +8,8 @@ import pytest
 from encoders import KINDS, encoder_of, transformers
 
 import raybeam
-from raybeam.assets import encoders as encoder_files
+from raybeam.assets import registry
+from raybeam.assets.encoders import stored_name
 from raybeam.assets.encoders.files import EncoderFiles
 
 WORDS = ["the", "fox"]
@@ -22,7 +23,7 @@ frozen_or_not = pytest.mark.parametrize("frozen", [False, True], ids=["fine-tune
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("raybeam.assets.cache.cache_folder", lambda: tmp_path / "cache")
-    monkeypatch.setattr(encoder_files, "_registered", {})
+    monkeypatch.setattr(registry, "_registered", {})
     return tmp_path / "encoder"
 
 
@@ -48,7 +49,7 @@ def test_it_trains_and_its_model_needs_only_the_results_folder(folder, save, fro
     expected = scores(run.model)
     for gone in folder, "cache":
         shutil.rmtree(gone)
-    encoder_files._registered.clear()
+    registry._registered.clear()
     assert scores(raybeam.load_model("results")) == expected
 
 
@@ -98,7 +99,7 @@ def test_qwen_leads_with_the_token_of_its_configuration_or_an_end_of_text(folder
 def test_a_model_that_was_trained_without_a_leading_token_gets_none(folder, monkeypatch, frozen):
     encoders.qwen(folder)
     with monkeypatch.context() as earlier:
-        earlier.setattr(encoder_files, "with_tokenizers_needs", EncoderFiles.collect)
+        earlier.setattr("raybeam.assets.encoders.with_tokenizers_needs", EncoderFiles.collect)
         old = train(frozen)
         expected = scores(old.model)
     new = train(frozen)
@@ -108,7 +109,7 @@ def test_a_model_that_was_trained_without_a_leading_token_gets_none(folder, monk
 
     for model in f"results/models/{old.run_id}", "alone":
         shutil.copytree(f"results/models/{old.run_id}", "alone", dirs_exist_ok=True)
-        encoder_files._registered.clear()
+        registry._registered.clear()
         assert scores(raybeam.load_model(model)) == expected
 
 
@@ -121,4 +122,4 @@ def test_an_encoder_keeps_its_hash_whatever_else_its_folder_holds(folder):
     }
     for name, text in (files | {"dict.txt": "a 1", "trainer_state.json": "{}"}).items():
         (folder / name).write_text(text)
-    assert encoder_files.stored_name("encoder", Path()) == "encoder@56040316b9387acd"
+    assert stored_name("encoder", Path()) == "encoder@56040316b9387acd"

@@ -16,7 +16,8 @@ from searches import LR, drive, search_plan
 from torch.testing import assert_close
 
 import raybeam
-from raybeam.assets import encoders as encoder_files
+from raybeam.assets import registry
+from raybeam.assets.encoders import stored_name, with_path
 from raybeam.config import Config
 from raybeam.data.corpus import Corpus
 from raybeam.data.encoding import Dataset
@@ -49,7 +50,7 @@ def corpus():
 def on_a_new_machine(saved, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("raybeam.assets.cache.cache_folder", lambda: tmp_path / "cache")
-    monkeypatch.setattr(encoder_files, "_registered", {})
+    monkeypatch.setattr(registry, "_registered", {})
     for kind, folder in saved.items():
         shutil.copytree(folder, kind)
 
@@ -121,7 +122,7 @@ def test_a_stored_model_works_without_its_original(train, corpus, tmp_path, froz
     expected = run.model.tag(words, postags)
     for folder in "bert", "cache":
         shutil.rmtree(folder)
-    encoder_files._registered.clear()
+    registry._registered.clear()
     shutil.move("results", "moved")
 
     (tmp_path / "dev.txt").write_text(
@@ -147,7 +148,7 @@ def test_fine_tuning_changes_the_encoder_at_its_own_rate(train, tmp_path):
 
 @frozen_or_not
 def test_features_are_standardised_over_the_training_split(corpus, frozen):
-    keys = {"encoder": encoder_files.stored_name("bert", Path()), "freeze_encoder": frozen}
+    keys = {"encoder": stored_name("bert", Path()), "freeze_encoder": frozen}
     trainer = Trainer(Config.resolve(keys), Dataset.of(corpus), Backend(torch.device("cpu")))
     features, batch = trainer.pipeline.encoder, trainer.splits["train"].batch(np.arange(12))
     seen = []
@@ -166,7 +167,7 @@ def test_a_frozen_encoder_gives_the_mean_of_its_upper_layers(saved):
 
 
 def test_a_fine_tuned_encoder_reads_a_split_once_for_all_beam_sizes(corpus):
-    config = Config.resolve({"encoder": encoder_files.stored_name("bert", Path())})
+    config = Config.resolve({"encoder": stored_name("bert", Path())})
     trainer = Trainer(config, Dataset.of(corpus), Backend(torch.device("cpu")))
     ways, reads = [(1, "log_softmax"), (4, "log_softmax")], []
     expected = [trainer.evaluate("dev", *way).predicted.tolist() for way in ways]
@@ -231,7 +232,7 @@ def test_only_a_causal_encoder_streams(train, corpus, frozen):
 def test_a_run_goes_on_from_the_folders_copy_of_its_encoder(train):
     stored = train(frozen=True, epochs=1).encoder
     shutil.rmtree("bert")
-    encoder_files._registered.clear()
+    registry._registered.clear()
     assert train(stored, epochs=1).status == "finished"
 
 
@@ -245,8 +246,7 @@ def test_no_stored_file_names_the_encoders_directory(train, tmp_path, frozen):
     assert not any(b"private" in text for text in texts)
     assert "private" not in pd.read_parquet("results/runs").to_csv()
 
-    encoder_files._registered.clear()
-    encoder_files._folders.clear()
+    registry._registered.clear()
     shutil.rmtree("cache")
     again = train(f"{folder.parent}/{run.encoder}", frozen, epochs=1, out="other")
     assert (again.run_id, again.encoder) == (run.run_id, run.encoder)
@@ -256,20 +256,19 @@ def test_a_frozen_model_that_is_moved_finds_the_folder_that_it_was_trained_with(
     run = train(str(shutil.move("bert", tmp_path / "elsewhere/bert")), frozen=True, epochs=1)
     expected = run.model.tag(["the", "fox"], ["DET", "NOUN"])
     shutil.move(f"results/models/{run.run_id}", "model")
-    encoder_files._registered.clear()
-    encoder_files._folders.clear()
+    registry._registered.clear()
     assert raybeam.load_model("model").tag(["the", "fox"], ["DET", "NOUN"]) == expected
 
 
 @pytest.mark.parametrize("encoder", ["bert", {"choice": ["bert", "gpt2"]}], ids=["given", "drawn"])
 def test_a_search_that_stored_its_encoders_paths_goes_on(monkeypatch, encoder):
-    keys, name = LR | {"encoder": encoder, "epochs": 1}, encoder_files.stored_name
+    keys, name = LR | {"encoder": encoder, "epochs": 1}, stored_name
 
-    def with_path(reference, start):
-        return encoder_files.with_path(name(reference, start))
+    def as_released(reference, start):
+        return with_path(name(reference, start))
 
     with monkeypatch.context() as earlier:
-        earlier.setattr(encoder_files, "stored_name", with_path)
+        earlier.setattr("raybeam.assets.encoders.stored_name", as_released)
         assert drive(search_plan("results", keys, algorithm="optuna", samples=1)) == 1
     plan = search_plan("results", keys, algorithm="optuna", samples=2)
     assert len(plan.runs) == 1
@@ -300,7 +299,7 @@ def test_a_folder_that_is_no_encoder_is_refused(train, tmp_path, file, content, 
 
 
 def test_without_transformers_one_line_says_what_to_install(monkeypatch):
-    monkeypatch.setattr(encoder_files, "find_spec", lambda _: None)
+    monkeypatch.setattr("raybeam.assets.encoders.library.find_spec", lambda _: None)
     result = in_process("train encoder=bert")
     assert (result.exit_code, result.stderr.count("\n")) == (2, 1)
     assert "pip install transformers" in result.stderr

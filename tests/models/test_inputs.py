@@ -5,6 +5,7 @@ from itertools import product
 import numpy as np
 import pytest
 import torch
+from configs import config_of
 from launches import raiser
 from taggers import CPU, SMALL, TAGGERS, search_arguments, small_trainer
 from torch.testing import assert_close
@@ -36,7 +37,7 @@ def corpus():
 def train(path, corpus, **keys):
     folder, dataset = ResultsFolder.open(str(path)), Dataset.of(corpus)
     folder.create()
-    run = Run(Config.resolve(SMALL | {"epochs": 2} | keys), dataset.name, dataset.fingerprint)
+    run = Run(config_of(SMALL | {"epochs": 2} | keys), dataset.name, dataset.fingerprint)
     row = train_and_record(run, dataset, folder, Backend.choose(run.config, CPU.device))
     assert row["status"] == "finished", row["traceback"]
     return path / "models" / run.id

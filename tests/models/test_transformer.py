@@ -37,7 +37,8 @@ def test_the_transformers_cache_equals_attention_over_the_whole_prefix():
 
 def test_its_one_file_works_as_a_plugin_just_as_it_does_built_in(tmp_path):
     """Only the traits on its line of the registry have to move into the file."""
-    traits = "import raybeam.config.components as p\nTransformer.traits = p.Traits(time_per_hypothesis=3)"
+    traits = "from raybeam.config.components import Traits\n"
+    traits += "Transformer.traits = Traits(time_per_hypothesis=3)"
     (tmp_path / "mine.py").write_text(Path(transformer.__file__).read_text() + traits)
 
     def facts(model):

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from configs import config_of
 from taggers import CPU, SMALL, TAGGERS, losses_and_gradients, random_dataset, small_trainer
 from torch.testing import assert_close
 
@@ -183,7 +184,7 @@ def test_every_task_and_model_trains_and_decodes_as_on_the_cpu(
         monkeypatch.setattr("raybeam.assets.cache.cache_folder", lambda: tmp_path)
         keys = keys | {"encoder": str(save_encoder(tmp_path / "tiny"))}
     usual = {"recipe": "fast", "strategy": "oracle", "beam_size": 3, "batch_size": 8, "dropout": 0}
-    config = Config.resolve(SMALL | usual | {"epochs": 2} | keys)
+    config = config_of(SMALL | usual | {"epochs": 2} | keys)
     dataset, backend = toy_dataset(config.task), Backend.choose(config, CUDA.device, cuda_graphs)
     with backend.arithmetic():
         assert with_checked_graphs(config, dataset, backend) == backend

@@ -1,9 +1,11 @@
 """Search spaces: the built-in ones, users' files, and the command line's changes to them."""
 
+import numpy as np
 import pytest
 
 from raybeam.config import Run
 from raybeam.errors import InputError
+from raybeam.spaces.distributions import Distribution
 from raybeam.spaces.space import Grid
 from raybeam.spaces.syntax import load_space, parse_assignments
 from raybeam.sweeps.plan import work
@@ -95,7 +97,7 @@ def test_yaml_means_what_the_user_meant(tmp_path):
         pytest.param("[" * 3000, ":1: not valid YAML", id="deep"),
         ("union: [table2, tabel3]", ":1: tabel3: no such file .* Did you mean table3?"),
         ("seed: 1\nunion: [mine.yaml]", ":2: This union holds itself"),
-        ("&a {union: [*a]}", ":1: This union holds itself"),
+        ("&a {union: [*a]}", ":1: .* recursive"),
         ("exclude:\n- {beamsize: 1}", ":2: Unknown key 'beamsize'"),
         ("exclude: [stop]", ":1: expected lines such as"),
         ("epochs_factor: 0", ":1: epochs_factor takes one whole number"),
@@ -157,3 +159,32 @@ def test_excluded_options_take_the_type_of_the_component_that_has_them(tmp_path)
     assert kept("{strategy.decay: x, strategy: stop}") == [None, 0.5, 1]
     with pytest.raises(InputError, match="decay should be a valid number"):
         kept("{strategy.decay: x}")
+
+
+@pytest.mark.parametrize(
+    ("kind", "arguments"),
+    [
+        ("uniform", (-0.5, 3.0)),
+        ("loguniform", (1e-5, 0.3)),
+        ("randint", (-3, 9)),
+        ("randint", (0, 2**62)),
+        ("choice", ("a", None, 2.5)),
+        ("choice", ("a",)),
+    ],
+)
+def test_draws_are_those_of_tune_so_stored_searches_go_on(kind, arguments, monkeypatch):
+    from ray.tune.search import sample
+
+    monkeypatch.setattr(Distribution, "rounded", lambda _, value: value)
+    domain = getattr(sample, kind)(*([arguments] if kind == "choice" else arguments))
+    ours, tunes = np.random.default_rng(0), np.random.default_rng(0)
+    drawn = [Distribution(kind, arguments).draw(ours) for _ in range(200)]
+    assert repr(drawn) == repr([domain.sample(random_state=tunes) for _ in range(200)])
+    assert ours.random() == tunes.random()
+
+
+def test_an_error_has_one_place_in_the_file_that_holds_it(tmp_path):
+    (tmp_path / "mine.yaml").write_text("union: [other.yaml]")
+    (tmp_path / "other.yaml").write_text("union:\n- seed:\n  - 1\n  - x")
+    with pytest.raises(InputError, match=f"^{tmp_path}/other.yaml:4: seed should be"):
+        load_space(str(tmp_path / "mine.yaml"))

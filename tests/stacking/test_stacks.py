@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from configs import config_of
 from pandas.testing import assert_frame_equal
 from safetensors.torch import load_file
 from stacks import STACKED, mixed_configs, taped
@@ -209,7 +210,7 @@ def test_a_stack_of_the_paper_needs_an_eighth_of_the_calls_for_each_run():
     ids=str,
 )
 def test_what_goes_alone(keys):
-    assert stack_key(Config.resolve(SMALL | keys)) is None
+    assert stack_key(config_of(SMALL | keys)) is None
 
 
 def test_a_stack_shares_some_keys_and_not_others():

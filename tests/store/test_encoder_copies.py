@@ -5,7 +5,8 @@ from pathlib import Path
 import encoders
 import pytest
 
-from raybeam.assets import encoders as encoder_files
+from raybeam.assets import registry
+from raybeam.assets.encoders import stored_name
 from raybeam.store.encoders import copy_encoders, find_encoder, keep_encoder
 from raybeam.store.storage import Storage
 
@@ -14,9 +15,9 @@ from raybeam.store.storage import Storage
 def stored(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("RAYBEAM_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(encoder_files, "_registered", {})
+    monkeypatch.setattr(registry, "_registered", {})
     encoders.phobert(tmp_path / "original")
-    return encoder_files.stored_name("original", Path())
+    return stored_name("original", Path())
 
 
 def holding(stored, location):
@@ -51,7 +52,7 @@ def test_merging_prefers_a_whole_copy(stored):
 def test_a_damaged_download_from_s3_is_made_again(stored, monkeypatch):
     storage = holding(stored, "results")
     monkeypatch.setattr(Storage, "on_s3", True)
-    encoder_files._registered.clear()
+    registry._registered.clear()
     find_encoder(storage, stored)
     path, whole = damage("cache")
     assert find_encoder(storage, stored).weights["model.safetensors"] == path.resolve()

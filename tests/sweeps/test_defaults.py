@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from configs import config_of
 from launches import in_process
 from studies import simulate
 
@@ -48,7 +49,7 @@ def plan(space, keys="", data=TOY):
 
 
 def auto(corpus=Profile(), **keys):  # noqa: B008
-    return Config.resolve(keys, corpus)
+    return config_of(keys, corpus)
 
 
 def ids(plan):

@@ -41,7 +41,7 @@ SAMPLED = "lr: {uniform: [0.1, 1]}\n"
         (f"{SAMPLED}search:\n  samples: 0", ":3: samples should be greater than or equal to 1"),
         (f"{SAMPLED}search:\n  num_samples: 2", ":3: search has no .* Did you mean samples"),
         (f"{SAMPLED}search:\n  samples: 2\n  scheduler: pbt", ":4: scheduler should be 'none' or"),
-        (f"{SAMPLED}search:\n  samples: 2\n  samples: 3", ":4: Give samples once"),
+        (f"{SAMPLED}search:\n  samples: 2\n  samples: 3", ":4: samples is given twice"),
         ("union:\n- search: {samples: 2}", ":2: A member of a union cannot have a search"),
         (f"exclude: {{lr: {{uniform: [1, 2]}}}}{SEARCH}", ":1: Expected a value or a list of"),
     ],

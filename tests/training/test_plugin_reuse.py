@@ -15,7 +15,7 @@ from corpora import write_toy
 from launches import in_process, raiser
 
 import raybeam
-from raybeam.assets.plugins import files as plugin_files
+from raybeam.assets.plugins.files import short_hash, split_name
 from raybeam.models.encoder_decoder import EncoderDecoder
 from raybeam.models.parsers import MainParser
 from raybeam.training.plugin_check import differences
@@ -201,6 +201,8 @@ def test_a_model_loads_by_its_class_while_that_computes_the_same(monkeypatch):
     assert not any(b"secret" in content for content in stored)
     beams = raybeam.load_model(folder, code=Scaled).beams(*SENTENCES)  # though BUILT has grown
     assert raybeam.load_model(folder, code=__file__).beams(*SENTENCES) == beams
+    with pytest.raises(raybeam.InputError, match="has changed since it was named"):
+        train(model=json.loads(Path(folder, "config.json").read_text())["config"]["model"], seed=1)
 
     monkeypatch.setitem(CONFIG, "scale", 3.0)
     for code in Scaled, f"{folder}/code/Scaled.py":
@@ -224,11 +226,11 @@ def test_a_model_whose_file_imports_a_module_loads_from_that_file(tmp_path, monk
     assert raybeam.load_model(folder, code=folder / "code/mine.py").beams(*SENTENCES) == beams
 
     # Earlier releases named the model by the hash of the file's text, and stored no check.
-    old = plugin_files.short_hash("from windows import Window")
+    old = short_hash("from windows import Window")
     card = folder / "config.json"
     card.write_text(
         card.read_text().replace(
-            plugin_files.split(json.loads(card.read_text())["config"]["model"])[2], old
+            split_name(json.loads(card.read_text())["config"]["model"])[2], old
         )
     )
     (folder / "check.json").unlink()

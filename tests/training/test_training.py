@@ -7,11 +7,12 @@ from dataclasses import replace
 import pandas as pd
 import pytest
 import torch
+from configs import config_of
 from taggers import CPU, SMALL
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from tensorboard.plugins.hparams.metadata import parse_session_start_info_plugin_data
 
-from raybeam.config import Config, Run
+from raybeam.config import Run
 from raybeam.data.batching import DeviceSplit
 from raybeam.data.corpus import Corpus, Sentence
 from raybeam.data.encoding import Dataset
@@ -34,7 +35,7 @@ def toy():
 def train(path, dataset, **keys):
     folder = ResultsFolder.open(str(path))
     folder.create()
-    run = Run(Config.resolve(SMALL | {"epochs": 3} | keys), dataset.name, dataset.fingerprint)
+    run = Run(config_of(SMALL | {"epochs": 3} | keys), dataset.name, dataset.fingerprint)
     return train_and_record(run, dataset, folder, Backend.choose(run.config, CPU.device))
 
 

@@ -1,68 +1,46 @@
 """Finding a pretrained encoder's files, which users name by a folder or as on the Hugging Face hub.
 
-A run stores the encoder as `NAME@HASH`. The hash is of the configuration, the tokenizer and the
-weights, and alone decides the run's id. The name is the hub's, or a folder's without its path.
+A run stores the hub's name, or the folder's without its path, and a hash of the files.
 """
 
 import os
 import re
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from contextvars import ContextVar
+from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
 
+from raybeam.assets import registry
 from raybeam.assets.cache import recall, remember
-from raybeam.assets.encoders.files import EncoderFiles as EncoderFiles
-from raybeam.assets.encoders.files import Source
+from raybeam.assets.encoders.files import EncoderFiles, Source
+from raybeam.assets.encoders.library import require_transformers
 from raybeam.assets.encoders.tokenizer import with_tokenizers_needs
+from raybeam.assets.registry import STORED_NAME, hash_of, short_name
 from raybeam.errors import InputError, printable
 from raybeam.text import user_path
 
-STORED_NAME = re.compile(r"(.+)@([0-9a-f]{16})", re.DOTALL)
 HUB_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*")
-
-_registered: dict[str, EncoderFiles] = {}  # by hash
-_folders: dict[str, Path] = {}  # by hash; those that this process was given
-_stand_in: ContextVar[EncoderFiles | None] = ContextVar("stand_in", default=None)
 
 
 def stored_name(reference: str, relative_to: Path) -> str:
-    """Return `NAME@HASH` for a folder or a hub name, which is downloaded if need be."""
+    """Register the encoder of a folder or a hub name, which is downloaded if need be."""
     folder = relative_to / user_path(reference)
-    if (stored := STORED_NAME.fullmatch(reference)) and not folder.is_dir():
-        name, digest = stored.groups()
+    if STORED_NAME.match(reference) and not folder.is_dir():
+        name, _, digest = reference.rpartition("@")
         if HUB_NAME.fullmatch(name) or "/" not in name:
             return reference
-        _folders.setdefault(digest, relative_to / user_path(name))
+        remember(f"encoders/{digest}/folder", bytes((relative_to / user_path(name)).absolute()))
         return f"{printable(short_name(reference))}@{digest}"
     require_transformers()
     if reference and folder.is_dir():
-        files = with_tokenizers_needs(source := Source.of(folder))
-        _folders[files.hash] = source.folder
-        remember(f"encoders/{files.hash}/folder", bytes(source.folder))
+        files = with_tokenizers_needs(Source.of(folder))
+        remember(f"encoders/{files.hash}/folder", bytes(folder.resolve()))
     elif HUB_NAME.fullmatch(reference):
         files = with_tokenizers_needs(_on_hub(reference, offline=False))
     else:
         raise InputError(f"encoder={reference} is neither a folder nor a name on the hub.")
-    _registered[files.hash] = files
+    registry.register(files)
     return f"{files.name}@{files.hash}"
-
-
-def hash_of(stored: str) -> str:
-    return stored.rpartition("@")[2]
-
-
-def short_name(stored: str) -> str:
-    """Return `roberta-base` for `FacebookAI/roberta-base@HASH`."""
-    return Path(stored.rpartition("@")[0]).name
-
-
-def with_path(stored: str) -> str:
-    """Return `/PATH/NAME@HASH` for a folder, which is how raybeam 0.3 stored it."""
-    folder = _folders.get(digest := hash_of(stored))
-    return f"{folder}@{digest}" if folder else stored
 
 
 def find(stored: str, copy: Callable[[], EncoderFiles | None] = lambda: None) -> EncoderFiles:
@@ -71,28 +49,23 @@ def find(stored: str, copy: Callable[[], EncoderFiles | None] = lambda: None) ->
     The hub is asked last, and what it has today serves only if it is still the same.
     """
     require_transformers()
-    if stand_in := _stand_in.get():
-        return stand_in
     name, _, wanted = stored.rpartition("@")
+    with suppress(OSError):
+        if (files := registry.get(stored, EncoderFiles)) and files.hash == wanted:
+            return files
 
     def original(locate: Callable[[], Source]) -> EncoderFiles:
         """A model may have been trained without its tokenizer's notes, and must be read so."""
         files = EncoderFiles.collect(source := locate())
         return files if files.hash == wanted else with_tokenizers_needs(source)
 
-    def candidates() -> Iterator[Callable[[], EncoderFiles | None]]:
-        yield partial(_registered.get, wanted)
-        yield copy
-        last_seen = os.fsdecode(bytes(recall(f"encoders/{wanted}/folder") or b""))
-        for folder in filter(None, [_folders.get(wanted), last_seen, name]):
-            yield partial(original, partial(Source.of, Path(folder)))
-        for offline in (True, False) if HUB_NAME.fullmatch(name) else ():
-            yield partial(original, partial(_on_hub, name, offline))
-
-    for candidate in candidates():
+    sources = [partial(Source.of, Path(folder)) for folder in (last_folder(stored), name) if folder]
+    if HUB_NAME.fullmatch(name):
+        sources += [partial(_on_hub, name, offline) for offline in (True, False)]
+    for candidate in [copy] + [partial(original, source) for source in sources]:
         with suppress(InputError, OSError):
             if (files := candidate()) and files.hash == wanted:
-                _registered[wanted] = files
+                registry.register(files)
                 return files
     raise InputError(
         f"The encoder {stored} is out of reach or has changed, "
@@ -100,19 +73,15 @@ def find(stored: str, copy: Callable[[], EncoderFiles | None] = lambda: None) ->
     )
 
 
-@contextmanager
-def standing_in(files: EncoderFiles | None) -> Iterator[None]:
-    """Inside the block, `find` gives these files. A fine-tuned model is rebuilt from its own."""
-    token = _stand_in.set(files)
-    try:
-        yield
-    finally:
-        _stand_in.reset(token)
+def last_folder(stored: str) -> str:
+    """Return the folder in which this machine was last given the encoder, or else nothing."""
+    return os.fsdecode(bytes(recall(f"encoders/{hash_of(stored)}/folder") or b""))
 
 
-def require_transformers() -> None:
-    if not find_spec("transformers"):
-        raise InputError("An encoder needs transformers: pip install transformers sentencepiece")
+def with_path(stored: str) -> str:
+    """Return `/PATH/NAME@HASH` for a folder, which is how raybeam 0.3 stored it."""
+    folder = "/" not in stored and last_folder(stored)
+    return f"{folder}@{hash_of(stored)}" if folder else stored
 
 
 def _on_hub(name: str, offline: bool) -> Source:

@@ -67,6 +67,7 @@ class EncoderFiles:
     name: str
     settings: dict[str, bytes]  # the configuration and the tokenizer, by file name
     weights: dict[str, Path]  # empty for a fine-tuned model, which has its own
+    tuned_from: str = ""  # for such a model, the hash of the encoder that these files stand for
 
     @classmethod
     def collect(cls, source: Source) -> Self:
@@ -106,6 +107,8 @@ class EncoderFiles:
     @property
     def hash(self) -> str:
         """Follows the weights on the disk, which are read again only when they have changed."""
+        if self.tuned_from:
+            return self.tuned_from
         digests = {file: _text_digest(content) for file, content in self.settings.items()}
         digests |= {file: file_digest(path) for file, path in self.weights.items()}
         return hashlib.sha256(json.dumps(digests, sort_keys=True).encode()).hexdigest()[:16]

@@ -12,6 +12,11 @@ from raybeam.errors import InputError
 SAFELY: dict[str, Any] = {"trust_remote_code": False, "local_files_only": True}
 
 
+def require_transformers() -> None:
+    if not find_spec("transformers"):
+        raise InputError("An encoder needs transformers: pip install transformers sentencepiece")
+
+
 @contextmanager
 def transformers_on(files: EncoderFiles) -> Iterator[tuple[Any, Path]]:
     """Yield the library, silenced, and the encoder's folder. Its errors become InputErrors."""

@@ -1,28 +1,25 @@
-"""Loading plug-ins, which users name as `path/FILE.py:NAME`.
-
-A run stores a plug-in's name as `FILE.py:NAME@HASH`, so its id follows the code. Such a name alone
-never runs any code: the plug-in must first have been registered in this process.
-"""
+"""Plug-ins that users name as `path/FILE.py:NAME`, and that runs store as `FILE.py:NAME@HASH`."""
 
 import hashlib
 import linecache
 import re
 import sys
 import traceback
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from types import CodeType, FunctionType, ModuleType
+from types import CodeType, ModuleType
 from typing import Any, Self
 
+from raybeam.assets import registry
 from raybeam.assets.plugins import definitions
 from raybeam.assets.plugins.fingerprints import Reach, is_own, source_of
 from raybeam.errors import InputError, suggest
 from raybeam.text import read_text, user_path
 
-STORED_NAME = re.compile(r"([^/\\]+\.py):(\w+)@([0-9a-f]{12})")
+PLUGIN_NAME = re.compile(r"([^/\\]+\.py):(\w+)@([0-9a-f]{12})")
 MODULE_PREFIX = "raybeam_plugin_"
 
 
@@ -39,9 +36,7 @@ class PluginFile:
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        file = cls(path.name, read_text(path), str(path.absolute()))
-        file.hash = short_hash(file.text)
-        return file
+        return cls(path.name, text := read_text(path), str(path.absolute()), short_hash(text))
 
     def identify(self) -> Self:
         """Run the file, and let the hash follow the user's modules that it imports, if any."""
@@ -56,7 +51,7 @@ class PluginFile:
             if "__file__" in namespace and is_own(namespace) and MODULE_PREFIX not in name:
                 _helpers[module] = source_of(module)
         if reach.modules:
-            self.hash, self.lines = short_hash(self.text + reach.digest), first_lines(reach)
+            self.hash, self.lines = short_hash(self.text + reach.digest), reach.first_lines
             self.imported = definitions.record(reach.definitions)
         return self
 
@@ -69,7 +64,7 @@ class PluginFile:
         self.is_new = False
 
     def reach(self) -> Reach:
-        namespace = vars(self._module)
+        namespace = vars(self._module)  # comes first, since it explains a syntax error
         return Reach(self._code(), namespace)
 
     def records(self) -> dict[str, str]:
@@ -95,7 +90,7 @@ class PluginFile:
         module.__file__ = self.path
         linecache.cache[self.name] = 0, None, self.text.splitlines(keepends=True), self.name
         try:
-            with _replacing(sys.modules, self.modules):
+            with _importing(self.modules):
                 exec(self._code(), vars(module))
         except SyntaxError as error:
             raise InputError(f"{error.filename}:{error.lineno}: {error.msg}") from None
@@ -107,7 +102,6 @@ class PluginFile:
         return module
 
 
-_registered: dict[str, PluginFile] = {}  # by hash
 _helpers: dict[ModuleType, bytes] = {}
 """The modules that files were the first to import, with their source. An edit imports them anew."""
 
@@ -116,30 +110,13 @@ def short_hash(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:12]
 
 
-def first_lines(reach: Reach) -> set[tuple[str, int]]:
-    codes = (one.__code__ for one in reach.definitions if isinstance(one, FunctionType))
-    return {(code.co_filename, code.co_firstlineno) for code in codes}
-
-
 def is_plugin(name: str) -> bool:
-    return bool(STORED_NAME.fullmatch(name))
+    return bool(PLUGIN_NAME.fullmatch(name))
 
 
-def is_registered(name: str) -> bool:
-    return name.rpartition("@")[2] in _registered
-
-
-def register(files: Iterable[PluginFile]) -> None:
-    _registered.update({file.hash: file for file in files})
-
-
-@contextmanager
-def using(files: Iterable[PluginFile]) -> Iterator[None]:
-    """Inside the block, these stand for their hashes, and imports find the modules they brought."""
-    by_hash = {file.hash: file for file in files}
-    modules = {name: module for file in by_hash.values() for name, module in file.modules.items()}
-    with _replacing(_registered, by_hash), _replacing(sys.modules, modules):
-        yield
+def split_name(stored: str) -> tuple[str, str, str]:
+    """Return a stored name's file, attribute and hash."""
+    return PLUGIN_NAME.findall(stored)[0]
 
 
 def stored_name(reference: str, relative_to: Path) -> str:
@@ -147,7 +124,7 @@ def stored_name(reference: str, relative_to: Path) -> str:
     location, _, attribute = reference.rpartition(":")
     if not (location.endswith(".py") and attribute.isidentifier()):
         raise InputError(f"Name a plug-in as FILE.py:NAME, not {reference!r}.")
-    register([file := PluginFile.read(relative_to / user_path(location)).identify()])
+    registry.register(file := PluginFile.read(relative_to / user_path(location)).identify())
     file.load(attribute)
     return f"{file.name}:{attribute}@{file.hash}"
 
@@ -155,29 +132,26 @@ def stored_name(reference: str, relative_to: Path) -> str:
 def check_file_names(names: Iterable[str]) -> None:
     """One run's files need different names, since its model's folder keeps a copy of each."""
     hashes: dict[str, str] = {}
-    for file_name, _, digest in map(split, names):
+    for file_name, _, digest in map(split_name, names):
         if hashes.setdefault(file_name, digest) != digest:
             raise InputError(f"Two different files are both named {file_name}. Rename one.")
 
 
-def file_of(name: str) -> PluginFile:
-    if not is_registered(name):
-        raise InputError(f"{name} only names code. Give the object itself, or FILE.py:NAME.")
-    return _registered[split(name)[2]]
+def load_plugin(stored: str) -> Any:
+    return registry.find(stored, PluginFile).load(split_name(stored)[1])
 
 
-def load(name: str) -> Any:
-    return file_of(name).load(split(name)[1])
-
-
-def split(name: str) -> tuple[str, str, str]:
-    """Return a stored name's file, attribute and hash."""
-    return STORED_NAME.findall(name)[0]
+@contextmanager
+def using_plugins(files: Collection[PluginFile]) -> Iterator[None]:
+    """Inside the block, these stand for their hashes, and imports find the modules they brought."""
+    modules = {name: module for file in files for name, module in file.modules.items()}
+    with registry.using(files), _importing(modules):
+        yield
 
 
 def place_of(error: BaseException) -> str | None:
     """Return `FILE:LINE` for the last line of a plug-in that the error passed through."""
-    lines = {line for file in _registered.values() for line in file.lines}
+    lines = {line for file in registry.loaded(PluginFile) for line in file.lines}
     places = [
         f"{Path(frame.f_code.co_filename).name}:{line}"
         for frame, line in traceback.walk_tb(error.__traceback__)
@@ -196,12 +170,12 @@ def describe(error: BaseException) -> str:
 
 
 @contextmanager
-def _replacing(entries: dict[str, Any], new: Mapping[str, Any]) -> Iterator[None]:
-    before = {key: entries[key] for key in new if key in entries}
-    entries.update(new)
+def _importing(modules: Mapping[str, ModuleType]) -> Iterator[None]:
+    before = {name: sys.modules[name] for name in modules if name in sys.modules}
+    sys.modules.update(modules)
     try:
         yield
     finally:
-        for key in new.keys() - before.keys():
-            entries.pop(key, None)
-        entries.update(before)
+        for name in modules.keys() - before.keys():
+            sys.modules.pop(name, None)
+        sys.modules.update(before)

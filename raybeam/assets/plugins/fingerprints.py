@@ -109,6 +109,12 @@ class Reach:
     def digest(self) -> str:
         return self._hash.hexdigest()
 
+    @property
+    def first_lines(self) -> set[tuple[str, int]]:
+        """The file and line at which each of the user's functions begins."""
+        codes = (one.__code__ for one in self.definitions if isinstance(one, FunctionType))
+        return {(code.co_filename, code.co_firstlineno) for code in codes}
+
     def _write(self, value: Any) -> None:
         """Hash what cannot change at once. All else gets a number, and is taken apart later."""
         kind = type(value)

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self
 
+from raybeam.assets import registry
 from raybeam.assets.plugins import definitions
-from raybeam.assets.plugins import files as plugin_files
-from raybeam.assets.plugins.files import PluginFile
+from raybeam.assets.plugins.files import PluginFile, short_hash
 from raybeam.assets.plugins.fingerprints import Reach, installed_name
 
 
@@ -20,16 +20,17 @@ class PluginObject(PluginFile):
 
     target: Any = None
 
+    @classmethod
+    def of(cls, component: Callable[..., Any]) -> Self:
+        return cls(f"{name_of(component)}.py", "", target=component).identify()
+
     def identify(self) -> Self:
         reach, source = self.reach(), ""
         if installed_name(self.target):  # an upgrade may change the plug-in itself
             with suppress(OSError, TypeError):
                 source = inspect.getsource(self.target)
-        self.hash = plugin_files.short_hash(source + reach.digest)
-        self.text, self.lines = (
-            definitions.record(reach.definitions),
-            plugin_files.first_lines(reach),
-        )
+        self.hash = short_hash(source + reach.digest)
+        self.text, self.lines = definitions.record(reach.definitions), reach.first_lines
         return self
 
     def reach(self) -> Reach:
@@ -41,15 +42,10 @@ class PluginObject(PluginFile):
 
 def stored_name(kind: str, component: Callable[..., Any]) -> str:
     """Register the object, and return the name by which runs refer to it."""
-    file = file_of(component)
+    registry.register(plugin := PluginObject.of(component))
     if (name := name_of(component)) == "anonymous":  # a run may have two lambdas
-        file.name = f"{kind}.py"
-    plugin_files.register([file])
-    return f"{file.name}:{name}@{file.hash}"
-
-
-def file_of(component: Callable[..., Any]) -> PluginObject:
-    return PluginObject(f"{name_of(component)}.py", "", target=component).identify()
+        plugin.name = f"{kind}.py"
+    return f"{plugin.name}:{name}@{plugin.hash}"
 
 
 def name_of(thing: Any) -> str:

@@ -20,10 +20,10 @@ from typing import Any, Self
 
 import cloudpickle
 
-from raybeam.assets.plugins import files as plugin_files
-from raybeam.assets.plugins.files import PluginFile, describe, file_of
+from raybeam.assets import registry
+from raybeam.assets.plugins.files import PluginFile, describe, using_plugins
 from raybeam.assets.plugins.fingerprints import Reach, installed_name, is_own, uncompiled
-from raybeam.config import UserFile, register
+from raybeam.assets.registry import Asset
 from raybeam.errors import InputError
 
 LOCKS = {type(make()): make for make in (threading.Lock, threading.RLock)}
@@ -36,11 +36,11 @@ class Parcel:
     """Plug-ins are packed together, so that their copies share what they share."""
 
     content: bytes
-    others: tuple[UserFile, ...]  # such as word vectors, which Ray sends better as they are
+    others: tuple[Asset, ...]  # such as word vectors, which Ray sends better as they are
     home: Path  # the working folder, from which a plug-in's relative paths start
 
     @classmethod
-    def of(cls, files: Collection[UserFile]) -> Self:
+    def of(cls, files: Collection[Asset]) -> Self:
         """If the user's modules cannot be copied, the receiver imports its own, and checks them."""
         plugins = [file for file in files if isinstance(file, PluginFile)]
         others = tuple(file for file in files if not isinstance(file, PluginFile))
@@ -74,13 +74,11 @@ class Parcel:
         return [*plugins, *self.others]
 
     @contextmanager
-    def using(self, files: Collection[UserFile]) -> Iterator[None]:
+    def using(self, files: Collection[Asset]) -> Iterator[None]:
         """Use what `open` gave, in the sender's working folder if this machine has it."""
-        register(files)
-        with (
-            plugin_files.using(file for file in files if isinstance(file, PluginFile)),
-            chdir(self.home) if self.home.is_dir() else nullcontext(),
-        ):
+        registry.register(*files)
+        plugins = [file for file in files if isinstance(file, PluginFile)]
+        with using_plugins(plugins), chdir(self.home) if self.home.is_dir() else nullcontext():
             yield
 
 
@@ -93,7 +91,8 @@ def copies(plugins: Collection[PluginFile]) -> list[PluginFile]:
 
 def for_decoding(plugins: Mapping[str, str]) -> list[PluginFile]:
     """Copy a run's model and task, so that later changes to the user's variables miss them."""
-    return copies({file_of(name) for kind, name in plugins.items() if kind in ("model", "task")})
+    names = (name for kind, name in plugins.items() if kind in ("model", "task"))
+    return copies({registry.find(name, PluginFile) for name in names})
 
 
 def _by_value(plugins: list[PluginFile], reaches: list[Reach]) -> bytes:

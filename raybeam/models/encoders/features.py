@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
-from raybeam.assets import encoders as encoder_files
+from raybeam.assets import encoders
 from raybeam.assets.cache import cached
 from raybeam.config import ALGORITHM_VERSION
 from raybeam.data.batching import Batch, Text
@@ -119,7 +119,7 @@ class FineTuned(EncoderFeatures):
     """
 
     def __init__(self, sizes: Sizes) -> None:
-        encoder = WordEncoder(encoder_files.find(str(sizes.config.encoder)), upper_half=False)
+        encoder = WordEncoder(encoders.find(str(sizes.config.encoder)), upper_half=False)
         super().__init__(sizes, encoder.width)
         self.encoder = encoder
         encoder.transformer.get_input_embeddings().requires_grad_(False)
@@ -146,7 +146,7 @@ class Frozen(EncoderFeatures):
     """
 
     def __init__(self, sizes: Sizes) -> None:
-        files = encoder_files.find(str(sizes.config.encoder))
+        files = encoders.find(str(sizes.config.encoder))
         super().__init__(sizes, shape_of(files).width)
         self.files = files
 

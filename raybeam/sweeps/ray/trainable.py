@@ -20,7 +20,8 @@ import ray
 from ray import tune
 
 from raybeam.assets.plugins.parcels import Parcel
-from raybeam.config import Run, UserFile
+from raybeam.assets.registry import Asset
+from raybeam.config import Run
 from raybeam.errors import InputError, RunError, warn
 from raybeam.runtime.self_check import check_gpus
 from raybeam.spaces.space import Space
@@ -75,7 +76,7 @@ class RunTrainable(tune.Trainable):
         compute: ComputeOptions,
     ) -> None:
         self.base, self.out, self.parcel, self.compute = base, out, parcel, compute
-        self.files: list[UserFile] = []
+        self.files: list[Asset] = []
         self.run: Run | None = None  # known from the first step on, where Tune shows errors best
         self.restored_id: str | None = None
 
