@@ -113,7 +113,7 @@ class Config(BaseModel, frozen=True, extra="forbid"):
     ) -> Self:
         """Fill in the keys that are not given. Without a corpus, the default recipe is `fast`.
 
-        Plug-ins, encoders and vectors are given by their stored names, so nothing is loaded here.
+        Plug-ins, encoders and vectors are given by their stored names, and only looked up.
         `recorded` keys take the place of the recipe's. An option that the chosen component lacks is
         ignored, as a grid may vary the component. So is `lookahead` by a model that sees all words,
         and so are the keys of an absent encoder.

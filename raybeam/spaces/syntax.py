@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from raybeam.config.keys import check_key, is_option
+from raybeam.config.keys import check_key, is_option, parse_value
 from raybeam.config.options import refusal
 from raybeam.errors import InputError, quoted, suggest
 from raybeam.spaces.distributions import KINDS, Distribution, Search
@@ -105,13 +105,14 @@ def _search(blocks: list[Any]) -> Search:
 
 def _grids(entries: dict[str, list[Any]], within: list[Path]) -> list[Grid]:
     """Keys and exclusions next to a `union` apply to each of its members."""
-    grids, values, exclusions, factor = [Grid({})], {}, [], 1
-    for key, items in sorted(entries.items(), key=lambda entry: entry[0] != "union"):
+    grids, values, excluded, factor = [Grid({})], {}, tuple[Values, ...](), 1
+    for key in sorted(entries, key=lambda key: key != "union"):  # the factor needs the members
+        items = entries[key]
         with at(key):
             if key == "union":
                 grids = _union(items, within)
             elif key == "exclude":
-                exclusions = [_exclusion(item) for item in items]
+                excluded = tuple(map(_exclusion, items))
             elif key == "epochs_factor":
                 factor = _factor(items, most=MAX_FACTOR // max(g.epochs_factor for g in grids))
             elif key == "search":
@@ -123,12 +124,7 @@ def _grids(entries: dict[str, list[Any]], within: list[Path]) -> list[Grid]:
     is_built_in = within and within[-1] in map(Path.resolve, built_in_spaces().values())
     suggested = values.keys() & {"recipe", "task"} if is_built_in else set()
     return [
-        Grid(
-            g.values,
-            (*g.exclusions, *exclusions),
-            g.epochs_factor * factor,
-            g.suggested | suggested,
-        )
+        Grid(g.values, g.exclusions + excluded, g.epochs_factor * factor, g.suggested | suggested)
         for g in overridden(grids, values)
     ]
 
@@ -210,11 +206,11 @@ def _range(key: str, kind: str, texts: list[str]) -> Distribution:
         raise InputError("loguniform needs a lower bound above 0.")
     distribution = Distribution(kind, (low, high))
     if not is_option(key):  # an option's type is known only with its component
-        value_type = type(read_value(key, texts[0]))
+        value_type = type(parse_value(key, texts[0]))
         if value_type not in (number, float):
             kinds = "randint or choice" if value_type is int else "choice"
             raise InputError(f"{key} cannot be drawn from {kind}. Use {kinds}.")
-        read_value(key, distribution.span()[-1])
+        parse_value(key, distribution.span()[-1])
     return distribution
 
 

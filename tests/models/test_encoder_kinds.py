@@ -82,7 +82,7 @@ def test_an_added_word_without_an_embedding_is_unknown_and_a_piece_without_one_i
 
 def test_without_sentencepiece_the_message_names_it(folder, monkeypatch):
     encoders.deberta_v3(folder)
-    monkeypatch.setattr("raybeam.assets.encoders.library.find_spec", lambda _: None)
+    monkeypatch.setattr("raybeam.assets.encoders.library.find_spec", lambda n: n != "sentencepiece")
     monkeypatch.setattr(transformers.AutoTokenizer, "from_pretrained", None)
     with pytest.raises(raybeam.InputError, match="pip install sentencepiece"):
         encoder_of(folder)

@@ -7,6 +7,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from configs import config_of
 from corpora import write_toy
 from launches import in_process
 from taggers import random_dataset, small_trainer
@@ -31,7 +32,7 @@ def on_a_small_machine(tmp_path, monkeypatch):
 
 
 def check(dataset, gibibytes=8, **keys):
-    run = Run(Config.resolve(keys), dataset.name, dataset.fingerprint)
+    run = Run(config_of(keys), dataset.name, dataset.fingerprint)
     check_training([run], dataset, Capacity(gibibytes * GIB, "worker-3"))
 
 

@@ -200,9 +200,9 @@ def test_a_model_loads_by_its_class_while_that_computes_the_same(monkeypatch):
     stored = [path.read_bytes() for path in Path("results").rglob("*") if path.is_file()]
     assert not any(b"secret" in content for content in stored)
     beams = raybeam.load_model(folder, code=Scaled).beams(*SENTENCES)  # though BUILT has grown
-    assert raybeam.load_model(folder, code=__file__).beams(*SENTENCES) == beams
     with pytest.raises(raybeam.InputError, match="has changed since it was named"):
         train(model=json.loads(Path(folder, "config.json").read_text())["config"]["model"], seed=1)
+    assert raybeam.load_model(folder, code=__file__).beams(*SENTENCES) == beams
 
     monkeypatch.setitem(CONFIG, "scale", 3.0)
     for code in Scaled, f"{folder}/code/Scaled.py":
