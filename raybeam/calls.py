@@ -20,10 +20,10 @@ import pyarrow as pa
 import torch
 from pydantic import TypeAdapter, ValidationError
 
-from raybeam.assets.plugins import files as plugin_files
-from raybeam.assets.plugins import objects as plugin_objects
 from raybeam.assets.plugins import parcels
-from raybeam.config import check_key, components
+from raybeam.assets.plugins.files import place_of
+from raybeam.config import check_key
+from raybeam.config.options import refusal
 from raybeam.console.sweep import show_estimate, sweep_and_show
 from raybeam.console.train import train_and_show
 from raybeam.data.corpus import Corpus
@@ -32,6 +32,7 @@ from raybeam.data.sources import load_requested
 from raybeam.errors import InputError, RunError, quoted, suggest, warn
 from raybeam.inference.model import Model
 from raybeam.inference.predictor import Predictor
+from raybeam.report.study import describe
 from raybeam.runtime.options import ComputeOptions
 from raybeam.spaces.space import MAX_RUNS, Values
 from raybeam.spaces.syntax import load_space, one_run, space_of
@@ -39,7 +40,7 @@ from raybeam.store.schema import TABLES, Row
 from raybeam.sweeps.placement import Placement
 from raybeam.sweeps.plan import Plan
 from raybeam.sweeps.ray.connection import running_address
-from raybeam.text import count
+from raybeam.text import count, name_of
 from raybeam.training.local import request_run
 from raybeam.training.request import Request
 
@@ -203,9 +204,7 @@ def _options(kind: type[Options], settings: Mapping[str, Any]) -> Options:
     try:
         return TypeAdapter(kind).validate_python(given)
     except ValidationError as error:
-        option = str(error.errors()[0]["loc"][0])
-        problem = f"{option} {components.reason(error)}, not {quoted(given[option])}."
-        raise InputError(problem) from None
+        raise refusal(str(error.errors()[0]["loc"][0]), error) from None
 
 
 def _placement(settings: Mapping[str, Any]) -> Placement:
@@ -241,7 +240,7 @@ def _command(
             return f"{{{', '.join(f'{key!r}: {spelt(one)}' for key, one in value.items())}}}"
         if isinstance(value, list | tuple):
             return f"[{', '.join(map(spelt, value))}]"
-        return plugin_objects.name_of(value) if callable(value) else reprlib.repr(value)
+        return name_of(value) if callable(value) else reprlib.repr(value)
 
     def named(data: Any) -> str:
         if holds_several(data):
@@ -276,8 +275,8 @@ def _torch_as_in_a_new_process() -> Iterator[None]:
         try:
             yield
         except SystemExit as error:
-            if not plugin_files.place_of(error):
+            if not place_of(error):
                 raise
-            raise RunError(plugin_files.describe(error)) from error
+            raise RunError(describe(error)) from error
         finally:
             torch.set_default_dtype(dtype)

@@ -16,8 +16,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from raybeam.assets.plugins import files as plugin_files
 from raybeam.assets.plugins import parcels
+from raybeam.assets.plugins.files import describe, using_plugins
 from raybeam.config import Config, Run
 from raybeam.data.batching import Batch, DeviceSplit
 from raybeam.data.corpus import NO_POS, Sentence
@@ -38,12 +38,12 @@ def compute(run: Run, dataset: Dataset) -> tuple[Numbers, str | None]:
     """Return the numbers that copies of the plug-ins give, and any error that cut them short."""
     numbers: Numbers = {}
     problem = None
-    with plugin_files.using(parcels.copies(run.plugin_files())):
+    with using_plugins(parcels.copies(run.plugin_files())):
         for part in partial(_training, dataset=dataset), _decoding:
             try:
                 numbers |= _measure(part, run.config, vocabulary_of(run.config, dataset))
             except (Exception, SystemExit) as error:
-                problem = problem or plugin_files.describe(error)
+                problem = problem or describe(error)
     return numbers, problem
 
 
