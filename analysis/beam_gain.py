@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from raybeam.config import spell
+from raybeam.config.keys import spell
 from raybeam.data.sources import load_corpus
 from raybeam.inference.predictor import Predictor
 from raybeam.report.charts import COLOURS, Chart, new_panels, styled

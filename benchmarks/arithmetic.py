@@ -4,7 +4,7 @@ import time
 
 import torch
 
-from raybeam.config import Config
+from raybeam.config.keys import Config
 from raybeam.runtime.backend import Backend
 
 

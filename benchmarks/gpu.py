@@ -20,7 +20,8 @@ import torch
 
 from benchmarks.operators import paper_runs
 from benchmarks.speed import describe, measure_baseline, write_for_baseline
-from raybeam.config import Config, Run
+from raybeam.config.keys import Config
+from raybeam.config.run import Run
 from raybeam.console.terminal import count, duration, print_table
 from raybeam.data.encoding import Dataset
 from raybeam.data.sources import load_corpus

@@ -18,7 +18,8 @@ import psutil
 import torch
 
 from benchmarks.processes import in_processes, peak_megabytes
-from raybeam.config import Config, Run
+from raybeam.config.keys import Config
+from raybeam.config.run import Run
 from raybeam.data.encoding import Dataset, EncodedSplit, Vocabulary
 from raybeam.data.sources import load_corpus
 from raybeam.runtime.backend import Backend

@@ -12,7 +12,8 @@ import numpy as np
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from raybeam.config import Config, Run
+from raybeam.config.keys import Config
+from raybeam.config.run import Run
 from raybeam.console.terminal import print_table
 from raybeam.data.corpus import Corpus, Sentence
 from raybeam.data.encoding import Dataset

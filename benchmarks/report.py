@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
-from raybeam.config import Run
+from raybeam.config.run import Run
 from raybeam.data.encoding import Dataset
 from raybeam.data.sources import load_corpus
 from raybeam.spaces.syntax import load_space

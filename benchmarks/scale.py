@@ -17,7 +17,7 @@ import psutil
 
 from benchmarks.simulated_cluster import simulated_cluster
 from raybeam.cli.sweep import parse
-from raybeam.config import Run
+from raybeam.config.run import Run
 from raybeam.data.reading import DataRequest
 from raybeam.sweeps.options import ComputeOptions, Placement
 from raybeam.sweeps.progress import Progress

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 
 from benchmarks.turns import seconds_in_turns
-from raybeam.config import Config
+from raybeam.config.keys import Config
 from raybeam.data.batching import minibatches, spread_over_lengths
 from raybeam.data.encoding import Dataset
 from raybeam.data.sources import load_corpus

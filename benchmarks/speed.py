@@ -22,7 +22,7 @@ import torch
 
 from benchmarks import arithmetic, baseline
 from benchmarks.processes import CONTEXT, in_processes, peak_megabytes
-from raybeam.config import Config
+from raybeam.config.keys import Config
 from raybeam.console.terminal import print_table
 from raybeam.data.batching import minibatches, spread_over_lengths
 from raybeam.data.corpus import Corpus

@@ -23,7 +23,7 @@ from pydantic import TypeAdapter, ValidationError
 from raybeam.assets.plugins import parcels
 from raybeam.assets.plugins.files import describe, place_of
 from raybeam.assets.plugins.objects import name_of
-from raybeam.config import check_key
+from raybeam.config.keys import check_key
 from raybeam.config.options import refusal
 from raybeam.console import displays as display
 from raybeam.console.terminal import count

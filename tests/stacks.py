@@ -8,7 +8,7 @@ from taggers import CPU, SMALL
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from raybeam.config import Config
+from raybeam.config.keys import Config
 from raybeam.search import LOSSES, STRATEGIES
 
 STACKED = replace(CPU, stacked=True)

@@ -11,7 +11,7 @@ from typer.main import get_command
 
 import raybeam
 from raybeam.cli import app
-from raybeam.config import Config, choices, parse_value
+from raybeam.config.keys import Config, choices, parse_value
 from raybeam.config.recipes import RECIPES, Profile
 from raybeam.spaces.syntax import built_in_spaces, load_space, one_run, parse_assignments
 from raybeam.store.schema import TABLES

@@ -15,7 +15,7 @@ from typer.main import get_command
 
 import raybeam
 from raybeam.cli import app
-from raybeam.config import Config, choices
+from raybeam.config.keys import Config, choices
 from raybeam.store.schema import TABLES
 
 ROOT, FIXTURES = Path(__file__).parents[1], Path(__file__).parent / "fixtures"

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from raybeam.config import Config, choices
+from raybeam.config.keys import Config, choices
 from raybeam.data.reading import CONLLU_LABELS, FORMATS
 
 DATA = "A folder with train, dev and optionally test files; or toy, ud-ewt or ud-ewt-small."

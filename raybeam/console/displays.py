@@ -11,7 +11,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Column, Table
 from rich.text import Text
 
-from raybeam.config import Run
+from raybeam.config.run import Run
 from raybeam.console.remarks import against_lookup, introduction, overlaps
 from raybeam.console.terminal import console, count, duration, live, other_metrics, outcome, say
 from raybeam.errors import printable, warn

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 
 from raybeam.assets.registry import short_name
-from raybeam.config import Config, spell
+from raybeam.config.keys import Config, spell
 from raybeam.config.recipes import PRESETS
 from raybeam.console.terminal import count
 from raybeam.data.baselines import LARGE_OVERLAP, lookup_scores, overlap

@@ -4,7 +4,7 @@ from collections import Counter
 
 import pandas as pd
 
-from raybeam.config import spell
+from raybeam.config.keys import spell
 from raybeam.console.terminal import count, duration, metric_name, print_table, say
 from raybeam.report.study import pinned_keys
 from raybeam.store.folder import ResultsFolder

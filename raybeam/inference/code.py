@@ -8,7 +8,7 @@ from raybeam.assets import registry
 from raybeam.assets.plugins.definitions import are_alike
 from raybeam.assets.plugins.files import PluginFile, split_name, using_plugins
 from raybeam.assets.plugins.objects import PluginObject
-from raybeam.config import Config
+from raybeam.config.keys import Config
 from raybeam.data.encoding import Vocabulary
 from raybeam.errors import InputError
 from raybeam.store.storage import Storage

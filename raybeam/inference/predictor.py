@@ -12,7 +12,7 @@ import torch
 
 from raybeam.assets import registry
 from raybeam.assets.plugins.files import PluginFile
-from raybeam.config import Precision
+from raybeam.config.keys import Precision
 from raybeam.data.batching import Batch, DeviceSplit
 from raybeam.data.corpus import Sentence
 from raybeam.data.reading import Units

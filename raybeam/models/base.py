@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import torch
 from torch import nn
 
-from raybeam.config import Config, Precision
+from raybeam.config.keys import Config, Precision
 from raybeam.data.batching import Batch
 from raybeam.data.encoding import Vocabulary
 

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from raybeam.config import Config
+from raybeam.config.keys import Config
 from raybeam.data.batching import Batch
 from raybeam.models.base import ModelBase, Sizes
 from raybeam.models.characters import Characters

@@ -7,7 +7,7 @@ from typing import Any, Self
 import torch
 from torch import nn
 
-from raybeam.config import Config
+from raybeam.config.keys import Config
 from raybeam.data.batching import Batch
 from raybeam.data.encoding import Vocabulary
 from raybeam.errors import InputError

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor, nn
 
-from raybeam.config import Config
+from raybeam.config.keys import Config
 from raybeam.data.batching import Batch
 from raybeam.models.base import Sizes
 from raybeam.models.inputs import Embedder, input_dim

@@ -6,7 +6,7 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from raybeam.config import Config
+from raybeam.config.keys import Config
 from raybeam.data.batching import Batch
 from raybeam.errors import InputError
 from raybeam.models.base import Sizes

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from raybeam.config import spell
+from raybeam.config.keys import spell
 from raybeam.errors import printable
 from raybeam.report.tables import Entry, Table
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from raybeam.config import spell
+from raybeam.config.keys import spell
 from raybeam.console import terminal
 from raybeam.errors import printable
 

@@ -11,7 +11,7 @@ from typing import Self
 
 import torch
 
-from raybeam.config import Config, Precision
+from raybeam.config.keys import Config, Precision
 from raybeam.kernels.build import BuildError, InstructionSet, candidates
 from raybeam.models.base import model_class
 from raybeam.models.pipeline import Pipeline

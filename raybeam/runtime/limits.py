@@ -4,8 +4,9 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterable
 from functools import partial
 
-from raybeam.config import Config, Run
 from raybeam.config.ids import IMPLIED
+from raybeam.config.keys import Config
+from raybeam.config.run import Run
 from raybeam.data.encoding import Dataset, Vocabulary
 from raybeam.errors import InputError
 from raybeam.models.pipeline import require_input_layer, sizes_of

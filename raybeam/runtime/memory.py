@@ -2,7 +2,7 @@
 
 from raybeam.assets import encoders, registry
 from raybeam.assets.vectors import WordVectors
-from raybeam.config import Config
+from raybeam.config.keys import Config
 from raybeam.data.encoding import Dataset
 from raybeam.models.base import ModelBase, Sizes, model_class
 from raybeam.models.encoders.loading import shape_of

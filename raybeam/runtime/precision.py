@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from raybeam.config import Config, Precision
+from raybeam.config.keys import Config, Precision
 from raybeam.data.batching import Batch
 from raybeam.kernels.build import InstructionSet, candidates
 from raybeam.models.base import model_class

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import BaseModel, Field
 
-from raybeam.config import Count
+from raybeam.config.keys import Count
 from raybeam.errors import InputError
 
 KINDS = "uniform", "loguniform", "randint", "choice"

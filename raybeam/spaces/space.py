@@ -7,8 +7,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
-from raybeam.config import Config, Run, components, is_option, spell
+from raybeam.config import components
+from raybeam.config.keys import Config, is_option, spell
 from raybeam.config.recipes import PRESETS
+from raybeam.config.run import Run
 from raybeam.errors import InputError, suggest
 from raybeam.spaces.distributions import Distribution, Search
 from raybeam.spaces.exclusions import matcher

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
-from raybeam.config import Run
+from raybeam.config.run import Run
 from raybeam.console.terminal import count
 from raybeam.stacking.path import stack_key
 

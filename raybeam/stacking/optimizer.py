@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from raybeam.config import Config
+from raybeam.config.keys import Config
 from raybeam.runtime.graphs import GraphCache, send
 from raybeam.stacking.path import StackPath
 from raybeam.training.optimization import make_optimizer

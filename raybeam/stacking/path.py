@@ -6,8 +6,9 @@ from typing import Any, Self
 
 from torch import Tensor
 
-from raybeam.config import SHORTHANDS, Config
 from raybeam.config.ids import stated
+from raybeam.config.keys import Config
+from raybeam.config.recipes import SHORTHANDS
 from raybeam.data.batching import Batch
 from raybeam.data.encoding import Dataset
 from raybeam.models.base import model_class

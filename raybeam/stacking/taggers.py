@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 import torch
 from torch import Tensor
 
-from raybeam.config import Config
+from raybeam.config.keys import Config
 from raybeam.data.batching import Batch
 from raybeam.models.base import Sizes, model_class
 from raybeam.models.taggers import Main, Simplified, TaggerState

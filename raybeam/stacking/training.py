@@ -7,7 +7,7 @@ from functools import partial
 
 import torch
 
-from raybeam.config import Run
+from raybeam.config.run import Run
 from raybeam.data.encoding import Dataset
 from raybeam.errors import StorageError
 from raybeam.runtime.backend import Backend

@@ -13,7 +13,7 @@ from typing import Any, TypedDict
 import torch
 from torch import Tensor
 
-from raybeam.config import Precision
+from raybeam.config.keys import Precision
 from raybeam.store.curves import Curves
 from raybeam.store.folder import ResultsFolder
 from raybeam.store.schema import Row

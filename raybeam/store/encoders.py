@@ -13,7 +13,7 @@ from raybeam.assets.cache import cached_folder
 from raybeam.assets.encoders.files import EncoderFiles
 from raybeam.assets.encoders.library import require_transformers
 from raybeam.assets.registry import hash_of
-from raybeam.config import Config
+from raybeam.config.keys import Config
 from raybeam.store.model_card import ENCODER
 from raybeam.store.storage import Storage
 

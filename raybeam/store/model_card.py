@@ -6,7 +6,7 @@ import re
 
 from pydantic import BaseModel, ValidationError
 
-from raybeam.config import Config, Precision
+from raybeam.config.keys import Config, Precision
 from raybeam.data.reading import Reading
 from raybeam.errors import InputError
 from raybeam.store.schema import MODEL_FORMAT

@@ -11,7 +11,8 @@ from torch import Tensor
 from raybeam.assets import encoders, registry
 from raybeam.assets.encoders.files import EncoderFiles
 from raybeam.assets.vectors import WordVectors
-from raybeam.config import Precision, Run
+from raybeam.config.keys import Precision
+from raybeam.config.run import Run
 from raybeam.data.encoding import Dataset, Vocabulary
 from raybeam.store.encoders import encoder_of_model
 from raybeam.store.model_card import (

@@ -2,7 +2,8 @@
 
 import pandas as pd
 
-from raybeam.config import SHORTHANDS, components
+from raybeam.config import components
+from raybeam.config.recipes import SHORTHANDS
 from raybeam.store.inventory import Inventory
 from raybeam.store.schema import KEYS
 

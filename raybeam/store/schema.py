@@ -4,8 +4,8 @@ from typing import Any, Literal
 
 import pyarrow as pa
 
-from raybeam.config import Config
 from raybeam.config.ids import IMPLIED
+from raybeam.config.keys import Config
 
 FOLDER_FORMAT = 1  # of a new results folder
 PACKED_FORMAT = 2  # of a folder with packs, which a release that reads only format 1 would misread

@@ -7,8 +7,8 @@ from typing import Any
 
 import pyarrow.compute as pc
 
-from raybeam.config import Config, is_option
 from raybeam.config.ids import run_id
+from raybeam.config.keys import Config, is_option
 from raybeam.config.recipes import BASIS, Profile, departures
 from raybeam.data.encoding import Dataset
 from raybeam.data.spans import (

@@ -8,7 +8,7 @@ from collections import Counter, deque
 from collections.abc import Collection, Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from raybeam.config import Run
+from raybeam.config.run import Run
 from raybeam.errors import MachineError, StorageError
 from raybeam.stacking.loads import Load, Stacking
 from raybeam.store.folder import ResultsFolder

@@ -3,7 +3,7 @@
 import platform
 from collections.abc import Sequence
 
-from raybeam.config import Run
+from raybeam.config.run import Run
 from raybeam.runtime.self_check import check_gpus
 from raybeam.store.folder import ResultsFolder
 from raybeam.store.schema import Row

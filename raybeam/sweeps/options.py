@@ -8,7 +8,7 @@ from raybeam.errors import InputError, quoted, suggest
 from raybeam.runtime.host import usable_cores
 
 if TYPE_CHECKING:
-    from raybeam.config import Config
+    from raybeam.config.keys import Config
     from raybeam.runtime.backend import Backend
 
 MAX_WAIT_MINUTES = 30.0

@@ -12,7 +12,8 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 from raybeam.assets.registry import Asset
-from raybeam.config import Config, Run, spell
+from raybeam.config.keys import Config, spell
+from raybeam.config.run import Run
 from raybeam.errors import InputError, StorageError, printable_lines
 from raybeam.spaces.space import MAX_RUNS, Space
 from raybeam.store.encoders import find_encoder, keep_encoder

@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, nullcontext
 from time import monotonic
 from typing import Any, NamedTuple
 
-from raybeam.config import Run
+from raybeam.config.run import Run
 from raybeam.store.leases import Activity
 from raybeam.store.schema import Row
 from raybeam.sweeps.plan import Plan, work

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from raybeam.config import Run
+from raybeam.config.run import Run
 from raybeam.store.schema import METRICS, Row
 from raybeam.training.run import Listener
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from raybeam.assets.plugins.parcels import Parcel
-from raybeam.config import Run
+from raybeam.config.run import Run
 from raybeam.store.readings import adopt_reading
 from raybeam.store.schema import Row
 from raybeam.sweeps.options import ComputeOptions, Placement

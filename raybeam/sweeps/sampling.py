@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from raybeam.assets.encoders import with_path
-from raybeam.config import Run
+from raybeam.config.run import Run
 from raybeam.errors import InputError
 from raybeam.spaces.distributions import Distribution, Search
 from raybeam.spaces.references import read_value

@@ -9,7 +9,8 @@ from typing import Self
 import pandas as pd
 import pyarrow.compute as pc
 
-from raybeam.config import Config, Run
+from raybeam.config.keys import Config
+from raybeam.config.run import Run
 from raybeam.store.folder import ResultsFolder
 from raybeam.store.inventory import Inventory
 from raybeam.store.leases import Lease, watch_leases

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
-from raybeam.config import Run
+from raybeam.config.run import Run
 from raybeam.errors import InputError, printable
 from raybeam.store.folder import ResultsFolder
 from raybeam.store.schema import METRICS, Row

@@ -6,7 +6,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 from torch import Tensor
 
-from raybeam.config import Config
+from raybeam.config.keys import Config
 from raybeam.data.encoding import EncodedSplit, Ints
 from raybeam.data.spans import count_spans, span_f1, spans_of
 from raybeam.errors import InputError

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn.utils import parameters_to_vector
 
 from raybeam.assets.plugins.files import describe
-from raybeam.config import Config
+from raybeam.config.keys import Config
 from raybeam.data.encoding import Dataset
 from raybeam.runtime.backend import Backend
 from raybeam.runtime.graphs import without_capture

@@ -4,7 +4,8 @@ import time
 from collections.abc import Sequence
 from dataclasses import asdict
 
-from raybeam.config import Precision, Run
+from raybeam.config.keys import Precision
+from raybeam.config.run import Run
 from raybeam.data.encoding import Dataset
 from raybeam.errors import NonFiniteScores
 from raybeam.models.state import from_tensors, to_tensors

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.utils import clip_grads_with_norm_, get_total_norm
 
-from raybeam.config import Config
+from raybeam.config.keys import Config
 from raybeam.config.recipes import FINAL_LR
 from raybeam.runtime.graphs import GraphCache
 

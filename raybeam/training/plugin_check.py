@@ -18,7 +18,8 @@ from torch import Tensor
 
 from raybeam.assets.plugins import parcels
 from raybeam.assets.plugins.files import describe, using_plugins
-from raybeam.config import Config, Run
+from raybeam.config.keys import Config
+from raybeam.config.run import Run
 from raybeam.data.batching import Batch, DeviceSplit
 from raybeam.data.corpus import NO_POS, Sentence
 from raybeam.data.encoding import Dataset, Vocabulary

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Iterable
 
-from raybeam.config import Run
+from raybeam.config.run import Run
 from raybeam.errors import InputError
 from raybeam.store.folder import ResultsFolder
 from raybeam.store.schema import RESULTS

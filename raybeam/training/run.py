@@ -13,7 +13,8 @@ import torch
 
 from raybeam import __version__
 from raybeam.assets.plugins.files import describe
-from raybeam.config import ALGORITHM_VERSION, Run
+from raybeam.config.ids import ALGORITHM_VERSION
+from raybeam.config.run import Run
 from raybeam.data.baselines import overlap
 from raybeam.data.encoding import Dataset
 from raybeam.errors import StorageError

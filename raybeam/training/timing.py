@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import torch
 
-from raybeam.config import Config
+from raybeam.config.keys import Config
 from raybeam.data.batching import minibatches, spread_over_lengths
 from raybeam.data.encoding import Dataset
 from raybeam.runtime.backend import Backend

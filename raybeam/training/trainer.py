@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from raybeam.config import Config
+from raybeam.config.keys import Config
 from raybeam.data.batching import Batch, DeviceSplit, minibatches
 from raybeam.data.encoding import Dataset, Ints
 from raybeam.errors import NonFiniteScores

@@ -19,7 +19,7 @@ from raybeam.assets import registry
 from raybeam.assets.plugins.files import PluginFile, load_plugin, place_of, using_plugins
 from raybeam.assets.plugins.objects import PluginObject
 from raybeam.assets.plugins.parcels import Parcel
-from raybeam.config import Run
+from raybeam.config.run import Run
 from raybeam.errors import InputError
 from raybeam.models.taggers import Simplified
 from raybeam.search.losses import log_beam

@@ -15,7 +15,7 @@ from launches import assert_same_results, in_process, raiser
 from taggers import CPU, SMALL, random_dataset
 
 import raybeam
-from raybeam.config import Run
+from raybeam.config.run import Run
 from raybeam.inference.predictor import Predictor
 from raybeam.spaces.syntax import load_space
 from raybeam.training.run import Listener, train_and_record

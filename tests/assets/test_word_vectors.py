@@ -13,7 +13,7 @@ from torch.testing import assert_close
 
 from raybeam.assets import registry, vector_files
 from raybeam.assets.vectors import WordVectors
-from raybeam.config import Run
+from raybeam.config.run import Run
 from raybeam.errors import InputError
 from raybeam.inference.predictor import Predictor
 

@@ -10,7 +10,7 @@ import pytest
 from launches import RAYBEAM
 from launches import in_process as raybeam
 
-from raybeam.config import Config, choices
+from raybeam.config.keys import Config, choices
 from raybeam.spaces.syntax import built_in_spaces
 from raybeam.sweeps.ray import connection
 from raybeam.training.trainer import Trainer

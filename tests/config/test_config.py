@@ -11,8 +11,10 @@ from typer.main import get_command
 
 from raybeam import config
 from raybeam.cli import app
-from raybeam.config import Config, Run, components, ids, parse_value
+from raybeam.config import components, ids
+from raybeam.config.keys import Config, parse_value
 from raybeam.config.recipes import RECIPES, Profile
+from raybeam.config.run import Run
 from raybeam.errors import InputError
 from raybeam.spaces.space import Grid, Space
 

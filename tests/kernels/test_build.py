@@ -13,7 +13,7 @@ from corpora import write_toy
 from launches import in_process
 
 from raybeam.assets.cache import CHECKSUM_BYTES
-from raybeam.config import Config
+from raybeam.config.keys import Config
 from raybeam.errors import InputError
 from raybeam.kernels import build, library
 from raybeam.kernels.core import Core

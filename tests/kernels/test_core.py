@@ -13,7 +13,7 @@ from cores import INSTRUCTION_SETS, outcome, paths
 from taggers import TAGGERS, random_dataset, search_arguments, small_trainer
 from torch.testing import assert_close
 
-from raybeam.config import Run
+from raybeam.config.run import Run
 from raybeam.runtime import memory
 from raybeam.search import LOSSES, STRATEGIES
 from raybeam.training.run import train_and_record

@@ -5,8 +5,8 @@ import pytest
 import torch
 
 import raybeam
-from raybeam.config import Config
 from raybeam.config.components import built_in
+from raybeam.config.keys import Config
 from raybeam.config.recipes import PRESETS
 from raybeam.data.batching import DeviceSplit
 from raybeam.data.corpus import Corpus

@@ -18,7 +18,7 @@ from torch.testing import assert_close
 import raybeam
 from raybeam.assets import registry
 from raybeam.assets.encoders import stored_name, with_path
-from raybeam.config import Config
+from raybeam.config.keys import Config
 from raybeam.data.corpus import Corpus
 from raybeam.data.encoding import Dataset
 from raybeam.models.encoders import words as word_encoders

@@ -11,7 +11,8 @@ from taggers import CPU, SMALL, TAGGERS, search_arguments, small_trainer
 from torch.testing import assert_close
 
 import raybeam
-from raybeam.config import Config, Run
+from raybeam.config.keys import Config
+from raybeam.config.run import Run
 from raybeam.data.corpus import Corpus, Sentence
 from raybeam.data.encoding import UNKNOWN, Dataset
 from raybeam.data.sources import load_corpus

@@ -7,7 +7,7 @@ import torch
 from taggers import TAGGERS, losses_and_gradients, random_dataset, search_arguments, small_trainer
 from torch.testing import assert_close
 
-from raybeam.config import Config
+from raybeam.config.keys import Config
 from raybeam.models.pipeline import Pipeline
 
 

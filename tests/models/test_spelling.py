@@ -8,7 +8,7 @@ import torch
 from launches import assert_same_results, raiser
 
 import raybeam
-from raybeam.config import Config
+from raybeam.config.keys import Config
 from raybeam.data.corpus import Corpus
 from raybeam.data.encoding import Dataset
 from raybeam.data.sources import load_corpus

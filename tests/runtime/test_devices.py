@@ -12,7 +12,8 @@ from taggers import CPU, SMALL, TAGGERS, losses_and_gradients, random_dataset, s
 from torch.testing import assert_close
 
 from benchmarks.operators import Operators
-from raybeam.config import Config, Run
+from raybeam.config.keys import Config
+from raybeam.config.run import Run
 from raybeam.data.corpus import Corpus, Sentence
 from raybeam.data.encoding import Dataset
 from raybeam.data.reading import Reading

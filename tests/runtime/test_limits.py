@@ -13,7 +13,8 @@ from launches import in_process
 from taggers import random_dataset, small_trainer
 
 import raybeam
-from raybeam.config import Config, Run
+from raybeam.config.keys import Config
+from raybeam.config.run import Run
 from raybeam.models.base import model_class
 from raybeam.runtime import capacity
 from raybeam.runtime.capacity import Capacity, memory_limit

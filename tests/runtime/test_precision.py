@@ -7,7 +7,7 @@ import torch
 from taggers import CPU, TAGGERS, losses_and_gradients, small_trainer
 from torch.testing import assert_close
 
-from raybeam.config import Config
+from raybeam.config.keys import Config
 from raybeam.kernels.build import INSTRUCTION_SETS
 from raybeam.runtime import backend
 from raybeam.runtime.backend import Backend

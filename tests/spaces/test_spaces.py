@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from raybeam.config import Run
+from raybeam.config.run import Run
 from raybeam.errors import InputError
 from raybeam.spaces.distributions import Distribution
 from raybeam.spaces.space import Grid

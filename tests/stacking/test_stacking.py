@@ -25,7 +25,8 @@ from stacks import STACKED
 from taggers import random_dataset
 
 from benchmarks.simulated_cluster import simulated_cluster
-from raybeam.config import Config, Run
+from raybeam.config.keys import Config
+from raybeam.config.run import Run
 from raybeam.stacking.loads import Load, Stacking, deal, for_spare_cores
 from raybeam.stacking.path import stack_key, stacked_run_bytes
 from raybeam.stacking.training import train_stacks

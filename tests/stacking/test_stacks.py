@@ -17,7 +17,8 @@ from taggers import CPU, SMALL, TAGGERS, random_dataset
 from torch.testing import assert_close
 
 from benchmarks.operators import operator_calls, paper_stacks
-from raybeam.config import Config, Run
+from raybeam.config.keys import Config
+from raybeam.config.run import Run
 from raybeam.runtime import memory
 from raybeam.runtime.graphs import without_capture
 from raybeam.search import LOSSES, STRATEGIES

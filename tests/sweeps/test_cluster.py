@@ -11,7 +11,8 @@ import yaml
 from launches import in_process
 from taggers import random_dataset
 
-from raybeam.config import Config, Run
+from raybeam.config.keys import Config
+from raybeam.config.run import Run
 from raybeam.errors import InputError
 from raybeam.runtime.memory import default_gpu_share, host_bytes
 from raybeam.sweeps import progress

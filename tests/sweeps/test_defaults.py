@@ -11,7 +11,8 @@ from launches import in_process
 from studies import simulate
 
 import raybeam
-from raybeam.config import Config, recipes
+from raybeam.config import recipes
+from raybeam.config.keys import Config
 from raybeam.config.recipes import Profile
 from raybeam.data.baselines import lookup_scores
 from raybeam.data.corpus import Corpus, Sentence

@@ -2,7 +2,8 @@
 
 import pytest
 
-from raybeam.config import Config, Run
+from raybeam.config.keys import Config
+from raybeam.config.run import Run
 from raybeam.errors import MachineError
 from raybeam.stacking.loads import Load
 from raybeam.sweeps.dispatch import Dispatcher

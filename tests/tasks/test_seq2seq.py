@@ -12,7 +12,7 @@ import torch
 from launches import in_process
 
 import raybeam
-from raybeam.config import Config
+from raybeam.config.keys import Config
 from raybeam.models.encoder_decoder import EncoderDecoder
 from raybeam.tasks.seq2seq import edit_distance
 

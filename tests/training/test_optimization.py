@@ -6,7 +6,7 @@ import torch
 from taggers import CPU, losses_and_gradients, random_dataset, small_trainer
 from torch.testing import assert_close
 
-from raybeam.config import Config
+from raybeam.config.keys import Config
 from raybeam.config.recipes import RECIPES
 from raybeam.models.taggers import Simplified
 from raybeam.training.optimization import beam_size, learning_rate

@@ -12,7 +12,7 @@ from taggers import CPU, SMALL
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from tensorboard.plugins.hparams.metadata import parse_session_start_info_plugin_data
 
-from raybeam.config import Run
+from raybeam.config.run import Run
 from raybeam.data.batching import DeviceSplit
 from raybeam.data.corpus import Corpus, Sentence
 from raybeam.data.encoding import Dataset

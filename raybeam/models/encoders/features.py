@@ -14,7 +14,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from raybeam.assets import encoders
 from raybeam.assets.cache import cached
-from raybeam.config import ALGORITHM_VERSION
+from raybeam.config.ids import ALGORITHM_VERSION
 from raybeam.data.batching import Batch, Text
 from raybeam.data.encoding import EncodedSplit
 from raybeam.models.base import Sizes

@@ -10,7 +10,7 @@ import numpy as np
 
 from raybeam.assets.plugins.files import describe, place_of
 from raybeam.assets.plugins.parcels import Parcel
-from raybeam.config import Run
+from raybeam.config.run import Run
 from raybeam.data.encoding import Dataset
 from raybeam.errors import InputError, RunError
 from raybeam.runtime.self_check import check_gpus

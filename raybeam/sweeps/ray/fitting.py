@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import partial
 from itertools import accumulate
 
-from raybeam.config import Run
+from raybeam.config.run import Run
 from raybeam.errors import InputError
 from raybeam.runtime.capacity import Capacity, capacity
 from raybeam.runtime.host import usable_memory

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from ray.tune.schedulers import ASHAScheduler
 
-from raybeam.config import Run
+from raybeam.config.run import Run
 from raybeam.store.folder import ResultsFolder
 from raybeam.sweeps.sampling import Sampler, stored_scores
 

@@ -7,7 +7,8 @@ from functools import cache, partial
 
 import numpy as np
 
-from raybeam.config import Config, Run
+from raybeam.config.keys import Config
+from raybeam.config.run import Run
 from raybeam.models.base import model_class
 from raybeam.runtime.capacity import memory_limit
 from raybeam.runtime.memory import CUDA_CONTEXT_BYTES, host_bytes

@@ -21,7 +21,7 @@ from ray import tune
 
 from raybeam.assets.plugins.parcels import Parcel
 from raybeam.assets.registry import Asset
-from raybeam.config import Run
+from raybeam.config.run import Run
 from raybeam.errors import InputError, RunError, warn
 from raybeam.runtime.self_check import check_gpus
 from raybeam.spaces.space import Space

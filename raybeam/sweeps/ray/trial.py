@@ -10,7 +10,8 @@ import torch
 from ray import tune
 
 from raybeam.assets.plugins.parcels import Parcel
-from raybeam.config import Config, Run
+from raybeam.config.keys import Config
+from raybeam.config.run import Run
 from raybeam.data.encoding import Dataset
 from raybeam.errors import InputError, StorageError
 from raybeam.runtime.self_check import check_gpus
