@@ -18,7 +18,8 @@ import psutil
 import torch
 
 from benchmarks.processes import in_processes, peak_megabytes
-from raybeam.config import Config, Run
+from raybeam.config.keys import Config
+from raybeam.config.run import Run
 from raybeam.data.corpus import Corpus, Sentence
 from raybeam.data.encoding import MIN_COUNT, Dataset, Vocabulary
 from raybeam.data.sources import load_corpus

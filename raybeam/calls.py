@@ -22,7 +22,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from raybeam.assets.plugins import parcels
 from raybeam.assets.plugins.files import place_of
-from raybeam.config import check_key
+from raybeam.config.keys import check_key
 from raybeam.config.options import refusal
 from raybeam.console.sweep import show_estimate, sweep_and_show
 from raybeam.console.train import train_and_show

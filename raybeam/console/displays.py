@@ -10,7 +10,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Column, Table
 from rich.text import Text
 
-from raybeam.config import Run
+from raybeam.config.run import Run
 from raybeam.console.remarks import introduction, outcome, scores
 from raybeam.console.terminal import console, live, say
 from raybeam.errors import printable, warn

@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from raybeam.config import spell
+from raybeam.config.keys import spell
 from raybeam.errors import printable
 from raybeam.store.schema import metric_label
 

@@ -6,7 +6,7 @@ import torch
 
 from raybeam.assets import encoders, registry
 from raybeam.assets.vectors import WordVectors
-from raybeam.config import Config
+from raybeam.config.keys import Config
 from raybeam.data.encoding import Dataset
 from raybeam.models.base import Sizes, model_class
 from raybeam.models.encoders.loading import shape_of

@@ -7,7 +7,7 @@ from raybeam.errors import InputError
 from raybeam.runtime.host import usable_cores
 
 if TYPE_CHECKING:
-    from raybeam.config import Config
+    from raybeam.config.keys import Config
     from raybeam.runtime.backend import Backend
 
 

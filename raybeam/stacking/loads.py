@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Literal
 
-from raybeam.config import Run
+from raybeam.config.run import Run
 from raybeam.stacking.shapes import stack_key
 from raybeam.text import count
 

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from raybeam.config import Config
+from raybeam.config.keys import Config
 from raybeam.runtime.graphs import GraphCache, send
 from raybeam.stacking.path import StackPath
 from raybeam.training.optimization import make_optimizer

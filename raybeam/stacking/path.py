@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from torch import Tensor
 
-from raybeam.config import Config
+from raybeam.config.keys import Config
 from raybeam.data.batching import Batch
 from raybeam.models.pipeline import Pipeline
 from raybeam.runtime.paths import PlainPath

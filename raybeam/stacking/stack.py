@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from raybeam.config import Config
+from raybeam.config.keys import Config
 from raybeam.data.encoding import Dataset
 from raybeam.errors import NonFiniteScores
 from raybeam.models.pipeline import Pipeline, vocabulary_of

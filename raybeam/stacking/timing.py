@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from raybeam.config import Config
+from raybeam.config.keys import Config
 from raybeam.runtime.backend import Backend
 from raybeam.stacking.stack import Stack
 from raybeam.stacking.streams import overlapped

@@ -7,7 +7,7 @@ from dataclasses import astuple, dataclass, replace
 import numpy as np
 import torch
 
-from raybeam.config import Run
+from raybeam.config.run import Run
 from raybeam.data.encoding import Dataset
 from raybeam.errors import StorageError
 from raybeam.runtime.backend import Backend

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from raybeam.config import Run
+from raybeam.config.run import Run
 from raybeam.errors import StorageError
 from raybeam.stacking.loads import Load, Stacking
 from raybeam.stacking.training import HandedBack

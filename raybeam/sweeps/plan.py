@@ -5,7 +5,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Self
 
-from raybeam.config import Run, spell
+from raybeam.config.keys import spell
+from raybeam.config.run import Run
 from raybeam.errors import InputError
 from raybeam.spaces.space import MAX_RUNS, Space
 from raybeam.store.encoders import find_encoder

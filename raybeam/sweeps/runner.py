@@ -7,7 +7,7 @@ import shlex
 from collections.abc import Iterator
 
 from raybeam.assets.plugins.parcels import Parcel
-from raybeam.config import Run
+from raybeam.config.run import Run
 from raybeam.runtime.host import capacity
 from raybeam.runtime.options import ComputeOptions
 from raybeam.store.schema import Row

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any, Protocol
 from unittest.mock import patch
 
-from raybeam.config import Run
+from raybeam.config.run import Run
 from raybeam.errors import InputError, printable
 from raybeam.store.folder import ResultsFolder
 from raybeam.store.schema import Row, metrics_of

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from raybeam.config import Config
+from raybeam.config.keys import Config
 from raybeam.data.encoding import Vocabulary
 from raybeam.tasks.base import Measures, Output, Sentences, TaskBase
 from raybeam.tasks.parsing import Parsing

@@ -6,7 +6,7 @@ closing the generator stops it. A trial sends the same objects to its sweep.
 
 from dataclasses import dataclass
 
-from raybeam.config import Run
+from raybeam.config.run import Run
 from raybeam.store.schema import Row
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from raybeam.config import Run
+from raybeam.config.run import Run
 from raybeam.data.encoding import Dataset
 from raybeam.data.overlap import overlaps
 from raybeam.errors import NonFiniteScores

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
-from raybeam.config import Run
+from raybeam.config.run import Run
 from raybeam.errors import InputError, StorageError, printable_lines
 from raybeam.store.encoders import keep_encoder
 from raybeam.store.folder import ResultsFolder

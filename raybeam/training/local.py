@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from contextlib import closing, suppress
 from functools import partial
 
-from raybeam.config import Config, Run
+from raybeam.config.keys import Config
+from raybeam.config.run import Run
 from raybeam.errors import InputError
 from raybeam.runtime.host import capacity
 from raybeam.runtime.options import ComputeOptions

@@ -7,7 +7,8 @@ from datetime import UTC, datetime
 from typing import Any
 
 from raybeam import __version__
-from raybeam.config import ALGORITHM_VERSION, Run
+from raybeam.config.ids import ALGORITHM_VERSION
+from raybeam.config.run import Run
 from raybeam.store.folder import ResultsFolder
 from raybeam.store.schema import SETTLED, Row, Status
 

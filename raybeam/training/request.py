@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
 
-from raybeam.config import Run
+from raybeam.config.run import Run
 from raybeam.spaces.space import Space
 from raybeam.store.folder import ResultsFolder
 from raybeam.store.inventory import Inventory

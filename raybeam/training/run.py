@@ -6,7 +6,7 @@ import traceback
 from collections.abc import Generator
 
 from raybeam.assets.plugins.files import describe
-from raybeam.config import Run
+from raybeam.config.run import Run
 from raybeam.data.encoding import Dataset
 from raybeam.errors import NonFiniteScores, StorageError
 from raybeam.runtime.backend import Backend

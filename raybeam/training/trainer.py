@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from raybeam.config import Config
+from raybeam.config.keys import Config
 from raybeam.data.batching import DeviceSplit
 from raybeam.data.encoding import Dataset
 from raybeam.models.pipeline import Pipeline, vocabulary_of

@@ -13,7 +13,8 @@ from launches import in_process
 from taggers import random_dataset, small_trainer
 
 import raybeam
-from raybeam.config import Config, Run
+from raybeam.config.keys import Config
+from raybeam.config.run import Run
 from raybeam.runtime import host
 from raybeam.runtime.host import Capacity, memory_limit
 from raybeam.runtime.limits import check_training

@@ -23,7 +23,8 @@ from launches import (
 from taggers import CPU, random_dataset
 
 from benchmarks.simulated_cluster import simulated_cluster
-from raybeam.config import Config, Run
+from raybeam.config.keys import Config
+from raybeam.config.run import Run
 from raybeam.runtime.options import ComputeOptions
 from raybeam.stacking import training
 from raybeam.stacking.loads import Load, Stacking, deal, for_spare_cores

@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import partial
 from itertools import accumulate
 
-from raybeam.config import Run
+from raybeam.config.run import Run
 from raybeam.runtime.host import capacity, usable_memory
 from raybeam.runtime.limits import check_training
 from raybeam.runtime.memory import host_bytes

@@ -7,7 +7,8 @@ from functools import cache, partial
 
 import numpy as np
 
-from raybeam.config import Config, Run
+from raybeam.config.keys import Config
+from raybeam.config.run import Run
 from raybeam.data.encoding import Dataset
 from raybeam.models.base import model_class
 from raybeam.runtime.host import memory_limit
