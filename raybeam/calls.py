@@ -32,7 +32,7 @@ from raybeam.data.sources import load_requested
 from raybeam.errors import InputError, RunError, quoted, suggest, warn
 from raybeam.inference.model import Model
 from raybeam.inference.predictor import Predictor
-from raybeam.report.study import describe
+from raybeam.assets.plugins.files import describe
 from raybeam.runtime.options import ComputeOptions
 from raybeam.spaces.space import MAX_RUNS, Values
 from raybeam.spaces.syntax import load_space, one_run, space_of
