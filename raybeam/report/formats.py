@@ -94,7 +94,7 @@ def to_csv(table: Table) -> str:
             return re.sub(r"^(?=[-=+@])", "'", printable(value))
         return spell(value) if isinstance(value, bool) else value
 
-    return table.data.map(field).to_csv(index=False, lineterminator="\n")
+    return table.data.map(field).rename(columns=field).to_csv(index=False, lineterminator="\n")
 
 
 def _one_line(text: str) -> str:

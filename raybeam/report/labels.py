@@ -2,20 +2,19 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import pandas as pd
 
 from raybeam.config import spell
-from raybeam.console import terminal
 from raybeam.errors import printable
+from raybeam.store.ranking import accuracy_names
+from raybeam.store.schema import metric_label
 
 MAX_LABEL = 28
 MAX_EXACT_NUMBER = 7  # characters; a longer number was drawn at random rather than typed
+DETAILS = (3, 1, 0), (4, 2, 0), (6, 1, 6)  # a number's digits, a path's parts, a hash's digits
 HASHED = re.compile(r"(.*?)(@[0-9a-f]{8,})?\Z", re.DOTALL)
-ACCURACY_BESIDE = {"uas": "LAS", "edit_rate": "exact match"}
 
 
 def exact(value: Any) -> str:
@@ -29,8 +28,8 @@ def short_labels(column: pd.Series) -> pd.Series:
     """Label each value as briefly as tells it from the column's other values."""
     values = {exact(value): value for value in column.unique()}
     labels: dict[str, str] = {}
-    for shorten in _SHORTENINGS:
-        shortened = {text: shorten(text, value) for text, value in values.items()}
+    for detail in DETAILS:
+        shortened = {text: _shortened(text, value, *detail) for text, value in values.items()}
         uses = Counter(shortened.values())
         labels = {text: short for text, short in shortened.items() if uses[short] == 1} | labels
     spelled = map(exact, column)
@@ -42,7 +41,7 @@ def without_hash(text: str) -> str:
     return HASHED.findall(text)[0][0]
 
 
-def _shortened(text: str, value: Any, *, digits: int, parts: int, hash_digits: int) -> str:
+def _shortened(text: str, value: Any, digits: int, parts: int, hash_digits: int) -> str:
     if isinstance(value, float):
         return text if len(text) <= MAX_EXACT_NUMBER else f"{value:.{digits}g}"
     name, digest = HASHED.findall(text)[0]
@@ -52,19 +51,9 @@ def _shortened(text: str, value: Any, *, digits: int, parts: int, hash_digits: i
     return name + digest[: hash_digits and hash_digits + 1]
 
 
-_SHORTENINGS: list[Callable[[str, Any], str]] = [
-    partial(_shortened, digits=3, parts=1, hash_digits=0),
-    partial(_shortened, digits=4, parts=2, hash_digits=0),
-    partial(_shortened, digits=6, parts=1, hash_digits=6),
-]
-
-
 def metric_name(metric: str, runs: pd.DataFrame) -> str:
-    """Name one of `METRICS`. What else the runs measure tells what their accuracy counts."""
-    for other, name in ACCURACY_BESIDE.items():
-        if metric == "accuracy" and runs[f"dev_{other}"].notna().any():
-            return name
-    return terminal.metric_name(metric)
+    """Name a metric of comparable runs."""
+    return metric_label(metric, next(iter(accuracy_names(runs)), "accuracy"))
 
 
 def duration(seconds: float) -> str:

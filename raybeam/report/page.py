@@ -16,12 +16,12 @@ from raybeam.report.files import ReportFiles, suffix
 from raybeam.report.labels import duration, short_labels
 from raybeam.report.paper.section import paper_section
 from raybeam.report.paper.tables import cell_runs, paper_settings
+from raybeam.report.replacing import replace_report
 from raybeam.report.standings import Ranking
 from raybeam.report.study import PAPER_SPACES, Study, describe, read_study
 from raybeam.report.summary import SweepSummary
 from raybeam.report.sweep_charts import learning_curves, score_by_key, score_by_time
 from raybeam.store.folder import ResultsFolder
-from raybeam.store.reports import replace_report
 from raybeam.store.schema import KEYS, TEXT
 
 CHARTS_OF_SWEEPS = {"grid": score_by_key, "curves": learning_curves, "time": score_by_time}

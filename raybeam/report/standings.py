@@ -40,7 +40,7 @@ class Ranking:
     def of(cls, sweep: SweepSummary, study: Study) -> Self:
         runs = sweep.runs[["run_id", "config", "seed", "status", "best_epoch", "processor"]]
         evals = study.evals[(study.evals.checkpoint == "best") & (study.evals.split == "dev")]
-        finished = runs[runs.status == "finished"].merge(evals, on="run_id")
+        finished = runs[runs.status == "finished"].merge(evals, on="run_id", suffixes=("", "_"))
         epochs = runs.merge(study.epochs, on="run_id").sort_values(["config", "run_id", "epoch"])
         return cls(sweep, finished, epochs)
 
@@ -112,7 +112,8 @@ class Ranking:
         columns["against the best"] = [*map(Entry.of_interval, differences)]
         for metric in sweep.other_metrics:
             name, scores = sweep.name_of(metric), sweep.cells("dev", metric).loc[cells.index]
-            data[metric] = scores["mean"]
+            data[f"dev_{metric}" if metric in data else metric] = scores["mean"]
+            name = f"dev {name}" if name in (*columns, "training") else name  # as in `loss`
             columns[name] = [*map(Entry.of_cell, scores.assign(note="").to_dict("records"))]
             if metric in self.compared_metrics:
                 intervals = [self.against_best(config, metric) for config in cells.index]

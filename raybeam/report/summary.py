@@ -10,11 +10,11 @@ import pandas as pd
 
 from raybeam.config.recipes import PRESETS
 from raybeam.report.cells import Split, cell_caption, over_seeds
-from raybeam.report.labels import exact, metric_name, short_labels
+from raybeam.report.labels import exact, short_labels
 from raybeam.report.study import describe, given_keys
 from raybeam.report.tables import Entry, Table, by_beam_size
 from raybeam.store.ranking import best_first, comparable, metric_of
-from raybeam.store.schema import KEYS, METRICS, TABLES
+from raybeam.store.schema import KEYS, TABLES, metric_label, metrics_of
 
 CSV_KEYS = "model strategy loss accumulate_scores update_rule epochs beam_size"
 """The keys that a CSV file always has, in the same order as for the paper's tables."""
@@ -35,9 +35,10 @@ class SweepSummary:
 
     @classmethod
     def split(cls, name: str, runs: pd.DataFrame) -> list[Self]:
-        """Summarize a sweep's runs, apart for each corpus, and for parsers and taggers."""
+        """Summarize a sweep's runs, apart for each corpus and each kind of accuracy."""
+        tests = [f"test_{metric}" for metric in metrics_of(dict.fromkeys(runs, True))]
         runs = runs.reindex(
-            columns=runs.columns.union([*TABLES["runs"].names, "search"], sort=False)
+            columns=[*dict.fromkeys([*TABLES["runs"].names, *runs, *tests, "search"])]
         )
         runs = runs.assign(preset=runs.preset.map(exact))
         runs = runs.drop_duplicates(["run_id", "preset"], ignore_index=True)
@@ -61,13 +62,14 @@ class SweepSummary:
         """The metric that the runs are judged by."""
         return metric_of(self.runs)
 
-    @property
+    @cached_property
     def other_metrics(self) -> list[str]:
-        return [m for m in METRICS if m != self.metric and self.runs[f"dev_{m}"].notna().any()]
+        measured = dict.fromkeys(self.runs.dropna(axis=1, how="all"), True)
+        return [metric for metric in metrics_of(measured) if metric != self.metric]
 
     def name_of(self, metric: str | None = None) -> str:
         """Name a metric, by default the one that the runs are judged by."""
-        return metric_name(metric or self.metric, self.runs)
+        return metric_label(metric or self.metric, self.runs.accuracy_name.iloc[0])
 
     @cached_property
     def search(self) -> dict[str, Any] | None:

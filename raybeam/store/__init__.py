@@ -1,1 +1,4 @@
-"""The results folder: its tables, models and curves. Nothing here imports torch or Ray."""
+"""The results folder: its tables, models, checkpoints and curves, and who may write them.
+
+Nothing here imports Ray. Only `checkpoints` and `model_files` import torch.
+"""

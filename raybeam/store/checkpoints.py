@@ -4,8 +4,8 @@ A checkpoint holds only tensors and plain data. The learning rate and all random
 from the seed and the epoch's number, so neither the schedule nor a generator has any state to save.
 """
 
-import zipfile
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from io import BytesIO
 from typing import Any, TypedDict
@@ -16,11 +16,12 @@ from torch import Tensor
 from raybeam.config import Precision
 from raybeam.store.curves import Curves
 from raybeam.store.folder import ResultsFolder
+from raybeam.store.older import PICKLED_CLASSES
 from raybeam.store.schema import Row
 
 
 class BestEpoch(TypedDict):
-    """The first epoch with the highest dev accuracy."""
+    """The first epoch with the best dev score, by the metric that `select` names."""
 
     epoch: int
     weights: dict[str, Tensor]
@@ -50,24 +51,14 @@ def latest_checkpoint(
 ) -> Checkpoint | None:
     """Return the latest checkpoint that can be read, and warn of each that cannot."""
     for name in folder.checkpoints(run_id):
-        content = folder.storage.read(name) or b""
-        try:
-            return _load(content)
-        except Exception:  # damage takes many forms, and the answer to all is the same
-            warn(f"{folder.storage.location(name)} is damaged, so its epoch is trained again.")
+        if content := folder.read_checkpoint(name):
+            with suppress(Exception):  # whatever is wrong with it, the answer is the same
+                return _load(content)
+        warn(f"{folder.storage.location(name)} is damaged, so its epoch is trained again.")
     return None
 
 
-class _Attributes(dict[str, Any]):
-    """Reads a pickled object as a dictionary, for checkpoints that raybeam 0.1.0 left."""
-
-    __setstate__ = dict.update
-
-
-def _load(content: bytes) -> Checkpoint:
-    if zipfile.ZipFile(BytesIO(content)).testzip():  # torch writes checksums, but reads none
-        raise zipfile.BadZipFile
-    old = "training.checkpoints.Checkpoint", "training.checkpoints.Best", "results.curves.Curves"
-    with torch.serialization.safe_globals([(_Attributes, f"raybeam.{path}") for path in old]):
-        saved = torch.load(BytesIO(content), map_location="cpu", weights_only=True)
+def _load(content: BytesIO) -> Checkpoint:
+    with torch.serialization.safe_globals(PICKLED_CLASSES):
+        saved = torch.load(content, map_location="cpu", weights_only=True)
     return Checkpoint(**saved | {"curves": Curves(**saved["curves"]), "best": dict(saved["best"])})

@@ -12,15 +12,12 @@ from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.plugins.hparams.summary_v2 import hparams_pb
 from tensorboard.summary.writer.record_writer import RecordWriter
 
+from raybeam.errors import printable
 from raybeam.store.folder import ResultsFolder
-from raybeam.store.schema import Row
+from raybeam.store.schema import Row, metrics_of
 
 TAGS = {
-    "dev_accuracy": "accuracy/dev",
     "train_accuracy": "accuracy/train",
-    "dev_f1": "f1/dev",
-    "dev_uas": "uas/dev",
-    "dev_edit_rate": "edit_rate/dev",
     "train_loss": "training/loss",
     "cost_increase_rate": "training/cost_increase_rate",
     "lr": "training/lr",
@@ -48,7 +45,8 @@ class Curves:
         return curves
 
     def add_epoch(self, row: Row) -> None:
-        self._add_scalars({tag: row[column] for column, tag in TAGS.items()}, row["epoch"])
+        tags = {f"dev_{metric}": f"{printable(metric)}/dev" for metric in metrics_of(row)} | TAGS
+        self._add_scalars({tag: row.get(column) for column, tag in tags.items()}, row["epoch"])
 
     def add_result(self, best_epoch: int, scores: Mapping[str, float | None]) -> None:
         self._add_scalars({f"best/{name}": value for name, value in scores.items()}, best_epoch)

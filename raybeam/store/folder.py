@@ -1,8 +1,8 @@
-"""The layout of a results folder, and the checks that a folder is one."""
+"""A results folder: the check that it is one, and where its tables, models and checkpoints are."""
 
 import json
 import threading
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from io import BytesIO
@@ -17,7 +17,7 @@ from raybeam.store.inventory import Inventory
 from raybeam.store.model_card import CONFIG, VOCABULARY, WEIGHTS, read_model_files
 from raybeam.store.schema import FOLDER_FORMAT, PACKED_FORMAT, TABLES, Row
 from raybeam.store.storage import Storage
-from raybeam.store.tables import StoredTable
+from raybeam.store.tables.stored import StoredTable
 
 MARKER = "raybeam.json"
 CACHE_SECONDS = 300.0  # between updates of the tables' cache during a sweep
@@ -35,11 +35,8 @@ class ResultsFolder:
             _check_can_be_folder(Path(storage.root))
         try:
             names = storage.list()
-            if MARKER in names:
-                _format(storage)
-            elif TABLES.keys() <= names.keys():
-                raise InputError(_lacks_marker(storage))
-            elif any(not name.startswith(".") and name != "lost+found" for name in names):
+            in_use = any(not name.startswith(".") and name != "lost+found" for name in names)
+            if not _is_results_folder(storage, names) and in_use:
                 raise InputError(
                     f"{location} holds other files and is not a raybeam results folder. "
                     "Choose a new or empty folder with --out."
@@ -51,11 +48,8 @@ class ResultsFolder:
     @classmethod
     def open_existing(cls, location: str) -> Self:
         storage = Storage.at(location)
-        names = storage.list() if storage.is_folder() else {}
-        if MARKER not in names:
-            problem = f"{location} is not a raybeam results folder."
-            raise InputError(_lacks_marker(storage) if TABLES.keys() <= names.keys() else problem)
-        _format(storage)
+        if not (storage.is_folder() and _is_results_folder(storage, storage.list())):
+            raise InputError(f"{location} is not a raybeam results folder.")
         return cls(storage)
 
     def exists(self) -> bool:
@@ -75,7 +69,7 @@ class ResultsFolder:
             if not self.exists():
                 self.storage.write(MARKER, _marker(FOLDER_FORMAT).encode() + b"\n")
             for name in TABLES:
-                self.table(name).create()
+                self.table(name).declare()
         except StorageError as error:
             raise InputError(str(error)) from None
 
@@ -141,14 +135,13 @@ class ResultsFolder:
         names = sorted(self.storage.list(f"checkpoints/{run_id}"), reverse=True)
         return [f"checkpoints/{run_id}/{name}" for name in names if name.startswith("epoch-")]
 
-    def resumable_epoch(self, run_id: str) -> int:
-        """Return the epoch of a run's latest whole checkpoint, or 0. Checkpoints are zip files."""
-        for name in self.checkpoints(run_id):
-            content = BytesIO(self.storage.read(name) or b"")
-            with suppress(Exception):  # damage takes many forms
-                if ZipFile(content).testzip() is None:
-                    return int(Path(name).stem.removeprefix("epoch-"))
-        return 0
+    def read_checkpoint(self, name: str) -> BytesIO | None:
+        """Return None for a damaged one. It is a zip file, whose checksums torch never reads."""
+        content = self.storage.read(name) or b""
+        with suppress(Exception):  # damage takes many forms
+            if ZipFile(BytesIO(content)).testzip() is None:
+                return BytesIO(content)
+        return None
 
     def write_checkpoint(self, run_id: str, epoch: int, content: bytes) -> None:
         """Write a checkpoint. The previous epoch's is kept, in case this one gets damaged."""
@@ -164,6 +157,17 @@ class ResultsFolder:
         self.storage.delete(f"checkpoints/{run_id}", directory=True)
 
 
+def read_search(folder: ResultsFolder, sweep_id: str) -> list[Row]:
+    return folder.table("sweeps").read([sweep_id]).to_pylist()
+
+
+def write_search(folder: ResultsFolder, rows: Sequence[Row], stored: Sequence[Row]) -> None:
+    """Replace the `stored` rows of a search, which has drawn more. It keeps its time of launch."""
+    table, first = folder.table("sweeps"), (stored or rows)[0]
+    table.write(first["sweep_id"], [row | {"launched_at": first["launched_at"]} for row in rows])
+    table.withdraw_from_pack([first["sweep_id"]])
+
+
 def _check_can_be_folder(path: Path) -> None:
     try:
         nearest = next(p for p in (path, *path.parents) if p.exists())
@@ -177,8 +181,12 @@ def _marker(version: int) -> str:
     return json.dumps({"format": version})
 
 
-def _lacks_marker(storage: Storage) -> str:
-    return f"{storage.location(MARKER)} is missing. Write {_marker(FOLDER_FORMAT)} into it."
+def _is_results_folder(storage: Storage, names: Collection[str]) -> bool:
+    """Raise InputError if it is one that this release cannot use."""
+    if MARKER not in names and TABLES.keys() <= set(names):
+        advice = f"Write {_marker(FOLDER_FORMAT)} into it."
+        raise InputError(f"{storage.location(MARKER)} is missing. {advice}")
+    return MARKER in names and _format(storage) <= PACKED_FORMAT
 
 
 def _format(storage: Storage) -> int:

@@ -11,10 +11,11 @@ from typing import Self
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from raybeam.store.scan import PACK, SCHEMA_FILE, Scan, own_file
+from raybeam.store.older import with_accuracy_names
 from raybeam.store.schema import BY_PRECEDENCE, RESULTS, RUN_TABLES, TABLES, Row
 from raybeam.store.storage import Storage
-from raybeam.store.tables import StoredTable
+from raybeam.store.tables.scan import PACK, SCHEMA_FILE, Scan, own_file
+from raybeam.store.tables.stored import StoredTable
 
 BRIEF = {
     "epochs": ["run_id", "epoch", "dev_accuracy", "dev_f1"],
@@ -45,6 +46,8 @@ class Inventory:
     def rows(self, table: str) -> pa.Table:
         """Return a table's rows. Runs that are not whole keep theirs only in `sweeps/`."""
         rows = self.scans[table].rows
+        if table == "runs":
+            rows = with_accuracy_names(rows)
         if table == "sweeps" or not self.incomplete:
             return rows
         return rows.filter(~pc.field("run_id").isin(list(self.incomplete)))
@@ -123,6 +126,8 @@ class Inventory:
         scan, where = self.scans[table], self.storage.location(table)
         if scan.lacks_schema:
             yield f"{where}/{SCHEMA_FILE} is missing."
+        elif scan.undeclared and SCHEMA_FILE not in scan.damaged:
+            yield f"{where}/{SCHEMA_FILE} hides {', '.join(scan.undeclared)} from pandas."
         yield from (f"{where}/{file} is damaged." for file in scan.damaged)
         for file in [*scan.copies, *([PACK] if scan.superseded else [])]:
             yield f"{where}/{file} is a surplus copy of rows. raybeam counts them once."

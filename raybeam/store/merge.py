@@ -14,11 +14,21 @@ from raybeam.store.encoders import copy_encoders
 from raybeam.store.folder import ResultsFolder
 from raybeam.store.inventory import Inventory
 from raybeam.store.leases import delete_leftovers, hold_lease
-from raybeam.store.repair import repair, retire, withdraw_from_pack
-from raybeam.store.scan import PACK, SCHEMA_FILE, own_file
-from raybeam.store.schema import BY_PRECEDENCE, OWNER, RESULTS, RUN_TABLES, SETTLED, TABLES, Row
+from raybeam.store.repair import repair, retire
+from raybeam.store.schema import (
+    BY_PRECEDENCE,
+    OWNER,
+    RESULTS,
+    RUN_TABLES,
+    SETTLED,
+    TABLES,
+    Row,
+    widened,
+)
 from raybeam.store.sharing import shareable
 from raybeam.store.stops import delete_stops
+from raybeam.store.tables.scan import PACK, SCHEMA_FILE, own_file
+from raybeam.store.tables.stored import concat, without_empty_columns
 
 IS_SEARCH = pc.field("search").is_valid()
 
@@ -34,8 +44,7 @@ def merge(
     """Add the sources' runs and sweeps to `out`. Without `models`, pack its tables instead."""
     theirs = [_Contents(ResultsFolder.open_existing(source)) for source in sources]
     folder = ResultsFolder.open(out)
-    for one in folder, *(contents.folder for contents in theirs):
-        _check_columns(one)
+    _check_columns([folder, *(contents.folder for contents in theirs)])
     for contents in theirs:
         for problem in contents.inventory.problems():
             notify(f"In {contents.folder.storage.location()}: {problem}")
@@ -109,7 +118,7 @@ class _Contents:
         wanted = ("tensorboard/", *(f"{kind}/{run_id}/" for kind in kinds))
         return (name for name in self._files.get(run_id[:8], ()) if name.startswith(wanted))
 
-    def progress(self, run_id: str, models: bool) -> tuple[int, ...]:
+    def progress(self, run_id: str, models: bool) -> tuple[int | str, ...]:
         """Say how far a run got here. A damaged model or checkpoint counts as none."""
         if run_id in self.settled:
             precedence = BY_PRECEDENCE.index(self.ended[run_id]["status"])
@@ -119,8 +128,10 @@ class _Contents:
             code = (name for name in self.files(run_id) if "/code/" in name)
             return 1, precedence, sum(len(self.folder.storage.read(name) or b"") for name in code)
         epochs = len(self.rows["epochs"].get(run_id, ()))
-        resumes_at = self.folder.resumable_epoch(run_id) if models else 0
-        return 0, epochs, run_id in self.with_result, run_id in self.ended, resumes_at
+        whole = filter(
+            self.folder.read_checkpoint, self.folder.checkpoints(run_id) if models else ()
+        )
+        return 0, epochs, run_id in self.with_result, run_id in self.ended, next(whole, "")
 
 
 def _winners(ours: _Contents, theirs: Sequence[_Contents], models: bool) -> dict[str, _Contents]:
@@ -151,7 +162,7 @@ def _copy(ours: _Contents, theirs: Sequence[_Contents]) -> set[str]:
     for sweep_id, rows in _sweeps([ours, *theirs]).items():
         if len(rows) > len(ours.rows["sweeps"].get(sweep_id, ())):
             folder.table("sweeps").write_table(sweep_id, rows)
-            withdraw_from_pack(folder.table("sweeps"), [sweep_id])
+            folder.table("sweeps").withdraw_from_pack([sweep_id])
 
     for source in theirs:  # before the frozen models that need them
         copy_encoders(source.folder.storage, folder.storage)
@@ -160,7 +171,7 @@ def _copy(ours: _Contents, theirs: Sequence[_Contents]) -> set[str]:
         if run_id not in ours.settled:
             return False
         here, there = (shareable(one.rows["runs"][run_id]) for one in (ours, winners[run_id]))
-        return here.to_pylist() == there.to_pylist()
+        return without_empty_columns(here).to_pylist() == without_empty_columns(there).to_pylist()
 
     replaced = {run_id for run_id in winners if not lacks_only_the_model(run_id)}
     retire(folder, replaced)
@@ -201,7 +212,7 @@ def _pack(ours: _Contents, theirs: Sequence[_Contents]) -> set[str]:
         files = folder.storage.list(name)
         packed = {owner: source.rows for owner, source in scan.sources.items() if source.is_pack}
         sizes = {owner: len(rows[owner]) for owner in rows}
-        pack = pa.concat_tables([table.schema.empty_table(), *rows.values()]).combine_chunks()
+        pack = concat([scan.rows.schema.empty_table(), *rows.values()]).combine_chunks()
         shared = shareable(pack)
         is_current = packed == sizes and files.keys() & {PACK, SCHEMA_FILE} == {PACK}
         if added or not is_current or shared is not pack:
@@ -218,10 +229,14 @@ def _pack(ours: _Contents, theirs: Sequence[_Contents]) -> set[str]:
     return {run_id for run_id, source in added.items() if run_id in source.settled}
 
 
-def _check_columns(folder: ResultsFolder) -> None:
-    for name, schema in TABLES.items():
-        if (stored := folder.table(name).stored_columns()) > set(schema.names):
-            raise InputError(
-                f"{folder.storage.location(name)} has columns that this raybeam would lose: "
-                f"{', '.join(sorted(stored - set(schema.names)))}. Upgrade raybeam."
-            )
+def _check_columns(folders: Sequence[ResultsFolder]) -> None:
+    """Refuse tasks whose columns clash, and the tables of a release that has more columns."""
+    for name, released in TABLES.items():
+        schemas = [folder.table(name).declared() for folder in folders]
+        kept = set(widened(name, schemas).names)
+        for folder, schema in zip(folders, schemas, strict=True):
+            if set(schema.names) > set(released.names) and (lost := set(schema.names) - kept):
+                raise InputError(
+                    f"{folder.storage.location(name)} has columns that this raybeam would lose: "
+                    f"{', '.join(sorted(lost))}. Upgrade raybeam."
+                )

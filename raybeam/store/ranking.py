@@ -1,5 +1,7 @@
 """Which runs can be compared, and which of them is the best. Every command asks here."""
 
+from math import nan
+
 import pandas as pd
 
 from raybeam.config import SHORTHANDS, components
@@ -8,6 +10,7 @@ from raybeam.store.schema import KEYS
 
 CONFIGURATION = [key for key in KEYS if key not in ("seed", *SHORTHANDS)]
 BY_HASH = "encoder", "vectors"  # stored as NAME@HASH, and the same under any name
+ACCURACY_NAMES = {"trees": "LAS", "sequences": "exact match"}  # by a task's output
 DIGITS = 11  # equal means may differ beyond these, by the order of summation
 
 
@@ -22,10 +25,22 @@ def all_runs(inventory: Inventory) -> pd.DataFrame:
 
 
 def comparable(runs: pd.DataFrame) -> list[pd.DataFrame]:
-    """Split runs by corpus, and by what their accuracy counts: for a parser, it is LAS."""
-    parsing = runs.task.isin(list(components.built_in("task", "trees"))) | runs.dev_uas.notna()
-    with_heads = parsing.groupby(runs.task).transform("any")
-    return [part for _, part in runs.groupby([runs.data_fingerprint, with_heads], sort=False)]
+    """Split runs by corpus, and by what their accuracy counts. Each gets its `accuracy_name`."""
+    runs = runs.assign(accuracy_name=accuracy_names(runs))
+    return [part for _, part in runs.groupby(["data_fingerprint", "accuracy_name"], sort=False)]
+
+
+def accuracy_names(runs: pd.DataFrame) -> pd.Series:
+    """A run without a score takes the name from others of its task, or else from the task."""
+    named = runs.dropna(subset="accuracy_name")
+    names = {task: _expected_name(task) for task in runs.task.unique()}
+    names |= zip(named.task, named.accuracy_name, strict=True)
+    return runs.accuracy_name.where(runs.accuracy_name.notna(), runs.task.map(names))
+
+
+def _expected_name(task: str) -> str:
+    component = components.find("task", task)
+    return ACCURACY_NAMES.get(component.traits.output if component else "", "accuracy")
 
 
 def metric_of(runs: pd.DataFrame) -> str:
@@ -36,19 +51,18 @@ def metric_of(runs: pd.DataFrame) -> str:
 def best_first(runs: pd.DataFrame) -> pd.DataFrame:
     """Order comparable runs that have finished: by configuration, and within one by seed.
 
-    Configurations go by their mean on dev, so a lucky seed does not lift a worse one. Exact match
-    ties often, and the edit rate then decides. Ids settle the rest, so the rows' order does not.
+    Configurations go by their mean on dev, so a lucky seed does not lift a worse one. Of equal
+    scores, the lower in the metric that `tie_break` names wins. Ids settle the rest, so the rows'
+    order does not.
     """
     metric, runs = metric_of(runs), runs[runs.status == "finished"]
     own = pd.DataFrame(
-        {
-            "shortfall": -runs[f"dev_{metric}"].astype(float),
-            "edits": runs.dev_edit_rate.astype(float),
-            "id": runs.run_id,
-        }
+        {"lack": -runs[f"dev_{metric}"].astype(float), "tie": nan, "id": runs.run_id}
     )
+    for name in runs.tie_break.dropna().unique():
+        own.loc[runs.tie_break == name, "tie"] = pd.Series(runs.get(f"dev_{name}"), dtype=float)
     hashes = {key: runs[key].astype(str).str.replace(".*@", "", regex=True) for key in BY_HASH}
     seeds = own.groupby([hashes.get(key, runs[key]) for key in CONFIGURATION], dropna=False)
-    means = seeds[["shortfall", "edits"]].transform("mean").round(DIGITS)
+    means = seeds[["lack", "tie"]].transform("mean").round(DIGITS)
     merits = means.assign(id=seeds.id.transform("min")).join(own.add_prefix("own "))
     return runs.loc[merits.sort_values(list(merits.columns)).index]

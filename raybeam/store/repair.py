@@ -4,19 +4,13 @@ Nothing is deleted: whatever leaves a table is first stored under `set-aside/`.
 """
 
 from collections.abc import Callable, Collection
-from itertools import count
-
-import pyarrow.compute as pc
 
 from raybeam.store.folder import ResultsFolder
 from raybeam.store.inventory import Inventory
 from raybeam.store.leases import LeaseError, hold_lease
-from raybeam.store.parquet import compact_parquet
-from raybeam.store.scan import PACK, Scan, own_file
-from raybeam.store.schema import OWNER, RUN_TABLES
-from raybeam.store.tables import StoredTable
-
-SET_ASIDE = "set-aside"
+from raybeam.store.schema import RUN_TABLES
+from raybeam.store.tables.scan import Scan, own_file
+from raybeam.store.tables.stored import StoredTable
 
 
 def repair(folder: ResultsFolder, notify: Callable[[str], None]) -> None:
@@ -44,10 +38,10 @@ def retire(folder: ResultsFolder, run_ids: Collection[str]) -> None:
     rows = folder.table("runs").scan(run_ids, ["run_id", "status"]).rows.to_pylist()
     ended = [row["run_id"] for row in rows if row["status"] not in ("failed", "pruned")]
     for table in map(folder.table, RUN_TABLES):
-        withdraw_from_pack(table, run_ids)
+        table.withdraw_from_pack(run_ids)
         for file in map(own_file, ended):
             if (content := table.storage.read(table.path(file))) is not None:
-                _keep(table, file, content)
+                table.set_aside(file, content)
                 table.storage.delete(table.path(file))
 
 
@@ -62,7 +56,7 @@ def _repair_table(table: StoredTable, seen: Scan, notify: Callable[[str], None])
     storage, scan = table.storage, table.scan()
     wrong = {*seen.damaged, *seen.copies} & {*scan.damaged, *scan.copies}
     for file in sorted(wrong):
-        kept = _keep(table, file, storage.read(table.path(file)) or b"")
+        kept = table.set_aside(file, storage.read(table.path(file)) or b"")
         fault = "damaged" if file in scan.damaged else "a copy"
         notify(f"{storage.location(table.path(file))} was {fault}, and is now {kept}.")
     restored = {owner for owner, source in scan.sources.items() if source.file in wrong}
@@ -71,23 +65,5 @@ def _repair_table(table: StoredTable, seen: Scan, notify: Callable[[str], None])
             table.write_table(owner, rows)
     for file in wrong - set(map(own_file, restored)):
         storage.delete(table.path(file))
-    withdraw_from_pack(table, seen.superseded & scan.superseded)
-    table.create()
-
-
-def withdraw_from_pack(table: StoredTable, owners: Collection[str]) -> None:
-    if owners and len(pack := table.read_pack()):
-        leaves = pc.field(OWNER[table.name]).isin(list(owners))
-        if len(leaving := pack.filter(leaves)):
-            _keep(table, PACK, compact_parquet(leaving))
-            table.write_pack(pack.filter(~leaves))
-
-
-def _keep(table: StoredTable, file: str, content: bytes) -> str:
-    """Store a file under `set-aside/` without replacing another, and return its location."""
-    for n in count(1):
-        name = f"{SET_ASIDE}/{table.name}/{f'{n}-' if n > 1 else ''}{file}"
-        if table.storage.read(name) in (None, content):
-            break
-    table.storage.write(name, content)
-    return table.storage.location(name)
+    table.withdraw_from_pack(seen.superseded & scan.superseded)
+    table.declare(scan.rows.schema)

@@ -39,7 +39,7 @@ def shareable(rows: pa.Table) -> pa.Table:
 
     cleaners: dict[str, Callable[[str], str | None]] = {
         **dict.fromkeys(["host", "traceback"], lambda _: None),
-        **dict.fromkeys(["dataset", "sweep"], printable),
+        **dict.fromkeys(["dataset", "sweep", "accuracy_name"], printable),
         **dict.fromkeys(["own_keys", "search", "sample"], _json),
         "encoder": short,
         "command": lambda text: (_call if text.startswith("raybeam.") else _command)(text, short),

@@ -15,12 +15,11 @@ from raybeam.config import Config, Run, UserFile, spell
 from raybeam.errors import InputError, StorageError, printable_lines
 from raybeam.spaces.space import MAX_RUNS, Space
 from raybeam.store.encoders import find_encoder, keep_encoder
-from raybeam.store.folder import ResultsFolder
+from raybeam.store.folder import ResultsFolder, read_search, write_search
 from raybeam.store.inventory import Inventory
 from raybeam.store.leases import Activity, LeaseError, delete_leftovers, hold_growing_lease
 from raybeam.store.repair import repair, retire
 from raybeam.store.schema import RESULTS, SETTLED, Row
-from raybeam.store.searches import read_search, write_search
 from raybeam.store.stops import Stop, delete_stops
 from raybeam.sweeps.defaults import Defaults, going_on, stored_sweep
 from raybeam.sweeps.options import Placement

@@ -11,10 +11,11 @@ from launches import assert_same_results, assert_tidy, in_process, plan_of, rais
 
 from raybeam.inference.choice import find_model
 from raybeam.report import load_study
-from raybeam.store import leases, tables
+from raybeam.store import leases
 from raybeam.store.folder import ResultsFolder
 from raybeam.store.leases import hold_lease
 from raybeam.store.schema import TABLES
+from raybeam.store.tables import stored
 
 KEYS = "model=simplified strategy=continue hidden_dim=8 beam_size=2 epochs=2 recipe=fast"
 TRAIN = f"train {KEYS} --data corpus"
@@ -123,7 +124,7 @@ def test_copies_count_once_and_are_set_aside(cached, run_id, original, monkeypat
     files = [path for table in TABLES for path in Path("results", table).iterdir()]
     copies = [shutil.copy(f, f.with_name(name.format(f.stem))) for f in files for name in names]
     if cached:
-        monkeypatch.setattr(tables, "MIN_FILES_TO_CACHE", 1)
+        monkeypatch.setattr(stored, "MIN_FILES_TO_CACHE", 1)
         ResultsFolder.open("results").cache_tables()
     status = output("status results")
     assert all(f"{copy} is a surplus copy" in status for copy in copies)

@@ -7,15 +7,15 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from launches import wait_for
 
-from raybeam.store import parquet, tables
 from raybeam.store.folder import ResultsFolder
 from raybeam.store.schema import TABLES
+from raybeam.store.tables import parquet, stored
 
 
 def test_the_cache_never_stands_in_for_a_file_that_has_changed(tmp_path, monkeypatch):
     folder = ResultsFolder.open(str(tmp_path))
     folder.create()
-    monkeypatch.setattr(tables, "MIN_FILES_TO_CACHE", 3)
+    monkeypatch.setattr(stored, "MIN_FILES_TO_CACHE", 3)
     runs = folder.table("runs")
     for run_id in "abc":
         runs.write(run_id, [{"run_id": run_id, "seed": 0}])
@@ -30,15 +30,15 @@ def test_the_cache_never_stands_in_for_a_file_that_has_changed(tmp_path, monkeyp
 
 
 def test_the_cache_is_kept_up_during_a_sweep_and_spares_reading(results_folder, monkeypatch):
-    monkeypatch.setattr(tables, "MIN_FILES_TO_CACHE", 2)
+    monkeypatch.setattr(stored, "MIN_FILES_TO_CACHE", 2)
     monkeypatch.setattr("raybeam.store.folder.CACHE_SECONDS", 0.01)
     with results_folder.keeping_tables_cached():
         for run_id in "ab":
             results_folder.table("runs").write(run_id, [{"run_id": run_id}])
         wait_for(lambda: results_folder.storage.read(".digests/runs"), seconds=10)
-    read_files, opened = tables.StoredTable._read_files, []
+    read_files, opened = stored.StoredTable._read_files, []
     monkeypatch.setattr(
-        tables.StoredTable,
+        stored.StoredTable,
         "_read_files",
         lambda t, files: opened.extend(files) or read_files(t, files),
     )

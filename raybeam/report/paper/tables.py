@@ -56,7 +56,9 @@ def cell_runs(study: Study, table: int | None = None) -> pd.DataFrame:
     in_table1 = runs.table == 1
     runs["checkpoint"] = in_table1.map({True: "last", False: "best"}).astype(str)
     dev = study.evals[study.evals.split == "dev"]
-    runs = runs.merge(dev, on=["run_id", "checkpoint", "decode_beam_size"], how="left")
+    runs = runs.merge(
+        dev, on=["run_id", "checkpoint", "decode_beam_size"], how="left", suffixes=("", "_")
+    )
     test_score = runs[f"test_{study.metric}"].mask(in_table1)
     return runs.assign(dev_score=runs[study.metric], test_score=test_score)
 

@@ -25,11 +25,10 @@ from raybeam.errors import InputError, RunError, warn
 from raybeam.runtime.self_check import check_gpus
 from raybeam.spaces.space import Space
 from raybeam.spaces.syntax import space_of
-from raybeam.store.folder import ResultsFolder
+from raybeam.store.folder import ResultsFolder, read_search, write_search
 from raybeam.store.leases import RENEWAL_SECONDS, Activity, LeaseError, hold_lease
 from raybeam.store.repair import repair, retire
 from raybeam.store.schema import METRICS, SETTLED, Row
-from raybeam.store.searches import read_search, write_search
 from raybeam.sweeps.options import ComputeOptions
 from raybeam.sweeps.plan import Plan
 from raybeam.sweeps.ray.fitting import check_local_memory

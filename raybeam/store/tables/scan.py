@@ -24,7 +24,7 @@ PACK = "00-packed.parquet"
 
 OWN_FILE = re.compile(r"([0-9a-f]{16})\.parquet")
 NAMED_BY_US = re.compile(r"([0-9a-f]{16}|0-schema|00-packed).*\.parquet")
-STAMP = "stamp"  # an extra column: the name, size and time of a row's file
+STAMP = "__stamp"  # a column while reading: the name, size and time of a row's file
 
 
 class Source(NamedTuple):
@@ -46,10 +46,16 @@ class Scan:
     damaged: list[str]
     foreign: list[str]  # files and folders that raybeam did not write
     lacks_schema: bool
+    undeclared: list[str]  # columns that some file has, but pandas would not find
 
     @classmethod
     def of(
-        cls, table: str, rows: pa.Table, stamps: Mapping[str, str], unread: Collection[str]
+        cls,
+        table: str,
+        rows: pa.Table,
+        stamps: Mapping[str, str],
+        unread: Collection[str],
+        undeclared: list[str],
     ) -> Self:
         """`rows` come from the files in `stamps`. `unread` names the table's other entries."""
         owner = OWNER[table]
@@ -80,11 +86,12 @@ class Scan:
             damaged=[name for name in unusable if NAMED_BY_US.search(name)],
             foreign=[name for name in unusable if not NAMED_BY_US.search(name)],
             lacks_schema=not {SCHEMA_FILE, PACK} & {*stamps, *unread},
+            undeclared=undeclared,
         )
 
     @property
     def needs_repair(self) -> bool:
-        return bool(self.copies or self.superseded or self.damaged or self.lacks_schema)
+        return any((self.copies, self.superseded, self.damaged, self.lacks_schema, self.undeclared))
 
     def count(self, owner: str) -> int:
         return self.sources[owner].rows if owner in self.sources else 0

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from raybeam.store.reports import replace_report
+from raybeam.report.replacing import replace_report
 from raybeam.store.storage import Storage
 
 
