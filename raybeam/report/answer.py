@@ -27,7 +27,7 @@ class Answer:
 
     @property
     def best(self) -> int:
-        return self.ranking.cells.index[0]
+        return self.ranking.sweep.ranked[0]
 
     @cached_property
     def runs(self) -> pd.DataFrame:
@@ -44,11 +44,12 @@ class Answer:
 
     def scores(self, split: Split) -> dict[str, Entry]:
         """Return the best configuration's scores by name, with the judged one first."""
-        sweep, scores = self.ranking.sweep, {}
-        for metric in sweep.metric, *sweep.other_metrics:
-            cell = sweep.cells(split, metric).loc[[self.best]].to_dict("records")[0]
-            scores[f"{split} {sweep.name_of(metric)}"] = Entry.of_cell(cell)
-        return {name: entry for name, entry in scores.items() if entry.text}
+        sweep = self.ranking.sweep
+        return {
+            f"{split} {sweep.name_of(metric)}": entry
+            for metric in (sweep.metric, *sweep.other_metrics)
+            if (entry := sweep.scores(sweep.ranked, metric, split)[0]).text
+        }
 
     @property
     def rivals(self) -> str:
@@ -76,14 +77,10 @@ class Answer:
         sweep = self.ranking.sweep
         run = self.runs.iloc[0] if self.run_with_model is None else self.run_with_model
         scaled = ["epochs"] if run.epochs_factor != 1 else []
-        keys = dict.fromkeys(
-            [*given_keys(self.runs), *sweep.axes, *scaled, *pinned_keys(run), "seed"]
-        )
+        keys = *given_keys(self.runs), *sweep.axes, *scaled, *pinned_keys(run), "seed"
         values = {key: without_hash(exact(run.get(key, ABSENT))) for key in keys}
-        unset = {("preset", "none"), *((key, ABSENT) for key in keys)}
-        return shlex.join(
-            f"{key}={value}" for key, value in values.items() if (key, value) not in unset
-        )
+        words = (f"{key}={value}" for key, value in values.items() if value != ABSENT)
+        return shlex.join(word for word in words if word != "preset=none")
 
     @cached_property
     def run_with_model(self) -> pd.Series | None:

@@ -7,10 +7,10 @@ from typing import Any
 
 import pandas as pd
 
-from raybeam.report.intervals import Interval
+from raybeam.report.intervals import Interval, contrast
 from raybeam.report.standings import NO_INTERVAL, Ranking
 from raybeam.report.summary import ABSENT, SweepSummary
-from raybeam.report.tables import Entry, Table
+from raybeam.report.tables import Entry, Table, points
 
 MAX_VALUES = 6  # a sampled key with more is cut into ranges
 RANGES = 3
@@ -57,25 +57,20 @@ def effects_table(ranking: Ranking, reference: int | None = None) -> Table:
     order = [*([] if reference is None else [reference]), *sweep.ranked]
     rows = [row for key in sweep.axes for row in _rows(ranking, key, order)]
     averaged = {row["key"] for row in rows if row["average"] is not NO_INTERVAL}
-    is_search = sweep.search is not None
     columns = {
         "key": [Entry(row["key"]) for row in rows],
         "value": [Entry(row["value"]) for row in rows],
-        "best with it": [
-            Entry("" if pd.isna(row["best"]) else f"{row['best']:.2f}", is_best=row["in_best"])
-            for row in rows
-        ],
-        "against the best": [Entry.of_interval(row["behind"]) for row in rows if is_search],
+        "best with it": [Entry(points(row["best"]), is_best=row["in_best"]) for row in rows],
+        "against the best": [Entry.of_interval(row["behind"]) for row in rows if sweep.search],
         "on average": [
             Entry(note="reference")
             if row["is_reference"] and row["key"] in averaged
             else Entry.of_interval(row["average"])
             for row in rows
         ],
-        "pruned": [Entry(f"{row['pruned']} of {row['runs']}") for row in rows],
     }
-    if not any(row["pruned"] for row in rows):
-        del columns["pruned"]
+    if any(row["pruned"] for row in rows):
+        columns["pruned"] = [Entry(f"{row['pruned']} of {row['runs']}") for row in rows]
     data = pd.DataFrame(rows).drop(columns=["behind", "average"])
     data[["average", "low", "high"]] = [row["average"] for row in rows]
     contents = (
@@ -126,4 +121,4 @@ def _average(ranking: Ranking, pairs: list[tuple[list[int], list[int]]]) -> Inte
         for sign, side in zip((1, -1), pair, strict=True)
         for config in side
     }
-    return ranking.contrast(weights)
+    return contrast(ranking.values[ranking.sweep.metric], weights)

@@ -30,7 +30,7 @@ class ReportFiles:
     """Charts take most of a report's time, so other processes draw them."""
 
     def __init__(self) -> None:
-        self._tables: dict[str, Table] = {}
+        self._files: dict[str, bytes] = {}
         self._charts: dict[str, PendingChart] = {}
         processes = min(MAX_PROCESSES, usable_cores())
         self._pool = ProcessPoolExecutor(processes, initializer=_start_worker)
@@ -42,7 +42,7 @@ class ReportFiles:
         self._pool.shutdown(cancel_futures=True)
 
     def table(self, name: str, table: Table) -> Table:
-        self._tables[name] = table
+        self._files |= {f"{name}.{end}": write(table).encode() for end, write in FORMATS.items()}
         return table
 
     def chart(self, name: str, draw: Callable[..., Chart | None], *data: Any) -> PendingChart:
@@ -52,15 +52,10 @@ class ReportFiles:
 
     def contents(self) -> dict[str, bytes]:
         """Wait for the charts, and return every file by its name."""
-        files = {
-            f"{name}.{ending}": write(table).encode()
-            for name, table in self._tables.items()
-            for ending, write in FORMATS.items()
-        }
         for name, pending in self._charts.items():
             if chart := pending.result():
-                files |= {f"{name}.png": chart.png, f"{name}.pdf": chart.pdf}
-        return files
+                self._files |= {f"{name}.png": chart.png, f"{name}.pdf": chart.pdf}
+        return self._files
 
 
 def suffix(number: int, name: str) -> str:

@@ -4,7 +4,7 @@ Seeds and sentences are resampled by the jackknife: each is left out in turn, fr
 once. docs/report.md gives the formula.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from scipy.special import stdtrit
 
 Floats = NDArray[np.float64]
+Values = Mapping[Any, Mapping[int, Floats]]  # by cell and seed, a pseudo-value for each sentence
 
 RATIOS = {
     "accuracy": (["correct"], ["tokens"]),
@@ -32,21 +33,30 @@ def difference(first: pd.DataFrame, second: pd.DataFrame, metric: str = "accurac
 
     Each has one row of `evals/` for each of its seeds, on the same split, and a column `seed`.
     """
-    values = sentence_values(pd.concat([first, second]), metric)
-    ahead = dict(zip(first.seed, values[: len(first)], strict=True))
-    behind = dict(zip(second.seed, values[len(first) :], strict=True))
-    return interval_of(combine([(1, ahead), (-1, behind)]))
+    sides = ["first"] * len(first) + ["second"] * len(second)
+    return contrast(
+        values_of(pd.concat([first, second]), sides, metric), {"first": 1, "second": -1}
+    )
 
 
-def sentence_values(evals: pd.DataFrame, metric: str) -> Floats:
-    """Return the pseudo-values of rows of `evals/`, [rows, sentences].
+def contrast(values: Values, weights: Mapping[Any, float]) -> Interval:
+    """Return the weighted sum of some cells' scores, with its interval."""
+    return interval_of(combine((weight, values[cell]) for cell, weight in weights.items()))
 
-    If a row lacks the metric's counts, each row has only its score, [rows, 1]. Intervals are then
-    over seeds alone.
+
+def values_of(evals: pd.DataFrame, cells: Iterable[Hashable], metric: str) -> Values:
+    """Sort rows of `evals/` into their `cells`.
+
+    If any row lacks the metric's counts, a row's one value is its score. Intervals are then over
+    seeds alone.
     """
-    if evals.empty or not has_counts(evals, metric):
-        return 100 * evals[[metric]].to_numpy(float)
-    return pseudo_values(*(sum(np.stack([*evals[c]]) for c in side) for side in RATIOS[metric]))
+    rows = 100 * evals[[metric]].to_numpy(float)
+    if len(evals) and has_counts(evals, metric):
+        rows = pseudo_values(*(sum(np.stack([*evals[c]]) for c in side) for side in RATIOS[metric]))
+    values: dict[Hashable, dict[int, Floats]] = {}
+    for cell, seed, row in zip(cells, evals.seed, rows, strict=True):
+        values.setdefault(cell, {})[seed] = row
+    return values
 
 
 def has_counts(evals: pd.DataFrame, metric: str) -> bool:
@@ -79,11 +89,6 @@ def combine(cells: Iterable[tuple[float, Mapping[int, Floats]]]) -> Floats:
         mean, scale = np.mean(list(cell.values()), axis=0), len(seeds) / len(cell)
         terms.append([weight * (mean + scale * (cell.get(s, mean) - mean)) for s in seeds])
     return np.sum(terms, axis=0)
-
-
-def interval(correct: Floats, tokens: Floats) -> Interval:
-    """Return a 95% interval of accuracy. `correct` is [seeds, sentences], `tokens` [sentences]."""
-    return interval_of(pseudo_values(correct, tokens))
 
 
 def interval_of(pseudo: Floats) -> Interval:

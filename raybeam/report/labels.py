@@ -52,11 +52,13 @@ def _shortened(text: str, value: Any, digits: int, parts: int, hash_digits: int)
 
 
 def metric_name(metric: str, runs: pd.DataFrame) -> str:
-    """Name a metric of comparable runs."""
+    """Name a metric of runs that share a task."""
     return metric_label(metric, next(iter(accuracy_names(runs)), "accuracy"))
 
 
 def duration(seconds: float) -> str:
+    if pd.isna(seconds):
+        return ""
     size, unit = (3600, "h") if seconds >= 6000 else (60, "min") if seconds >= 100 else (1, "s")
     amount = seconds / size
     return f"{amount:,.0f} {unit}" if amount >= 10 else f"{amount:.2g} {unit}"

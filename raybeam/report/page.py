@@ -1,7 +1,6 @@
 """The whole report: each table and chart as files, and one HTML page that shows them all."""
 
 from base64 import b64encode
-from collections import Counter
 from typing import Any
 
 import pandas as pd
@@ -9,7 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from raybeam import __version__
 from raybeam.errors import printable_lines, warn
-from raybeam.report.across import Across
+from raybeam.report.across import across_corpora
 from raybeam.report.answer import Answer
 from raybeam.report.effects import effects_table
 from raybeam.report.files import ReportFiles, suffix
@@ -25,7 +24,6 @@ from raybeam.store.folder import ResultsFolder
 from raybeam.store.schema import KEYS, TEXT
 
 CHARTS_OF_SWEEPS = {"grid": score_by_key, "curves": learning_curves, "time": score_by_time}
-DETAILS = "grid_chart", "curves_chart", "time_chart", "cells", "test", "effects"
 
 
 def write_report(location: str, sweep: str | None = None) -> str:
@@ -43,8 +41,7 @@ def write_report(location: str, sweep: str | None = None) -> str:
             **_provenance(pd.concat([study.sweeps, *(paper.runs for paper in papers)])),
         )
         contents = files.contents() | {"index.html": printable_lines(page).encode()}
-    places = replace_report(folder.storage, contents, warn)
-    return places["index.html"]
+    return replace_report(folder.storage, contents, warn)["index.html"]
 
 
 def _sections(
@@ -62,17 +59,16 @@ def _sections(
     for name, rows in runs.groupby(runs.sweep.mask(is_papers, papers_name), sort=False):
         sweeps, parts, detailed = SweepSummary.split(str(name), rows), [], name != papers_name
         rankings = {t: Ranking.of(s, study) for t, s in zip(_titles(sweeps), sweeps, strict=True)}
-        section: dict[str, Any] = {"name": name, "detailed": detailed, "across": None}
-        if across := Across.of(rankings):
-            table = files.table(f"corpora{suffix(number + 1, str(name))}", across.table())
-            section["across"] = {"table": table, "never_worse": across.never_worse}
+        if across := across_corpora(rankings):
+            files.table(f"corpora{suffix(number + 1, str(name))}", across.table)
         for title, ranking in rankings.items():
             ending = suffix(number := number + 1, f"{name} {title}")
-            part = _overview(ranking, folder, files, ending) | {"title": title}
-            reference = int(across.configs[title].iloc[0]) if across else None
-            details = _details(ranking, files, ending, reference) if detailed else {}
-            parts.append(dict.fromkeys(DETAILS) | part | details)
-        section["parts"] = parts
+            parts.append(_overview(ranking, folder, files, ending) | {"title": title})
+            if detailed:
+                parts[-1] |= _details(
+                    ranking, files, ending, across.best[title] if across else None
+                )
+        section = {"name": name, "detailed": detailed, "across": across, "parts": parts}
         order = name != "train", rows.launched_at.max()
         sections.append(section | {"setting": describe(rows), "order": order})
     return sorted(sections, key=lambda section: section["order"], reverse=True)
@@ -82,11 +78,10 @@ def _titles(sweeps: list[SweepSummary]) -> list[str]:
     """Name the parts of a sweep that stand side by side, by what differs between them."""
     if len(sweeps) == 1:
         return [""]
-    several_metrics = len({sweep.name_of() for sweep in sweeps}) > 1
-    titles = [s.dataset + f", judged by {s.name_of()}" * several_metrics for s in sweeps]
-    uses = Counter(titles)
+    mixed = len({sweep.name_of() for sweep in sweeps}) > 1
+    titles = [s.runs.dataset.iloc[0] + f", judged by {s.name_of()}" * mixed for s in sweeps]
     return [
-        title + f" (fingerprint {sweep.runs.data_fingerprint.iloc[0]})" * (uses[title] > 1)
+        title + f" (fingerprint {sweep.runs.data_fingerprint.iloc[0]})" * (titles.count(title) > 1)
         for title, sweep in zip(titles, sweeps, strict=True)
     ]
 
@@ -107,12 +102,11 @@ def _overview(
 def _details(
     ranking: Ranking, files: ReportFiles, ending: str, reference: int | None
 ) -> dict[str, Any]:
-    """Return those of the `DETAILS` that the sweep has runs for."""
+    """Return the charts, the table of every configuration, and what each key is worth."""
     sweep = ranking.sweep
-    details: dict[str, Any] = {
-        f"{kind}_chart": files.chart(kind + ending, draw, sweep, ranking.epochs)
-        for kind, draw in CHARTS_OF_SWEEPS.items()
-    }
+    details: dict[str, Any] = {"test": None, "effects": None}
+    for kind, draw in CHARTS_OF_SWEEPS.items():
+        details[f"{kind}_chart"] = files.chart(kind + ending, draw, sweep, ranking.epochs)
     details["cells"] = files.table(f"grid{ending}", sweep.table())
     if sweep.axes and sweep.runs[f"test_{sweep.metric}"].notna().any():
         details["test"] = sweep.table("test")

@@ -1,4 +1,4 @@
-"""The folder `report/`, where users edit raybeam's files and keep their own beside them."""
+"""Replacing the files in `report/`, where users edit ours and keep their own beside them."""
 
 import hashlib
 from collections.abc import Callable, Iterable, Mapping

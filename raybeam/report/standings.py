@@ -1,7 +1,5 @@
 """Ranking a sweep's configurations, each with its paired difference from the best."""
 
-from collections import defaultdict
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from math import nan
@@ -9,15 +7,7 @@ from typing import Self
 
 import pandas as pd
 
-from raybeam.report.intervals import (
-    RATIOS,
-    Floats,
-    Interval,
-    combine,
-    has_counts,
-    interval_of,
-    sentence_values,
-)
+from raybeam.report.intervals import RATIOS, Interval, Values, contrast, has_counts, values_of
 from raybeam.report.labels import duration
 from raybeam.report.study import Study, on_one_processor
 from raybeam.report.summary import SweepSummary
@@ -40,40 +30,25 @@ class Ranking:
     def of(cls, sweep: SweepSummary, study: Study) -> Self:
         runs = sweep.runs[["run_id", "config", "seed", "status", "best_epoch", "processor"]]
         evals = study.evals[(study.evals.checkpoint == "best") & (study.evals.split == "dev")]
-        finished = runs[runs.status == "finished"].merge(evals, on="run_id", suffixes=("", "_"))
+        finished = runs.query("status == 'finished'").merge(evals, on="run_id", suffixes=("", "_"))
         epochs = runs.merge(study.epochs, on="run_id").sort_values(["config", "run_id", "epoch"])
         return cls(sweep, finished, epochs)
 
     @cached_property
-    def _values(self) -> dict[str, dict[int, dict[int, Floats]]]:
-        """Each run's pseudo-values, by metric, configuration and seed."""
-        values: dict[str, dict[int, dict[int, Floats]]] = {}
-        for metric in self.compared_metrics:
-            values[metric], rows = defaultdict(dict), sentence_values(self.evals, metric)
-            for config, seed, row in zip(self.evals.config, self.evals.seed, rows, strict=True):
-                values[metric][config][seed] = row
-        return values
+    def values(self) -> dict[str, Values]:
+        """Those of the judged metric, and of the others that have intervals."""
+        metrics = self.sweep.metric, *(m for m in self.sweep.other_metrics if m in RATIOS)
+        return {metric: values_of(self.evals, self.evals.config, metric) for metric in metrics}
 
     @cached_property
     def processor(self) -> str | None:
         """The processor whose times `cells` has."""
         return next(iter(on_one_processor(self.epochs).processor), None)
 
-    @property
-    def compared_metrics(self) -> list[str]:
-        """The judged metric, and the others that have intervals."""
-        return [self.sweep.metric, *(m for m in self.sweep.other_metrics if m in RATIOS)]
-
-    def contrast(self, weights: Mapping[int, float], metric: str | None = None) -> Interval:
-        """Return the weighted sum of some configurations' scores, with its interval."""
-        values = self._values[metric or self.sweep.metric]
-        return interval_of(combine((weight, values[config]) for config, weight in weights.items()))
-
     def against_best(self, config: int, metric: str | None = None) -> Interval:
-        best = self.sweep.best
-        if best is None or config == best:
+        if config == self.sweep.best:
             return NO_INTERVAL
-        return self.contrast({config: 1, best: -1}, metric)
+        return contrast(self.values[metric or self.sweep.metric], {config: 1, self.sweep.best: -1})
 
     @cached_property
     def cells(self) -> pd.DataFrame:
@@ -92,7 +67,7 @@ class Ranking:
         caveats = [
             f"Some runs have no counts for each sentence, so the intervals of "
             f"{self.sweep.name_of(metric)} are over seeds alone, and need two seeds."
-            for metric in self.compared_metrics
+            for metric in self.values
             if not has_counts(self.evals, metric)
         ]
         if (self.cells.seeds == 1).any():
@@ -105,22 +80,18 @@ class Ranking:
         sweep, cells = self.sweep, self.cells
         columns = {"verdict": [*map(Entry, cells.verdict)], **sweep.label_columns(cells.index)}
         labels, data = len(columns), cells.copy()
-        columns[f"dev {sweep.name_of()}"] = [
-            Entry.of_cell(cell, cell["verdict"] == BEST) for cell in cells.to_dict("records")
-        ]
+        columns[f"dev {sweep.name_of()}"] = sweep.scores(cells.index, sweep.metric)
         differences = map(Interval._make, cells[["difference", "low", "high"]].values)
         columns["against the best"] = [*map(Entry.of_interval, differences)]
         for metric in sweep.other_metrics:
-            name, scores = sweep.name_of(metric), sweep.cells("dev", metric).loc[cells.index]
-            data[f"dev_{metric}" if metric in data else metric] = scores["mean"]
-            name = f"dev {name}" if name in (*columns, "training") else name  # as in `loss`
-            columns[name] = [*map(Entry.of_cell, scores.assign(note="").to_dict("records"))]
-            if metric in self.compared_metrics:
+            name, means = sweep.name_of(metric), sweep.cells("dev", metric)["mean"]
+            name = f"dev {name}" if name in (*columns, "training") else name  # such as `loss`
+            data[f"dev_{metric}" if metric in data else metric] = means
+            columns[name] = sweep.scores(cells.index, metric)
+            if metric in self.values:
                 intervals = [self.against_best(config, metric) for config in cells.index]
                 columns[f"{name} against the best"] = [*map(Entry.of_interval, intervals)]
-        columns["training"] = [
-            Entry(duration(s) if pd.notna(s) else "") for s in cells.train_seconds
-        ]
+        columns["training"] = [Entry(duration(seconds)) for seconds in cells.train_seconds]
         contents = "Configurations by dev score in percent, with 95% intervals of the differences"
         caption = " ".join([sweep.caption(contents), *self.caveats])
         return Table.of_columns(caption, columns, labels, data)

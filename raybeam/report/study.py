@@ -86,20 +86,14 @@ def read_study(folder: str | PathLike[str], sweep: str | None, shared: bool = Fa
     outcomes = ended.set_index("run_id").drop(columns=asked.columns, errors="ignore")
     asked = asked.join(outcomes, on="run_id").sort_values("launched_at", kind="stable")
     asked["status"] = asked.status.fillna("missing")
-    asked["error"] = asked.error.mask(
-        asked.status == "missing", asked.run_id.map(inventory.incomplete)
-    )
+    faults = asked.run_id.map(inventory.incomplete)
+    asked["error"] = asked.error.mask(asked.status == "missing", faults)
     asked["base_epochs"] = asked.epochs // asked.epochs_factor
     asked["setting"] = asked.groupby(SETTING, dropna=False).ngroup()
-
-    return Study(asked, asked if sweep is None else _named(asked, sweep), epochs, evals)
-
-
-def _named(asked: pd.DataFrame, sweep: str) -> pd.DataFrame:
-    chosen = asked[(asked.sweep == sweep) | (asked.sweep_id == sweep)]
+    chosen = asked if sweep is None else asked[(asked.sweep == sweep) | (asked.sweep_id == sweep)]
     if chosen.empty:
-        raise InputError(f"No sweep {sweep!r}. {suggest(sweep, list(asked.sweep.unique()))}")
-    return chosen
+        raise InputError(f"No sweep {sweep!r}. {suggest(str(sweep), list(asked.sweep.unique()))}")
+    return Study(asked, chosen, epochs, evals)
 
 
 def in_one_setting(runs: pd.DataFrame) -> pd.DataFrame:
@@ -139,10 +133,8 @@ def pinned_keys(run: pd.Series) -> dict[str, Any]:
     """Return the keys that `train` needs besides the given ones, unless `auto` made this run."""
     keys = {key: None if pd.isna(run[key]) else run[key] for key in KEYS}
     keys["preset"] = keys["preset"] if keys["preset"] in PRESETS else None
-    given = [
-        *([] if run.given_keys is None else run.given_keys),
-        *["epochs"] * int(run.epochs_factor > 1),
-    ]
+    given = [] if run.given_keys is None else list(run.given_keys)
+    given += ["epochs"] if run.epochs_factor > 1 else []
     return {} if run.recipe == "auto" else departures(keys, given, Profile())
 
 
@@ -159,18 +151,14 @@ def describe(runs: pd.DataFrame) -> str:
         for key in given_keys(runs)
         if key in SETTING and runs[key].nunique(dropna=False) == 1
     ]
-    overlaps = {split: runs[f"{split}_overlap"].astype(float).max() for split in ("dev", "test")}
     fewest, most = runs.epochs.min(), runs.epochs.max()
-    return "; ".join(
-        [
-            f"data {printable(', '.join(runs.dataset.unique()))}",
-            " ".join([f"recipe={values('recipe')}", *changed]),
-            f"{fewest} to " * int(fewest < most) + count(most, "epoch"),
-            count(runs.seed.nunique(), "seed"),
-            *(
-                f"{n:.0%} of {s} is also in train"
-                for s, n in overlaps.items()
-                if n >= LARGE_OVERLAP
-            ),
-        ]
-    )
+    parts = [
+        f"data {printable(', '.join(runs.dataset.unique()))}",
+        " ".join([f"recipe={values('recipe')}", *changed]),
+        f"{fewest} to " * int(fewest < most) + count(most, "epoch"),
+        count(runs.seed.nunique(), "seed"),
+    ]
+    for split in "dev", "test":
+        if (overlap := runs[f"{split}_overlap"].astype(float).max()) >= LARGE_OVERLAP:
+            parts.append(f"{overlap:.0%} of {split} is also in train")
+    return "; ".join(parts)

@@ -11,7 +11,7 @@ import pandas as pd
 from raybeam.config.recipes import PRESETS
 from raybeam.report.cells import Split, cell_caption, over_seeds
 from raybeam.report.labels import exact, short_labels
-from raybeam.report.study import describe, given_keys
+from raybeam.report.study import METHOD, describe, given_keys
 from raybeam.report.tables import Entry, Table, by_beam_size
 from raybeam.store.ranking import best_first, comparable, metric_of
 from raybeam.store.schema import KEYS, TABLES, metric_label, metrics_of
@@ -36,10 +36,9 @@ class SweepSummary:
     @classmethod
     def split(cls, name: str, runs: pd.DataFrame) -> list[Self]:
         """Summarize a sweep's runs, apart for each corpus and each kind of accuracy."""
-        tests = [f"test_{metric}" for metric in metrics_of(dict.fromkeys(runs, True))]
-        runs = runs.reindex(
-            columns=[*dict.fromkeys([*TABLES["runs"].names, *runs, *tests, "search"])]
-        )
+        tests = [f"test_{metric}" for metric in metrics_of(dict.fromkeys(runs.columns, True))]
+        columns = dict.fromkeys([*TABLES["runs"].names, *runs, *tests, "search"])
+        runs = runs.reindex(columns=list(columns))
         runs = runs.assign(preset=runs.preset.map(exact))
         runs = runs.drop_duplicates(["run_id", "preset"], ignore_index=True)
         return [cls._of(name, part) for part in comparable(runs)]
@@ -53,10 +52,6 @@ class SweepSummary:
         config = runs.groupby(axes, sort=False, dropna=False).ngroup() if axes else 0
         return cls(name, runs.assign(config=config), axes)
 
-    @property
-    def dataset(self) -> str:
-        return self.runs.dataset.iloc[0]
-
     @cached_property
     def metric(self) -> str:
         """The metric that the runs are judged by."""
@@ -64,7 +59,7 @@ class SweepSummary:
 
     @cached_property
     def other_metrics(self) -> list[str]:
-        measured = dict.fromkeys(self.runs.dropna(axis=1, how="all"), True)
+        measured = dict.fromkeys(self.runs.dropna(axis=1, how="all").columns, True)
         return [metric for metric in metrics_of(measured) if metric != self.metric]
 
     def name_of(self, metric: str | None = None) -> str:
@@ -129,48 +124,41 @@ class SweepSummary:
         if self.search is not None:
             others = trained.drop(self.ranked).sort_values(ascending=False, kind="stable")
             cells = cells.loc[[*self.ranked, *others.index]]
-        columns = self.label_columns(cells.index) or {
-            "model": [*map(Entry, short_labels(cells.model))]
-        }
-        labels, best = len(columns), self.best
+        models = {"model": [*map(Entry, short_labels(cells.model))]}
+        labels = len(columns := self.label_columns(cells.index) or models)
         for metric in self.metric, *self.other_metrics:
-            scores = self.cells(split, metric).loc[cells.index]
-            scores = scores if metric == self.metric else scores.assign(note="")
-            columns[f"{split} {self.name_of(metric)}"] = [
-                Entry.of_cell(cell, config == best and metric == self.metric)
-                for config, cell in scores.to_dict("index").items()
-            ]
+            columns[f"{split} {self.name_of(metric)}"] = self.scores(cells.index, metric, split)
         if (self.runs.status == "pruned").any():
             epochs = trained[cells.index]
             columns["epochs trained"] = [Entry(exact(n) if n > 0 else "") for n in epochs]
         return Table.of_columns(caption, columns, labels, cells)
 
+    def scores(self, configs: pd.Index, metric: str, split: Split = "dev") -> list[Entry]:
+        """Only the judged metric marks the best, and notes the seeds that did not finish."""
+        cells = self.cells(split, metric).loc[configs]
+        if metric == self.metric:
+            return Entry.of_cells(cells, self.best)
+        return Entry.of_cells(cells.assign(note=""))
+
     def label_columns(self, configs: pd.Index) -> dict[str, list[Entry]]:
         return {axis: [*map(Entry, self.labels.loc[configs, axis])] for axis in self.axes}
 
-    @cached_property
-    def fixed(self) -> list[str]:
-        """The model, and the keys of the method that the user gave one value, as `key=value`."""
-        keys = "strategy", "loss", "accumulate_scores", "update_rule", "beam_size"
-        return [
-            f"{key}={short_labels(self.runs[key]).iloc[0]}"
-            for key in ("model", *(key for key in keys if key in given_keys(self.runs)))
-            if self.runs[key].nunique() == 1
-        ]
-
     def caption(self, contents: str) -> str:
-        text = f"{' '.join([self.name, *self.fixed])}. {contents} ({describe(self.runs)})."
+        """Also name the model, and the keys of the method that the user gave one value."""
+        given = given_keys(self.runs)
+        fixed = [
+            f"{key}={short_labels(self.runs[key]).iloc[0]}"
+            for key in METHOD
+            if key in ("model", *given) and self.runs[key].nunique() == 1
+        ]
+        text = f"{' '.join([self.name, *fixed])}. {contents} ({describe(self.runs)})."
         return " ".join([text, *self._followers()])
 
     def _followers(self) -> Iterator[str]:
         """Name the keys that `recipe=auto` has varied along with an axis."""
         runs = self.runs[self.runs.recipe == "auto"]
-        own = {
-            *self.axes,
-            "seed",
-            "own_keys",
-            *(PRESETS["dagger"] if "preset" in self.axes else ()),
-        }
+        of_preset = PRESETS["dagger"] if "preset" in self.axes else ()
+        own = {*self.axes, *of_preset, "seed", "own_keys"}
         for key in (key for key in KEYS if key not in own and runs[key].nunique() > 1):
             leaders = (a for a in self.axes if runs.groupby(a)[key].nunique().max() == 1)
             if (axis := next(leaders, None)) and runs[axis].nunique() <= MAX_FOLLOWED:

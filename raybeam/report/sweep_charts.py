@@ -25,6 +25,7 @@ LEGEND_CHARACTERS = 66  # what fits on a line of the legend
 MAX_TICKS = 8
 NAMED = 4  # the number of best configurations that a legend names
 LOG_SPAN = 10  # values that span a greater factor get a logarithmic axis
+SMALL_LEGEND = dict[str, Any](fontsize=8, handletextpad=0.1, columnspacing=0.8, borderpad=0)
 OTHER = dict[str, Any](color="0.7", marker=".")
 PRUNED = dict[str, Any](color="0.4", marker="x", ls="", mew=0.9)
 RING = dict[str, Any](marker="o", ms=10, mew=1, mec="k", mfc="none", ls="", label="best")
@@ -90,15 +91,7 @@ def _draw_key(
         ncols = len(handles) if sweep.search else max(1, LEGEND_CHARACTERS // (widest + 8))
         if hue and handles:
             handles[0].set_label(f"{hue}={handles[0].get_label()}")
-        panel.figure.legend(
-            handles=handles,
-            loc="outside upper right",
-            ncols=ncols,
-            fontsize=8,
-            handletextpad=0.1,
-            columnspacing=0.8,
-            borderpad=0,
-        )
+        panel.figure.legend(handles=handles, ncols=ncols, loc="outside upper right", **SMALL_LEGEND)
 
 
 def _place(panel: Axes, sweep: SweepSummary, values: pd.Series) -> pd.Series:

@@ -4,11 +4,15 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import pandas as pd
 
 from raybeam.report.intervals import Interval
+
+
+def points(score: float) -> str:
+    return "" if pd.isna(score) else f"{score:.2f}"
 
 
 class Entry(NamedTuple):
@@ -20,20 +24,18 @@ class Entry(NamedTuple):
     is_best: bool = False
 
     @classmethod
-    def of_cell(cls, cell: Mapping[Any, Any], is_best: bool = False) -> Self:
-        return cls(
-            text=f"{cell['mean']:.2f}" if pd.notna(cell["mean"]) else "",
-            deviation=f"{cell['std']:.2f}" if cell["seeds"] > 1 and pd.notna(cell["std"]) else "",
-            note=cell["note"],
-            is_best=is_best,
-        )
+    def of_cells(cls, cells: pd.DataFrame, best: int | None = None) -> list[Self]:
+        """Show each cell's mean, deviation and note. `best` is the index of the one to mark."""
+        std = cells["std"].where(cells.seeds > 1)
+        fields = map(points, cells["mean"]), map(points, std), cells.note, cells.index == best
+        return [*map(cls, *fields)]
 
     @classmethod
     def of_interval(cls, interval: Interval) -> Self:
         """Show a difference. An estimate of NaN is left empty."""
         if math.isnan(interval.estimate):
             return cls()
-        estimate, low, high = (f"{points:+z.2f}" for points in interval)
+        estimate, low, high = (f"{bound:+z.2f}" for bound in interval)
         return cls(estimate, note=f"{low} to {high}" if math.isfinite(interval.low) else "")
 
     def __str__(self) -> str:
@@ -59,9 +61,8 @@ class Table:
             for i, (name, entries) in enumerate(columns.items())
             if i < labels or any(map(str, entries))
         }
-        return cls(
-            caption, list(kept), labels, [*map(list, zip(*kept.values(), strict=True))], data
-        )
+        rows = [list(row) for row in zip(*kept.values(), strict=True)]
+        return cls(caption, list(kept), labels, rows, data)
 
     @property
     def row_groups(self) -> list[list[list[Entry]]]:
@@ -79,16 +80,9 @@ def by_beam_size(
     """
     beam_sizes = sorted(cells.decode_beam_size.unique())
     rows: dict[tuple[str, ...], dict[int, Entry]] = {}
-    for (index, cell), row in zip(cells.to_dict("index").items(), labels.values, strict=True):
-        entry = Entry.of_cell(cell, index == best)
-        rows.setdefault(tuple(row), {})[cell["decode_beam_size"]] = entry
-    return Table(
-        caption,
-        header=[*labels, *(f"k={k}" for k in beam_sizes)],
-        labels=labels.shape[1],
-        rows=[
-            [*map(Entry, row), *(entries.get(k, Entry()) for k in beam_sizes)]
-            for row, entries in rows.items()
-        ],
-        data=cells,
-    )
+    entries = Entry.of_cells(cells, best)
+    for row, k, entry in zip(labels.values, cells.decode_beam_size, entries, strict=True):
+        rows.setdefault(tuple(row), dict.fromkeys(beam_sizes, Entry()))[k] = entry
+    header = [*labels, *(f"k={k}" for k in beam_sizes)]
+    body = [[*map(Entry, row), *by_k.values()] for row, by_k in rows.items()]
+    return Table(caption, header, labels.shape[1], body, cells)

@@ -77,7 +77,7 @@ class ResultsFolder:
         return StoredTable(self.storage, name)
 
     def read(self, table: str) -> pd.DataFrame:
-        """Return a table's rows, each once. `Inventory` also knows which runs are whole."""
+        """Return a table's rows, each once, also those of runs that are not whole."""
         return self.table(table).read().to_pandas()
 
     def read_runs(self, run_ids: Collection[str]) -> dict[str, Row]:
@@ -122,7 +122,7 @@ class ResultsFolder:
         return False
 
     def runs_with_models(self) -> set[str]:
-        """Return the runs that have all of a model's files. The files are not read."""
+        """Return the runs that have a card, a vocabulary and weights. None of them is read."""
         files = set(self.storage.walk("models"))
         return {
             run_id

@@ -23,6 +23,8 @@ BRIEF = {
 }
 """The columns of the large tables that show whether a run is whole, and how far it is."""
 
+PROMISES = ["run_id", "status", "epochs", "best_epoch", "last_epoch", "dev_accuracy"]  # in `runs/`
+
 HOW_TO_REPAIR = "To repair this, run the sweep or train command again. It deletes none of these."
 
 
@@ -35,7 +37,7 @@ class Inventory:
     def of(
         cls, storage: Storage, run_ids: Collection[str] | None = None, *, brief: bool = True
     ) -> Self:
-        """Read the whole folder, or the rows of some runs. Nothing is written."""
+        """Read the whole folder, or some runs' rows without `sweeps/`. Nothing is written."""
         # A run's row is written last, so reading runs/ first ensures that its other rows are there.
         scans = {
             name: StoredTable(storage, name).scan(run_ids, BRIEF.get(name) if brief else None)
@@ -56,9 +58,7 @@ class Inventory:
     def incomplete(self) -> dict[str, str]:
         """The runs whose row in `runs/` promises more than there is, each with what is wrong."""
         runs, epochs, evals = (self.scans[name].rows for name in RUN_TABLES)
-        runs = runs.select(
-            ["run_id", "status", "epochs", "best_epoch", "last_epoch", "dev_accuracy"]
-        )
+        runs = runs.select(PROMISES)
         best_epochs = epochs.select(BRIEF["epochs"]).join(
             runs, ["run_id", "epoch"], ["run_id", "best_epoch"], "left semi"
         )

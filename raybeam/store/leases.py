@@ -2,7 +2,7 @@
 
 A process holds its runs by regularly rewriting a file in `.claims/`, which also carries its
 progress for `raybeam status`. The next process that wants those runs deletes an expired lease.
-Every write first checks that the writer's lease still exists, so a process that was only
+Every read and write under a lease first checks that it still exists, so a process that was only
 suspended cannot write when it wakes up.
 
 Machines' clocks may differ by any amount, so we never compare two. A lease has expired if we have
@@ -145,7 +145,7 @@ def delete_leftovers(storage: Storage) -> None:
             _expire(storage, lease)
         else:
             holders.append(lease.holder)
-    for name in abandoned:  # the malformed ones are left
+    for name in abandoned:  # what remains of them is malformed
         storage.delete(name)
     for name, entry in staged.items():  # a writer without a lease that is alive just writes again
         if entry.is_file and not name.startswith(tuple(holders)):
@@ -228,7 +228,9 @@ def _read(storage: Storage, name: str) -> Lease | None:
 
 def _delete(storage: Storage, lease: Lease) -> None:
     storage.delete(_file(lease))
-    storage.delete_unfinished_writes(lease.holder)
+    for name in storage.list(STAGING):
+        if name.startswith(lease.holder):
+            storage.delete(f"{STAGING}/{name}")
 
 
 def _is_running(pid: int) -> bool:

@@ -1,7 +1,7 @@
 """Uniting results folders. Each run is taken whole from the folder in which it got furthest."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -22,7 +22,6 @@ from raybeam.store.schema import (
     RUN_TABLES,
     SETTLED,
     TABLES,
-    Row,
     widened,
 )
 from raybeam.store.sharing import shareable
@@ -87,62 +86,59 @@ class _Contents:
         }
 
     @cached_property
-    def ended(self) -> dict[str, Row]:
-        return {row["run_id"]: row for row in self.inventory.rows("runs").to_pylist()}
+    def ended(self) -> dict[str, str]:
+        """Each ended run's status."""
+        return {run_id: rows["status"][0].as_py() for run_id, rows in self.rows["runs"].items()}
 
     @cached_property
     def settled(self) -> set[str]:
-        return {run_id for run_id, row in self.ended.items() if row["status"] in SETTLED}
+        return {run_id for run_id, status in self.ended.items() if status in SETTLED}
 
     @cached_property
     def with_result(self) -> set[str]:
-        return {run_id for run_id, row in self.ended.items() if row["status"] in RESULTS}
+        return {run_id for run_id, status in self.ended.items() if status in RESULTS}
 
     @cached_property
     def run_ids(self) -> set[str]:
         return {*self.ended, *self.rows["epochs"]}
 
     @cached_property
-    def _files(self) -> dict[str, list[str]]:
-        """By the start of their run's id, which is all that a TensorBoard run's name has."""
-        files = defaultdict(list)
-        for directory in "models", "checkpoints", "tensorboard":
-            for name in self.folder.storage.walk(directory):
-                run = name.split("/")[1]
-                files[run[-8:] if directory == "tensorboard" else run[:8]].append(name)
-        return files
+    def curves(self) -> dict[str, set[str]]:
+        """The files by the start of their run's id, which ends a TensorBoard run's name."""
+        curves = defaultdict(set)
+        for name in self.folder.storage.walk("tensorboard"):
+            curves[name.split("/")[1][-8:]].add(name)
+        return curves
 
-    def files(self, run_id: str) -> Iterator[str]:
-        """Yield the names of a run's model, its curves, and any checkpoints that it still needs."""
-        kinds = ["models"] if run_id in self.settled else ["checkpoints"]
-        wanted = ("tensorboard/", *(f"{kind}/{run_id}/" for kind in kinds))
-        return (name for name in self._files.get(run_id[:8], ()) if name.startswith(wanted))
+    def files(self, run_id: str) -> set[str]:
+        """Return the names of a run's curves, and of its model or else its checkpoints."""
+        kind = "models" if run_id in self.settled else "checkpoints"
+        return {*self.curves[run_id[:8]], *self.folder.storage.walk(f"{kind}/{run_id}")}
 
     def progress(self, run_id: str, models: bool) -> tuple[int | str, ...]:
         """Say how far a run got here. A damaged model or checkpoint counts as none."""
         if run_id in self.settled:
-            precedence = BY_PRECEDENCE.index(self.ended[run_id]["status"])
+            precedence = BY_PRECEDENCE.index(self.ended[run_id])
             if not (models and self.folder.has_whole_model(run_id)):
                 return 1, precedence
             # The model's card has no hash of its code, of which a truncated copy is shorter.
-            code = (name for name in self.files(run_id) if "/code/" in name)
+            code = self.folder.storage.walk(f"models/{run_id}/code")
             return 1, precedence, sum(len(self.folder.storage.read(name) or b"") for name in code)
         epochs = len(self.rows["epochs"].get(run_id, ()))
-        whole = filter(
-            self.folder.read_checkpoint, self.folder.checkpoints(run_id) if models else ()
-        )
-        return 0, epochs, run_id in self.with_result, run_id in self.ended, next(whole, "")
+        checkpoints = self.folder.checkpoints(run_id) if models else []
+        resumes_at = next(filter(self.folder.read_checkpoint, checkpoints), "")
+        return 0, epochs, run_id in self.with_result, run_id in self.ended, resumes_at
 
 
 def _winners(ours: _Contents, theirs: Sequence[_Contents], models: bool) -> dict[str, _Contents]:
     """Return the runs that got further in a source than here, each with the first such source."""
     winners = {}
     for run_id in sorted({run_id for contents in theirs for run_id in contents.run_ids}):
-        first, *others = (one for one in (ours, *theirs) if run_id in one.run_ids)
-        winners[run_id] = (
-            max(first, *others, key=lambda one: one.progress(run_id, models)) if others else first
-        )
-    return {run_id: source for run_id, source in winners.items() if source is not ours}
+        rivals = [one for one in (ours, *theirs) if run_id in one.run_ids]
+        best = max(rivals, key=lambda one: one.progress(run_id, models) if rivals[1:] else ())
+        if best is not ours:
+            winners[run_id] = best
+    return winners
 
 
 def _sweeps(folders: Sequence[_Contents]) -> dict[str, pa.Table]:
@@ -176,8 +172,10 @@ def _copy(ours: _Contents, theirs: Sequence[_Contents]) -> set[str]:
     replaced = {run_id for run_id in winners if not lacks_only_the_model(run_id)}
     retire(folder, replaced)
     for run_id, source in winners.items():
-        copied = set(source.files(run_id))
-        _delete_other_attempt(ours, run_id, copied)
+        if copied := source.files(run_id):  # they replace those of the attempt that is overtaken
+            folder.delete_checkpoints(run_id)
+            for name in ours.curves[run_id[:8]] - copied:  # its name differs if the corpus's did
+                folder.storage.delete(name)
         for name in sorted(copied):
             if (content := source.folder.storage.read(name)) is not None:
                 folder.storage.write(name, content)
@@ -185,15 +183,6 @@ def _copy(ours: _Contents, theirs: Sequence[_Contents]) -> set[str]:
             if run_id in source.rows[table]:
                 folder.table(table).write_table(run_id, source.rows[table][run_id])
     return {run_id for run_id, source in winners.items() if run_id in source.settled}
-
-
-def _delete_other_attempt(ours: _Contents, run_id: str, copied: set[str]) -> None:
-    """Delete the checkpoints and curves of an attempt that a source has overtaken."""
-    if copied:
-        ours.folder.delete_checkpoints(run_id)
-        curves = {name for name in ours.files(run_id) if name.startswith("tensorboard/")}
-        for name in curves - copied:  # its name differs if the corpus's did
-            ours.folder.storage.delete(name)
 
 
 def _pack(ours: _Contents, theirs: Sequence[_Contents]) -> set[str]:

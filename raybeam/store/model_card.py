@@ -30,7 +30,7 @@ class Card(BaseModel):
 
 
 def read_model_files(storage: Storage) -> tuple[Card, dict[str, bytes]]:
-    """Return a model's card, and the files that it lists by name, or raise InputError."""
+    """Return a model's card, and by name the files that it has hashes of, or raise InputError."""
 
     def read(name: str) -> bytes:
         if (content := storage.read(name)) is None:

@@ -1,4 +1,4 @@
-"""A model as files: safetensors weights, with configuration and vocabularies as JSON."""
+"""A model as files: weights, vocabulary and card, with any tuned encoder and plug-in code."""
 
 import json
 from dataclasses import asdict

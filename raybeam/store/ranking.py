@@ -56,13 +56,12 @@ def best_first(runs: pd.DataFrame) -> pd.DataFrame:
     order does not.
     """
     metric, runs = metric_of(runs), runs[runs.status == "finished"]
-    own = pd.DataFrame(
-        {"lack": -runs[f"dev_{metric}"].astype(float), "tie": nan, "id": runs.run_id}
-    )
+    shortfall = -runs[f"dev_{metric}"].astype(float)
+    own = pd.DataFrame({"shortfall": shortfall, "tie": nan, "id": runs.run_id})
     for name in runs.tie_break.dropna().unique():
         own.loc[runs.tie_break == name, "tie"] = pd.Series(runs.get(f"dev_{name}"), dtype=float)
     hashes = {key: runs[key].astype(str).str.replace(".*@", "", regex=True) for key in BY_HASH}
     seeds = own.groupby([hashes.get(key, runs[key]) for key in CONFIGURATION], dropna=False)
-    means = seeds[["lack", "tie"]].transform("mean").round(DIGITS)
+    means = seeds[["shortfall", "tie"]].transform("mean").round(DIGITS)
     merits = means.assign(id=seeds.id.transform("min")).join(own.add_prefix("own "))
     return runs.loc[merits.sort_values(list(merits.columns)).index]

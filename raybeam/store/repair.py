@@ -14,7 +14,7 @@ from raybeam.store.tables.stored import StoredTable
 
 
 def repair(folder: ResultsFolder, notify: Callable[[str], None]) -> None:
-    """Set damaged and copied files aside. A copy that is all there is becomes the original."""
+    """Set damaged and copied files aside. A copy that got furthest becomes the original."""
     found = Inventory.of(folder.storage)
     for text in found.foreign_files():
         notify(text)
@@ -60,7 +60,7 @@ def _repair_table(table: StoredTable, seen: Scan, notify: Callable[[str], None])
         fault = "damaged" if file in scan.damaged else "a copy"
         notify(f"{storage.location(table.path(file))} was {fault}, and is now {kept}.")
     restored = {owner for owner, source in scan.sources.items() if source.file in wrong}
-    for owner, rows in scan.by_owner().items() if restored else ():
+    for owner, rows in scan.by_owner().items():
         if owner in restored:
             table.write_table(owner, rows)
     for file in wrong - set(map(own_file, restored)):

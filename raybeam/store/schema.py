@@ -1,4 +1,4 @@
-"""The tables of a results folder. docs/results.md says what each column means."""
+"""The columns of a results folder's tables. docs/results.md says what each means."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal
@@ -123,7 +123,7 @@ NEVER_NULL = {
         *(key for key in KEYS if key not in IMPLIED),
     ],
 }
-"""A file without one of these columns is damaged."""
+"""A file with a null in one of these columns is damaged."""
 
 
 def added_columns(table: str, schemas: Iterable[pa.Schema]) -> dict[str, pa.DataType]:

@@ -99,7 +99,7 @@ def _command(command: str, short: Callable[[str], str]) -> str:
 
 
 def _call(call: str, short: Callable[[str], str]) -> str:
-    """The same for a call from Python, whose last argument is `out`."""
+    """The same for a call from Python. Its `out` becomes `results`."""
 
     def cleaned(argument: re.Match[str]) -> str:
         name, quote, text, comma = argument.groups("")

@@ -69,15 +69,16 @@ class Storage:
             self.retry("write", "", lambda: self.filesystem.create_dir(self.path(STAGING)))
 
     def list(self, directory: str = "") -> dict[str, fs.FileInfo]:
-        selector = fs.FileSelector(self.path(directory), allow_not_found=True)
-        entries = self.retry("read", directory, lambda: self.filesystem.get_file_info(selector))
-        return {entry.base_name: entry for entry in entries}
+        return {entry.base_name: entry for entry in self._entries(directory, recursive=False)}
 
     def walk(self, directory: str) -> Sequence[str]:
         """Return the names of all files below a directory."""
-        selector = fs.FileSelector(self.path(directory), allow_not_found=True, recursive=True)
-        entries = self.retry("read", directory, lambda: self.filesystem.get_file_info(selector))
+        entries = self._entries(directory, recursive=True)
         return [entry.path.removeprefix(f"{self.root}/") for entry in entries if entry.is_file]
+
+    def _entries(self, directory: str, recursive: bool) -> Sequence[fs.FileInfo]:
+        selector = fs.FileSelector(self.path(directory), allow_not_found=True, recursive=recursive)
+        return self.retry("read", directory, lambda: self.filesystem.get_file_info(selector))
 
     def read(self, name: str) -> bytes | None:
         """Return a file's content, or None if it does not exist."""
@@ -115,11 +116,6 @@ class Storage:
                 remove(self.path(name))
 
         self.retry("delete", name, delete)
-
-    def delete_unfinished_writes(self, writer: str) -> None:
-        for name in self.list(STAGING):
-            if name.startswith(writer):
-                self.delete(f"{STAGING}/{name}")
 
     def retry(self, verb: str, name: str, operation: Callable[[], Result]) -> Result:
         """Run `operation`, retrying for up to `retry_seconds`. A full disk is not retried."""
@@ -172,8 +168,6 @@ def _utf8(location: str) -> str:
     try:
         location.encode()
     except UnicodeEncodeError:
-        problem = (
-            "the path is not UTF-8, so pandas could not open it. Rename it, or choose another."
-        )
-        raise InputError(f"{printable(location)}: {problem}") from None
+        problem = f"{printable(location)}: the path is not UTF-8, so pandas could not open it."
+        raise InputError(f"{problem} Rename it, or choose another.") from None
     return location

@@ -7,7 +7,11 @@ import pandas as pd
 import pytest
 from scipy.stats import t, ttest_rel
 
-from raybeam.report.intervals import combine, difference, interval, interval_of, pseudo_values
+from raybeam.report.intervals import combine, difference, interval_of, pseudo_values
+
+
+def interval(correct, tokens):
+    return interval_of(pseudo_values(correct, tokens))
 
 
 def simulated_interval(rng, seeds, seed_sd, sentence_sd, gain=0.0):

@@ -30,7 +30,7 @@ def in_a_new_folder(tmp_path, monkeypatch):
 
 
 def measuring(metric, out="results", data="toy", **columns):
-    """Simulate beams of 2 and 3 that tie. The metric is 0.5 for the first, and 0.4 for the other."""
+    """Simulate beams of 2 and 3 that tie. The metric is 0.5 for the first, and then 0.4."""
     keys = "recipe=fast epochs=1 strategy=continue beam_size=2,3 seed=0"
     folder = ResultsFolder.open(simulate(out, "quickstart", keys, lambda *_: 50, data))
     tables = {name: folder.table(name).read().to_pylist() for name in ("runs", "epochs", "evals")}

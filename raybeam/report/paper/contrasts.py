@@ -3,11 +3,12 @@
 from collections import defaultdict
 from collections.abc import Container, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 
 class Cell(NamedTuple):
-    """Identifies a cell of the paper's tables. The fields are `tables.CELL`."""
+    """What identifies a cell of the paper's tables."""
 
     table: int
     model: str
@@ -20,41 +21,30 @@ class Cell(NamedTuple):
 
 
 Pairs = list[tuple[Cell, Cell]]
-"""A contrast: the first cell minus the second, averaged over the pairs that have been run."""
-
-
-@dataclass(frozen=True)
-class Contrast:
-    pairs: Pairs
-    minus: Pairs | None = None  # a second contrast, to subtract from the first
-
-    def weights(self, available: Container[Cell]) -> dict[Cell, float]:
-        """Return each cell's weight in the contrast, or nothing if a side has no complete pair."""
-        weights: dict[Cell, float] = defaultdict(float)
-        sides = [(1, self.pairs), (-1, self.minus)] if self.minus else [(1, self.pairs)]
-        for sign, pairs in sides:
-            shared = [(a, b) for a, b in pairs if a in available and b in available]
-            if not shared:
-                return {}
-            for a, b in shared:
-                weights[a] += sign / len(shared)
-                weights[b] -= sign / len(shared)
-        return weights
+"""The first cell minus the second, averaged over the pairs that have been run."""
 
 
 @dataclass(frozen=True)
 class Finding:
-    """Its statement claims what its contrasts test. Of several, the least decides."""
-
     number: int
     model: str
-    statement: str
-    contrasts: list[Contrast]
+    contrasts: list[Pairs]  # of several, the least decides
+    minus: Pairs | None = None  # is subtracted from the contrast
     within: float | None = None  # if set, the contrast should be this close to zero, not above it
 
-    def weights(self, available: Container[Cell]) -> list[dict[Cell, float]]:
-        """Return the weights of each contrast that has been run."""
-        return [weights for one in self.contrasts if (weights := one.weights(available))]
+    def weights(self, available: Container[Cell]) -> Iterator[dict[Cell, float]]:
+        """Yield the cells' weights in each contrast that has a complete pair on each side."""
+        for pairs in self.contrasts:
+            sides = {1: pairs, -1: self.minus} if self.minus else {1: pairs}
+            weights: dict[Cell, float] = defaultdict(float)
+            for sign, side in sides.items():
+                if not (shared := [(a, b) for a, b in side if a in available and b in available]):
+                    break
+                for a, b in shared:
+                    weights[a] += sign / len(shared)
+                    weights[b] -= sign / len(shared)
+            else:
+                yield weights
 
     def verdict(self, low: float, high: float, tested: int) -> str:
         """One contrast can refute a finding, but it holds only if all were `tested`."""
@@ -94,32 +84,26 @@ BEAM_SIZES = 1, 2, 4, 8
 
 def published_findings() -> list[Finding]:
     """Finding 4 compares the two models. Each of the others is tested once for each model."""
-    simplified, main = ([(_cell(2, m, 8), _cell(2, m, 1))] for m in ("simplified", "main"))
-    fourth = Finding(4, "both", STATEMENTS[4], [Contrast(simplified, minus=main)])
+    simplified, main = ([(_cell(m, 2, 8), _cell(m, 2, 1))] for m in ("simplified", "main"))
+    fourth = Finding(4, "both", [simplified], minus=main)
     return sorted([*_of("main"), *_of("simplified"), fourth], key=lambda finding: finding.number)
 
 
-def _cell(table: int, model: str, k: int, **keys: str | int) -> Cell:
+def _cell(model: str, table: int, k: int, **keys: str | int) -> Cell:
     usual = Cell(table, model, "continue", "log_neighbors", True, "always", k, k)
     return usual._replace(**keys)  # type: ignore[arg-type]
 
 
 def _of(model: str) -> Iterator[Finding]:
-    def cell(table: int, k: int, **keys: str | int) -> Cell:
-        return _cell(table, model, k, **keys)
-
-    def finding(number: int, *contrasts: Contrast, within: float | None = None) -> Finding:
-        return Finding(number, model, STATEMENTS[number], [*contrasts], within)
-
-    pairs = [(cell(2, 8), cell(1, 1, decode_beam_size=8))]
-    yield finding(1, Contrast(pairs))
+    cell = partial(_cell, model)
+    yield Finding(1, model, [[(cell(2, 8), cell(1, 1, decode_beam_size=8))]])
 
     others = "reset", "reset_multiple", "stop"
     leads = [[(cell(2, k), cell(2, k, strategy=other)) for k in BEAM_SIZES] for other in others]
-    yield finding(2, *map(Contrast, leads))
+    yield Finding(2, model, leads)
 
     pairs = [(cell(2, 2, strategy="oracle"), cell(2, 8, strategy="oracle"))]
-    yield finding(3, Contrast(pairs))
+    yield Finding(3, model, [pairs])
 
     pairs = [
         (cell(3, k, loss=better), cell(3, k, loss=perceptron))
@@ -127,28 +111,28 @@ def _of(model: str) -> Iterator[Finding]:
         for better in ("margin_last", "cost_sensitive_margin_last", "log_neighbors")
         for perceptron in ("perceptron_first", "perceptron_last")
     ]
-    yield finding(5, Contrast(pairs))
+    yield Finding(5, model, [pairs])
 
     pairs = [(cell(3, k), cell(3, k, loss="log_beam")) for k in BEAM_SIZES]
-    yield finding(6, Contrast(pairs[:2], minus=pairs[2:]))
+    yield Finding(6, model, [pairs[:2]], minus=pairs[2:])
 
     pairs = [
         (cell(4, k, loss=loss), cell(4, k, loss=loss, accumulate_scores=False))
         for k in BEAM_SIZES[1:]
         for loss in ("log_neighbors", "log_beam", "cost_sensitive_margin_last")
     ]
-    yield finding(7, Contrast(pairs))
+    yield Finding(7, model, [pairs])
 
     pairs = [
         (cell(5, k, loss=loss), cell(5, k, loss=loss, update_rule="on_cost_increase"))
         for k in BEAM_SIZES
         for loss in ("log_neighbors", "log_beam")
     ]
-    yield finding(8, Contrast(pairs))
+    yield Finding(8, model, [pairs])
 
     pairs = [
         (cell(6, k, strategy=strategy), cell(2, k, strategy=strategy))
         for k in BEAM_SIZES
         for strategy in ("continue", *others)
     ]
-    yield finding(9, Contrast(pairs), within=0.5)
+    yield Finding(9, model, [pairs], within=0.5)

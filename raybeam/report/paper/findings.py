@@ -1,13 +1,15 @@
 """Testing the paper's findings on a study."""
 
-from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
 
-from raybeam.report.intervals import Floats, combine, interval_of, sentence_values
-from raybeam.report.paper.contrasts import CONTRASTS, Cell, published_findings
+from raybeam.report.intervals import (
+    contrast,
+    values_of,
+)
+from raybeam.report.paper.contrasts import CONTRASTS, STATEMENTS, Cell, published_findings
 from raybeam.report.paper.tables import CELL, cell_runs, paper_cells, published_cells
 from raybeam.report.study import Study, describe
 from raybeam.report.tables import Entry, Table
@@ -25,23 +27,17 @@ def findings(study: Study) -> pd.DataFrame:
     published = {Cell(*cell): mean for *cell, mean in means}
     marked = set(paper_cells(study).query("note != ''").set_index(CELL).index)
     finished = cell_runs(study).query("status == 'finished'").dropna(subset="dev_score")
-    values: dict[Cell, dict[int, Floats]] = defaultdict(dict)
-    runs = finished[[*CELL, "seed"]].itertuples(index=False)
-    for (*cell, seed), own in zip(runs, sentence_values(finished, study.metric), strict=True):
-        values[Cell(*cell)][seed] = own
+    values = values_of(finished, map(Cell._make, finished[CELL].values), study.metric)
 
     def in_the_paper(contrasts: list[dict[Cell, float]]) -> float:
         return min(sum(w * published[cell] for cell, w in one.items()) for one in contrasts)
 
     rows = []
     for finding in published_findings():
-        whole, tested = finding.weights(published), finding.weights(values)
+        whole, tested = list(finding.weights(published)), list(finding.weights(values))
         row: dict[str, Any] = {"paper": in_the_paper(whole), "verdict": "not run", "note": ""}
         if tested:
-            intervals = [
-                interval_of(combine((weight, values[cell]) for cell, weight in weights.items()))
-                for weights in tested
-            ]
+            intervals = (contrast(values, weights) for weights in tested)
             estimate, low, high = map(min, zip(*intervals, strict=True))
             cells, all_cells = set().union(*tested), set().union(*whole)
             notes = []
@@ -56,8 +52,9 @@ def findings(study: Study) -> pd.DataFrame:
                 notes.append(ONE_SEED)
             row |= {"estimate": estimate, "low": low, "high": high}
             row |= {"verdict": finding.verdict(low, high, len(tested)), "note": "; ".join(notes)}
-        about = {"number": finding.number, "finding": finding.statement, "model": finding.model}
-        rows.append(about | {"contrast": CONTRASTS[finding.number]} | row)
+        number, model = finding.number, finding.model
+        row |= {"finding": STATEMENTS[number], "contrast": CONTRASTS[number]}
+        rows.append(row | {"number": number, "model": model})
     columns = "number finding model contrast estimate low high paper verdict note"
     return pd.DataFrame(rows, columns=columns.split())
 
@@ -65,24 +62,19 @@ def findings(study: Study) -> pd.DataFrame:
 def findings_table(study: Study) -> Table:
     """Lay out the findings that the study has runs for."""
     data = findings(study).query("verdict != 'not run'")
-    rows = [
-        [
-            Entry(f"{f.number}. {f.finding}"),
-            Entry(str(f.model)),
-            Entry(str(f.verdict), note=str(f.note)),
-            Entry(f"{f.estimate:.2f}"),
-            Entry(f"{f.low:.2f} to {f.high:.2f}"),
-            Entry(f"{f.paper:.2f}"),
-        ]
-        for f in data.itertuples()
-    ]
+    found = list(data.itertuples())
+    columns = _labels(data) | {
+        "verdict": [Entry(str(f.verdict), note=str(f.note)) for f in found],
+        "contrast": [Entry(f"{f.estimate:.2f}") for f in found],
+        "95% interval": [Entry(f"{f.low:.2f} to {f.high:.2f}") for f in found],
+        "paper": [Entry(f"{f.paper:.2f}") for f in found],
+    }
     caption = (
         f"The paper's findings, as contrasts in points of dev {study.metric_name}, with "
         f"95% intervals over seeds and sentences ({describe(study.runs)}). The paper's values are "
         "on CCGbank, where it claims finding 2 for simplified alone."
     )
-    header = ["finding", "model", "verdict", "contrast", "95% interval", "paper"]
-    return Table(caption, header, labels=3, rows=rows, data=data)
+    return Table.of_columns(caption, columns, labels=3, data=data)
 
 
 def findings_side_by_side(studies: Mapping[str, Study]) -> Table:
@@ -91,22 +83,22 @@ def findings_side_by_side(studies: Mapping[str, Study]) -> Table:
     is_run = pd.concat([rows.verdict != "not run" for rows in found.values()], axis=1).any(axis=1)
     found = {name: rows[is_run] for name, rows in found.items()}
     first = next(iter(found.values()))
-    columns = {
-        "finding": [Entry(f"{f.number}. {f.finding}") for f in first.itertuples()],
-        "model": [*map(Entry, first.model)],
-        **{
-            name: [
-                Entry(str(f.verdict), note=f"{f.estimate:.2f}, {f.low:.2f} to {f.high:.2f}")
-                if f.verdict != "not run"
-                else Entry()
-                for f in rows.itertuples()
-            ]
-            for name, rows in found.items()
-        },
-        "paper, on CCGbank": [Entry(f"{points:.2f}") for points in first.paper],
-    }
+    columns = _labels(first)
+    for name, rows in found.items():
+        columns[name] = [
+            Entry(str(f.verdict), note=f"{f.estimate:.2f}, {f.low:.2f} to {f.high:.2f}")
+            if f.verdict != "not run"
+            else Entry()
+            for f in rows.itertuples()
+        ]
+    columns["paper, on CCGbank"] = [Entry(f"{points:.2f}") for points in first.paper]
     data = pd.concat(found, names=["setting"]).reset_index("setting")
     caption = "The paper's findings in each setting: verdict, contrast in points and 95% interval."
     if (data.note != "").any():
         caption += " Some lack cells or seeds, as each setting's own table says."
     return Table.of_columns(caption, columns, labels=2, data=data)
+
+
+def _labels(found: pd.DataFrame) -> dict[str, list[Entry]]:
+    statements = [Entry(f"{number}. {STATEMENTS[number]}") for number in found.number]
+    return {"finding": statements, "model": [*map(Entry, found.model)]}

@@ -10,12 +10,11 @@ import pandas as pd
 
 from raybeam.report.cells import Split, cell_caption, over_seeds
 from raybeam.report.labels import exact
+from raybeam.report.paper.contrasts import Cell
 from raybeam.report.study import METHOD, PAPER_SPACES, Study, describe, in_one_setting
 from raybeam.report.tables import Table, by_beam_size
 
-CELL = ["table", *METHOD, "decode_beam_size"]
-"""The columns that identify a cell."""
-
+CELL = list(Cell._fields)
 PUBLISHED_EPOCHS = 16
 PUBLISHED_SETTING = "data CCGbank, as published; the paper's recipe; {epochs} epochs; 3 seeds"
 
@@ -41,11 +40,14 @@ def paper_cells(study: Study, split: Split = "dev") -> pd.DataFrame:
     Table 1 is never measured on the test split.
     """
     runs = cell_runs(study)
-    return _laid_out(study, pd.concat(_measured(runs[runs.table == n], split) for n in TABLES))
+    return pd.concat(_cells(study, runs[runs.table == n], n, split) for n in TABLES)
 
 
-def _measured(runs: pd.DataFrame, split: Split) -> pd.DataFrame:
-    return over_seeds(runs, CELL, f"{split}_score", runs.seed.nunique())
+def _cells(study: Study, runs: pd.DataFrame, number: int, split: Split) -> pd.DataFrame:
+    """Return one table's cells in the paper's order. Those that have no runs are empty."""
+    measured = over_seeds(runs, CELL, f"{split}_score", runs.seed.nunique())
+    cells = _layout(study).merge(measured, on=CELL, how="left").query("table == @number")
+    return cells.fillna({"seeds": 0, "note": ""}).astype({"seeds": int})
 
 
 def cell_runs(study: Study, table: int | None = None) -> pd.DataFrame:
@@ -56,9 +58,8 @@ def cell_runs(study: Study, table: int | None = None) -> pd.DataFrame:
     in_table1 = runs.table == 1
     runs["checkpoint"] = in_table1.map({True: "last", False: "best"}).astype(str)
     dev = study.evals[study.evals.split == "dev"]
-    runs = runs.merge(
-        dev, on=["run_id", "checkpoint", "decode_beam_size"], how="left", suffixes=("", "_")
-    )
+    shown = ["run_id", "checkpoint", "decode_beam_size"]
+    runs = runs.merge(dev, on=shown, how="left", suffixes=("", "_"))
     test_score = runs[f"test_{study.metric}"].mask(in_table1)
     return runs.assign(dev_score=runs[study.metric], test_score=test_score)
 
@@ -69,16 +70,10 @@ def _layout(study: Study) -> pd.DataFrame:
     return cells.assign(epochs=cells.epochs // PUBLISHED_EPOCHS * base)
 
 
-def _laid_out(study: Study, measured: pd.DataFrame) -> pd.DataFrame:
-    """Return all cells in the paper's order. Those that were not measured are empty."""
-    cells = _layout(study).merge(measured, on=CELL, how="left")
-    return cells.fillna({"seeds": 0, "note": ""}).astype({"seeds": int})
-
-
 def paper_table(study: Study, number: int, split: Split = "dev") -> Table:
     """Return one of Tables 1 to 6, in the paper's layout."""
     runs = cell_runs(study, number)
-    cells = _laid_out(study, _measured(runs, split)).query("table == @number")
+    cells = _cells(study, runs, number, split)
     setting = describe(runs if len(runs) else study.runs.assign(epochs=cells.epochs.iloc[0]))
     return _table(cells, number, cell_caption(split, study.metric_name), setting)
 
@@ -91,9 +86,8 @@ def published_table(number: int) -> Table:
 
 def _table(cells: pd.DataFrame, number: int, contents: str, setting: str) -> Table:
     title, keys = TABLES[number]
-    return by_beam_size(
-        cells, cells[["model", *keys]].map(exact), f"{title}. {contents} ({setting})."
-    )
+    labels = cells[["model", *keys]].map(exact)
+    return by_beam_size(cells, labels, f"{title}. {contents} ({setting}).")
 
 
 def paper_settings(study: Study) -> list[Study]:

@@ -1,1 +1,1 @@
-"""One table as a directory of Parquet files: their bytes, reading them, and which of them count."""
+"""A table as a directory of Parquet files: writing them, reading them, and which of them count."""
