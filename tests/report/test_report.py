@@ -5,15 +5,18 @@ import io
 import re
 import shutil
 import subprocess
+from dataclasses import replace
 
 import pandas as pd
 import pytest
+from latex_reader import read_latex
 from markdown_it import MarkdownIt
 from studies import plausible, report, simulate, summaries, text_of
 
 from raybeam.errors import InputError
 from raybeam.report import (
     findings,
+    formats,
     load_study,
     paper_cells,
     paper_table,
@@ -25,6 +28,7 @@ from raybeam.report import (
 from raybeam.report.paper.findings import findings_table
 from raybeam.report.paper.tables import published_table
 from raybeam.report.study import METHOD
+from raybeam.report.tables import Entry, Table
 
 CONTRASTS = {  # worked out from the paper's tables: main's, and simplified's
     1: [0.27, 10.28],
@@ -179,11 +183,25 @@ def test_names_stay_text(oddly_named):
     assert r"S\textbackslash{}NP a\_b \textless{}b\textgreater{} =1+1 \$x\$ 5\%" in to_latex(table)
 
 
-@pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
-def test_the_latex_compiles(oddly_named, tmp_path):
+def test_the_latex_is_well_formed_and_says_what_the_table_says(oddly_named, tmp_path):
     study = load_study(oddly_named)
-    for table in paper_table(study, 1), findings_table(study), summaries(oddly_named)[0].table():
-        (tmp_path / "table.tex").write_text(to_latex(table))
-        command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "table.tex"]
-        result = subprocess.run(command, cwd=tmp_path, capture_output=True)
-        assert result.returncode == 0, result.stdout[-1000:]
+    odd = summaries(oddly_named)[0].table()
+    names = [*NAMES, "[1]", "a--b", '"q"', "\\end{tabular}"]
+    odd = replace(odd, rows=[[Entry(name, "0.10", name, True)] * len(odd.header) for name in names])
+    for table in paper_table(study, 1), findings_table(study), odd:
+        caption, (header, *rows) = read_latex(document := to_latex(table))
+        assert (caption, header, rows) == (table.caption, table.header, text_of(table))
+        if shutil.which("pdflatex"):
+            (tmp_path / "table.tex").write_text(document)
+            command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "table.tex"]
+            result = subprocess.run(command, cwd=tmp_path, capture_output=True)
+            assert result.returncode == 0, result.stdout[-1000:]
+
+
+@pytest.mark.parametrize("symbol", formats.LATEX)
+def test_the_check_of_the_latex_notices_each_missing_escape(symbol, monkeypatch):
+    table = Table("", ["name"], 1, [[Entry(f"{symbol}a")]], pd.DataFrame())
+    assert read_latex(to_latex(table))[1] == [["name"], [f"{symbol}a"]]
+    monkeypatch.delitem(formats.LATEX, symbol)
+    with pytest.raises(AssertionError):
+        read_latex(to_latex(table))
