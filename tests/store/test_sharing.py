@@ -109,6 +109,7 @@ def test_a_report(private, monkeypatch):
 
 
 @pytest.mark.parametrize("table", TABLES)
-def test_the_shipped_study(table):
-    rows = ResultsFolder.open(str(Path(__file__).parents[2] / "analysis/ewt-small")).table(table)
+@pytest.mark.parametrize("study", ["ewt", "ewt-small"])
+def test_the_shipped_studies(study, table):
+    rows = ResultsFolder.open(str(Path(__file__).parents[2] / "analysis" / study)).table(table)
     assert shareable(stored := rows.read()) is stored
