@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pytest
 from typer.testing import CliRunner
 
 from raybeam.cli import app
@@ -28,9 +29,8 @@ def simulate(
     status. Test accuracy is 10 points lower."""
     space = load_space(str(space)).override(parse_assignments(keys.split()))
     command = f"raybeam sweep {space.name} {keys} --data {data}"
-    plan = Plan.of(
-        space, replace(STAND_IN, name=data, fingerprint=f"hash of {data}"), str(path), command
-    )
+    datasets = [replace(STAND_IN, name=data, fingerprint=f"hash of {data}")]
+    plan = Plan.of(space, datasets, str(path), command)
     plan.record()
     ended = set(plan.folder.read("runs").run_id)
     tables = {"runs": [], "epochs": [], "evals": []}
@@ -58,8 +58,12 @@ def simulate(
     return path
 
 
-def report(path, *arguments):
-    return CliRunner().invoke(app, ["report", str(path), *arguments], catch_exceptions=False)
+def report(path, *arguments, charts=True):
+    """Charts take most of the time, so tests of the page's text do without them."""
+    with pytest.MonkeyPatch.context() as patch:
+        if not charts:
+            patch.setattr("raybeam.report.files.ReportFiles.chart", lambda *_: None)
+        return CliRunner().invoke(app, ["report", str(path), *arguments], catch_exceptions=False)
 
 
 def summaries(path):

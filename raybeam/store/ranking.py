@@ -61,7 +61,8 @@ def best_first(runs: pd.DataFrame) -> pd.DataFrame:
     for name in runs.tie_break.dropna().unique():
         own.loc[runs.tie_break == name, "tie"] = pd.Series(runs.get(f"dev_{name}"), dtype=float)
     hashes = {key: runs[key].astype(str).str.replace(".*@", "", regex=True) for key in BY_HASH}
-    seeds = own.groupby([hashes.get(key, runs[key]) for key in CONFIGURATION], dropna=False)
+    keys = runs[CONFIGURATION].assign(**hashes).to_numpy(object, na_value=nan)
+    seeds = own.groupby(pd.Series(map(repr, keys.tolist()), runs.index, object))
     means = seeds[["shortfall", "tie"]].transform("mean").round(DIGITS)
     merits = means.assign(id=seeds.id.transform("min")).join(own.add_prefix("own "))
     return runs.loc[merits.sort_values(list(merits.columns)).index]

@@ -97,7 +97,7 @@ def test_each_verdict_folds_its_own_rows(sweep):
         return 70 if config.beam_size <= 18 else 60
 
     results = sweep(f"beam_size: {[*range(2, 26)]}\nepochs: 1", percent)
-    assert report(results).exit_code == 0
+    assert report(results, charts=False).exit_code == 0
     page = (results / "report/index.html").read_text()
     for verdict, rows, folded in ("not-reliably-worse", 16, 1), ("reliably-worse", 7, 2):
         (body,) = re.findall(rf'<tbody class="{verdict}">.*?</tbody>', page, re.S)

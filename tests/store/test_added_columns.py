@@ -154,7 +154,7 @@ def test_the_summary_lists_them(metric, capsys):
 
 def test_the_report_lists_them_beside_a_key_of_the_same_name():
     measuring("loss", accuracy_name="<b>solved")
-    assert report("results").exit_code == 0
+    assert report("results", charts=False).exit_code == 0
     page = Path("results/report/index.html").read_text()
     assert "<b>solved" not in page
     assert all(f"<dt>dev {name}</dt>" in html.unescape(page) for name in ("<b>solved", "loss"))

@@ -101,7 +101,7 @@ def test_a_packed_folder(out, private):
 
 def test_a_report(private, monkeypatch):
     monkeypatch.setattr(ResultsFolder, "has_whole_model", lambda *_: True)
-    assert report(private).exit_code == 0
+    assert report(private, charts=False).exit_code == 0
     texts = [f.read_text() for f in private.glob("report/*") if f.suffix not in (".png", ".pdf")]
     assert not secrets_in(text := "".join(texts))
     assert "raybeam predict results/models/" in text

@@ -38,13 +38,13 @@ from raybeam.store.tables.parquet import (
 from raybeam.store.tables.scan import OWN_FILE, PACK, SCHEMA_FILE, STAMP, Scan, own_file
 
 MIN_FILES_TO_CACHE = 100  # the cache is rewritten once this many files are missing from it
+_NO_ROWS = {name: TABLES[name].append(pa.field(STAMP, TEXT)).empty_table() for name in TABLES}
 
 
 class StoredTable:
     def __init__(self, storage: Storage, name: str) -> None:
         self.storage, self.name, self.schema = storage, name, TABLES[name]
-        self._no_rows = self.schema.append(pa.field(STAMP, TEXT)).empty_table()
-        self._cache = f".digests/{name}"
+        self._no_rows, self._cache = _NO_ROWS[name], f".digests/{name}"
 
     def path(self, file: str) -> str:
         return f"{self.name}/{file}"
@@ -167,12 +167,14 @@ class StoredTable:
 
     def _read(self, stamps: Mapping[str, str], columns: list[str]) -> tuple[pa.Table, list[str]]:
         """Return the rows of these files, from the cache where it has them, and the unreadable."""
-        known = self._read_cache(columns) if len(stamps) >= MIN_FILES_TO_CACHE else self._no_rows
-        known = known.filter(_is_in(known[STAMP], stamps.values()))
-        cached = set(known[STAMP].unique().to_pylist())
+        parts = []
+        if len(stamps) >= MIN_FILES_TO_CACHE:
+            known = self._read_cache(columns)
+            parts.append(known.filter(_is_in(known[STAMP], stamps.values())))
+        cached = {stamp for part in parts for stamp in part[STAMP].unique().to_pylist()}
         fresh, unreadable = self._read_files({f: s for f, s in stamps.items() if s not in cached})
-        added = added_columns(self.name, [known.schema, fresh.schema])
-        return concat([known, fresh]).select([*columns, *added]), unreadable
+        added = added_columns(self.name, (part.schema for part in (*parts, fresh)))
+        return concat([*parts, fresh]).select([*columns, *added]), unreadable
 
     def _read_cache(self, columns: list[str]) -> pa.Table:
         with suppress(*UNREADABLE):  # a missing or damaged cache only costs time
@@ -212,15 +214,12 @@ class StoredTable:
 
     def _load(self, files: list[ds.Fragment], columns: list[str]) -> pa.Table:
         """Arrow keeps the footers that it reads, so only added columns cost a second pass."""
-
-        def read(added: Mapping[str, pa.DataType]) -> pa.Table:
-            schema = pa.schema([*self._no_rows.schema, *added.items()])
-            dataset = ds.FileSystemDataset(files, schema, CHECKED_FORMAT)
-            return dataset.to_table([*columns, *added])
-
-        rows = read({})
-        added = added_columns(self.name, (file.physical_schema for file in files))
-        return read(added) if added else rows
+        schema = self._no_rows.schema
+        rows = ds.FileSystemDataset(files, schema, CHECKED_FORMAT).to_table(columns)
+        if added := added_columns(self.name, (file.physical_schema for file in files)):
+            schema = pa.schema([*schema, *added.items()])
+            rows = ds.FileSystemDataset(files, schema, CHECKED_FORMAT).to_table([*columns, *added])
+        return rows
 
     def _fragments(self, names: Sequence[str]) -> list[ds.Fragment]:
         storage = self.storage
@@ -229,7 +228,8 @@ class StoredTable:
 
 def concat(parts: Sequence[pa.Table]) -> pa.Table:
     """Unite rows. They are null in the columns that only other parts have."""
-    return pa.concat_tables(parts, promote_options="default")
+    alike = all(part.schema == parts[0].schema for part in parts)  # which is much quicker
+    return pa.concat_tables(parts, promote_options="none" if alike else "default")
 
 
 def without_empty_columns(rows: pa.Table) -> pa.Table:
