@@ -16,12 +16,12 @@ from numbers import Integral
 from typing import Any, TypeVar
 
 import pandas as pd
-import pyarrow as pa
 import torch
 from pydantic import TypeAdapter, ValidationError
 
 from raybeam.assets.plugins import parcels
-from raybeam.assets.plugins.files import place_of
+from raybeam.assets.plugins.files import describe, place_of
+from raybeam.assets.plugins.objects import name_of
 from raybeam.config.keys import check_key
 from raybeam.config.options import refusal
 from raybeam.console.sweep import show_estimate, sweep_and_show
@@ -32,15 +32,14 @@ from raybeam.data.sources import load_requested
 from raybeam.errors import InputError, RunError, quoted, suggest, warn
 from raybeam.inference.model import Model
 from raybeam.inference.predictor import Predictor
-from raybeam.assets.plugins.files import describe
 from raybeam.runtime.options import ComputeOptions
 from raybeam.spaces.space import MAX_RUNS, Values
 from raybeam.spaces.syntax import load_space, one_run, space_of
-from raybeam.store.schema import TABLES, Row
+from raybeam.store.schema import TABLES, Row, as_table
 from raybeam.sweeps.placement import Placement
 from raybeam.sweeps.plan import Plan
 from raybeam.sweeps.ray.connection import running_address
-from raybeam.text import count, name_of
+from raybeam.text import count
 from raybeam.training.local import request_run
 from raybeam.training.request import Request
 
@@ -223,8 +222,7 @@ def _location(given: Any) -> str:
 
 def _frame(results: list[Row]) -> pd.DataFrame:
     rows = list({(row["run_id"], row["preset"]): row for row in results}.values())
-    runs = pa.Table.from_pylist(rows, TABLES["runs"]).to_pandas().fillna({"status": "missing"})
-    runs = runs.join(pd.DataFrame(rows).drop(columns=runs.columns, errors="ignore"))  # new metrics
+    runs = as_table("runs", rows).to_pandas().fillna({"status": "missing"})
     return runs.join(pd.DataFrame([json.loads(row["own_keys"] or "{}") for row in rows]))
 
 

@@ -11,16 +11,19 @@ from typing import Self
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from raybeam.store.scan import PACK, SCHEMA_FILE, Scan, own_file
+from raybeam.store.older import with_accuracy_names
 from raybeam.store.schema import BY_PRECEDENCE, RESULTS, RUN_TABLES, TABLES, Row
 from raybeam.store.storage import Storage
-from raybeam.store.tables import StoredTable
+from raybeam.store.tables.scan import PACK, SCHEMA_FILE, Scan, own_file
+from raybeam.store.tables.stored import StoredTable
 
 BRIEF = {
     "epochs": ["run_id", "epoch", "dev_accuracy", "dev_f1"],
     "evals": ["run_id", "checkpoint", "split", "accuracy"],
 }
 """The columns of the large tables that show whether a run is whole, and how far it is."""
+
+PROMISES = ["run_id", "status", "epochs", "best_epoch", "last_epoch", "dev_accuracy"]  # in `runs/`
 
 HOW_TO_REPAIR = "To repair this, run the sweep or train command again. It deletes none of these."
 
@@ -34,7 +37,7 @@ class Inventory:
     def of(
         cls, storage: Storage, run_ids: Collection[str] | None = None, *, brief: bool = True
     ) -> Self:
-        """Read the whole folder, or the rows of some runs. Nothing is written."""
+        """Read the whole folder, or some runs' rows without `sweeps/`. Nothing is written."""
         # A run's row is written last, so reading runs/ first ensures that its other rows are there.
         scans = {
             name: StoredTable(storage, name).scan(run_ids, BRIEF.get(name) if brief else None)
@@ -45,6 +48,8 @@ class Inventory:
     def rows(self, table: str) -> pa.Table:
         """Return a table's rows. Runs that are not whole keep theirs only in `sweeps/`."""
         rows = self.scans[table].rows
+        if table == "runs":
+            rows = with_accuracy_names(rows)
         if table == "sweeps" or not self.incomplete:
             return rows
         return rows.filter(~pc.field("run_id").isin(list(self.incomplete)))
@@ -53,9 +58,7 @@ class Inventory:
     def incomplete(self) -> dict[str, str]:
         """The runs whose row in `runs/` promises more than there is, each with what is wrong."""
         runs, epochs, evals = (self.scans[name].rows for name in RUN_TABLES)
-        runs = runs.select(
-            ["run_id", "status", "epochs", "best_epoch", "last_epoch", "dev_accuracy"]
-        )
+        runs = runs.select(PROMISES)
         best_epochs = epochs.select(BRIEF["epochs"]).join(
             runs, ["run_id", "epoch"], ["run_id", "best_epoch"], "left semi"
         )
@@ -123,6 +126,8 @@ class Inventory:
         scan, where = self.scans[table], self.storage.location(table)
         if scan.lacks_schema:
             yield f"{where}/{SCHEMA_FILE} is missing."
+        elif scan.undeclared and SCHEMA_FILE not in scan.damaged:
+            yield f"{where}/{SCHEMA_FILE} hides {', '.join(scan.undeclared)} from pandas."
         yield from (f"{where}/{file} is damaged." for file in scan.damaged)
         for file in [*scan.copies, *([PACK] if scan.superseded else [])]:
             yield f"{where}/{file} is a surplus copy of rows. raybeam counts them once."

@@ -10,10 +10,9 @@ from raybeam.config.run import Run
 from raybeam.errors import InputError
 from raybeam.spaces.space import MAX_RUNS, Space
 from raybeam.store.encoders import find_encoder
-from raybeam.store.folder import ResultsFolder
+from raybeam.store.folder import ResultsFolder, read_search, write_search
 from raybeam.store.repair import retire
 from raybeam.store.schema import RESULTS, Row
-from raybeam.store.searches import read_search, write_search
 from raybeam.sweeps.defaults import Defaults, going_on, stored_sweep
 from raybeam.sweeps.placement import Placement
 from raybeam.sweeps.sampling import Sampler

@@ -11,7 +11,7 @@ import torch
 from raybeam.config.run import Run
 from raybeam.data.encoding import Dataset
 from raybeam.data.overlap import overlaps
-from raybeam.errors import NonFiniteScores
+from raybeam.errors import InputError, NonFiniteScores
 from raybeam.models.state import from_tensors, to_tensors
 from raybeam.runtime.backend import Backend
 from raybeam.store.checkpoints import Checkpoint, latest_checkpoint
@@ -153,13 +153,10 @@ class History:
         return {"run_id": self.run.id, "epoch": self.epochs_done + 1, **figures}
 
     def _eval_row(self, checkpoint: str, epoch: int, split: str, evaluation: Evaluation) -> Row:
-        return {
-            "run_id": self.run.id,
-            "checkpoint": checkpoint,
-            "epoch": epoch,
-            "split": split,
-            "decoder": evaluation.scoring,
-            "decode_beam_size": evaluation.beam_size,
-            **{name: float(value) for name, value in evaluation.measures.metrics.items()},
-            **{name: counts.tolist() for name, counts in evaluation.measures.counts.items()},
-        }
+        row = {"run_id": self.run.id, "checkpoint": checkpoint, "epoch": epoch, "split": split}
+        row |= {"decoder": evaluation.scoring, "decode_beam_size": evaluation.beam_size}
+        measured: Row = {name: float(x) for name, x in evaluation.measures.metrics.items()}
+        measured |= {name: counts.tolist() for name, counts in evaluation.measures.counts.items()}
+        if taken := measured.keys() & {*row, "overlap"}:
+            raise InputError(f"A task cannot measure {min(taken)}, since a column has that name.")
+        return row | measured

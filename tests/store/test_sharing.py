@@ -101,7 +101,7 @@ def test_a_packed_folder(out, private):
 
 def test_a_report(private, monkeypatch):
     monkeypatch.setattr(ResultsFolder, "has_whole_model", lambda *_: True)
-    assert report(private).exit_code == 0
+    assert report(private, charts=False).exit_code == 0
     texts = [f.read_text() for f in private.glob("report/*") if f.suffix not in (".png", ".pdf")]
     assert not secrets_in(text := "".join(texts))
     assert "raybeam predict results/models/" in text
@@ -109,6 +109,7 @@ def test_a_report(private, monkeypatch):
 
 
 @pytest.mark.parametrize("table", TABLES)
-def test_the_shipped_study(table):
-    rows = ResultsFolder.open(str(Path(__file__).parents[2] / "analysis/ewt-small")).table(table)
+@pytest.mark.parametrize("study", ["ewt", "ewt-small"])
+def test_the_shipped_studies(study, table):
+    rows = ResultsFolder.open(str(Path(__file__).parents[2] / "analysis" / study)).table(table)
     assert shareable(stored := rows.read()) is stored
