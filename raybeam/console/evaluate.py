@@ -47,7 +47,7 @@ def _print_details(name: str, rows: dict[str, dict[str, float]]) -> None:
     """Print a table of shares and counts, with a row for each key."""
     say()
     print_table(
-        [name, *(metric_label(column, None) for column in next(iter(rows.values()), {}))],
+        [name, *(metric_label(column, "accuracy") for column in next(iter(rows.values()), {}))],
         (
             [key, *(x if isinstance(x, int) else f"{x:.2%}" for x in row.values())]
             for key, row in rows.items()
