@@ -3,40 +3,42 @@ BIN := .venv/bin
 PIP = $(@D)/bin/pip --quiet --disable-pip-version-check
 TORCH_CPU := torch==2.13.0+cpu
 DATA ?= toy
+EXTRAS ?= aws
 
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 
 .PHONY: quickstart install test test-integration test-slow test-oldest test-core lint weed rehearsal check-links
 
-quickstart: .venv/installed
+quickstart: .venv/has-base
 	$(BIN)/raybeam sweep quickstart --data toy --out results
 
-install: .venv/installed
+# EXTRAS are those of pyproject.toml, as in `make install EXTRAS=aws,encoders`.
+install: .venv/has-$(EXTRAS)
 
-test: .venv/installed
+test: .venv/has-test
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 # Kills, S3, trackers, a notebook, and real pretrained models, which it downloads.
-test-integration: .venv/installed
+test-integration: .venv/has-integration
 	$(BIN)/pytest -m integration
 
-test-slow: .venv/installed
+test-slow: .venv/has-test
 	$(BIN)/pytest -m slow
 
 # The quick tests, with the oldest version of each dependency that pyproject.toml allows. Use the
 # oldest Python too, as these versions have no wheels for later ones.
-test-oldest: .venv-oldest/installed
+test-oldest: .venv-oldest/has-test
 	.venv-oldest/bin/pytest --numprocesses 2 --dist loadfile
 
 # The compiled core's tests under AddressSanitizer and UndefinedBehaviorSanitizer, with its own
 # bounds checks on, and also in the vector widths of other processors. For GCC on Linux.
-test-core: .venv/installed
+test-core: .venv/has-test
 	RAYBEAM_TEST_ALL_SHAPES=1 ASAN_OPTIONS=detect_leaks=0 \
 	RAYBEAM_CXXFLAGS="-O1 -g1 -UNDEBUG -D_GLIBCXX_ASSERTIONS -fsanitize=address,undefined -fno-sanitize-recover" \
 	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
 	$(BIN)/pytest --capture sys --ignore tests/kernels/test_build.py tests/kernels
 
-lint: .venv/installed
+lint: .venv/has-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/clang-format --dry-run --Werror raybeam/kernels/cpp/*
@@ -51,7 +53,7 @@ weed: .tools/bin/weed
 	micromamba create --yes --quiet --prefix $(CURDIR)/.tools --channel conda-forge seaweedfs
 
 # The real `ray up` with both cluster files, to hosts in namespaces. For root, on Debian or Ubuntu.
-rehearsal: .venv/installed weed
+rehearsal: install .venv/has-test weed
 	which sshd rsync tmux ip >/dev/null \
 	|| { apt-get update -qq && apt-get install -qq -y openssh-server rsync tmux iproute2; }
 	$(BIN)/pytest -m slow tests/sweeps/test_machines.py
@@ -66,13 +68,9 @@ check-links:
 			"In your checkout, replace each with a copy (cp -RL). Then run ray up again."; \
 		exit 1; }
 
-.venv-oldest/installed: tests/lower_bounds.py
-.venv-oldest/installed: PACKAGES = ".[test]" $$($(PYTHON) tests/lower_bounds.py)
-.venv/installed: PACKAGES = ".[dev]"
-
 # On Linux, PyPI's torch brings gigabytes of CUDA with it. Without a GPU, look for the CPU build
 # first: where pip is set up to look, then at PyTorch's own index.
-.venv/installed .venv-oldest/installed: pyproject.toml
+.venv/has-torch .venv-oldest/has-torch: pyproject.toml
 	$(PYTHON) -m venv $(@D)
 	@if [ "$$(uname)" = Linux ] && ! nvidia-smi -L >/dev/null 2>&1; then \
 		echo "No GPU found: installing torch for the CPU."; \
@@ -80,5 +78,13 @@ check-links:
 		|| $(PIP) install --no-deps $(TORCH_CPU) --index-url https://download.pytorch.org/whl/cpu \
 		|| echo "No CPU build was found, so pip will take the default one."; \
 	fi
-	$(PIP) install --editable $(PACKAGES)
+	touch $@
+
+# Each job installs only the extras that it needs.
+.venv/has-%: .venv/has-torch
+	$(PIP) install --editable "$(subst [base],,.[$*])"
+	touch $@
+
+.venv-oldest/has-test: .venv-oldest/has-torch tests/lower_bounds.py
+	$(PIP) install --editable ".[test]" $$($(PYTHON) tests/lower_bounds.py)
 	touch $@

@@ -61,7 +61,8 @@ setup_commands:
   - >-
     for try in $(seq 30); do sudo apt-get update -qq
     && sudo apt-get install -qq -y g++ make python3-venv tmux && break; sleep 10; done
-  - make -C ~/raybeam install PYTHON=/usr/bin/python3
+  # Add encoders, optuna, mlflow or wandb to EXTRAS if your sweeps need them.
+  - make -C ~/raybeam install EXTRAS=aws PYTHON=/usr/bin/python3
   - grep -q raybeam/.venv ~/.bashrc || echo 'source ~/raybeam/.venv/bin/activate' >> ~/.bashrc
   # The image puts its own cuDNN and cuBLAS on this path, where they would hide torch's.
   - grep -qx 'unset LD_LIBRARY_PATH' ~/.bashrc || echo 'unset LD_LIBRARY_PATH' >> ~/.bashrc

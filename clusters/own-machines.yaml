@@ -24,7 +24,8 @@ file_mounts:
 rsync_exclude: [__pycache__]
 
 setup_commands:
-  - make -C ~/raybeam install
+  # Add encoders, optuna, mlflow or wandb to EXTRAS if your sweeps need them.
+  - make -C ~/raybeam install EXTRAS=aws
   - grep -q raybeam/.venv ~/.bashrc || echo 'source ~/raybeam/.venv/bin/activate' >> ~/.bashrc
 head_setup_commands:
   - make -C ~/raybeam check-links

@@ -11,7 +11,7 @@ from pathlib import Path
 def requirements():
     project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())["project"]
     extras = project["optional-dependencies"]
-    groups = [extras[name] for name in extras if name not in ("test", "dev")]
+    groups = [extras[name] for name in extras if name not in ("test", "integration", "dev")]
     return [requirement for group in (project["dependencies"], *groups) for requirement in group]
 
 

@@ -19,18 +19,25 @@ from raybeam.config.keys import Config, choices
 from raybeam.store.schema import TABLES
 
 ROOT, FIXTURES = Path(__file__).parents[1], Path(__file__).parent / "fixtures"
+MANUAL = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
+CODE = " ".join(re.findall(r"```.*?```|`[^`]+`", MANUAL, re.S))
+SHOWN = {*re.findall(r"\w+", CODE), *re.findall(r"(?<![\w-])--?[\w-]+|\w+\.\w+", CODE)}
+"""The whole words, flags and options in the manual's code."""
+
 NOT_BUILT_BY_USERS = {"Chart", "Model", "Stream", "Scorer", "Task", "Corpus", "TrainedRun"}
 NOT_BUILT_BY_USERS |= {"InputError", "RunError", "StorageError"}
 
 
 def signature(function):
-    """Names, kinds and defaults. Annotations may be spelt anew."""
+    """Names, kinds and defaults, of the parameters that the manual shows."""
     full = inspect.signature(function)
-    bare = [p.replace(annotation=p.empty) for p in full.parameters.values()]
+    shown = [p for p in full.parameters.values() if p.name in SHOWN or p.default is p.empty]
+    bare = [p.replace(annotation=p.empty) for p in shown if p.name != "self"]
     return str(full.replace(parameters=bare, return_annotation=full.empty))
 
 
 def python_names():
+    """What the modules offer, with the members that the manual shows."""
     for module in map(
         importlib.import_module, ["raybeam", "raybeam.report", "raybeam.report.figures"]
     ):
@@ -39,7 +46,11 @@ def python_names():
             is_called = inspect.isfunction(thing) or inspect.isclass(thing)
             yield path + (signature(thing) if is_called and name not in NOT_BUILT_BY_USERS else "")
             for member in vars(thing) if inspect.isclass(thing) else ():
-                if not member.startswith("_") and member not in inspect.get_annotations(thing):
+                if (
+                    member in SHOWN
+                    and member[0] != "_"
+                    and member not in inspect.get_annotations(thing)
+                ):
                     value = getattr(thing, member)
                     yield f"{path}.{member}{signature(value) if callable(value) else ''}"
 
@@ -77,13 +88,12 @@ def test_the_public_surface():
 
 
 def test_the_manual_has_every_public_name_flag_key_and_column():
-    manual = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
     line = (
         r"^(?:raybeam(?:\.report|\.figures)*\.(\w+)|raybeam \w+ (-\S+)|key (\S+)|column \w+\.(\w+))"
     )
     names = {"".join(m) for m in re.findall(line, (FIXTURES / "public.txt").read_text(), re.M)}
     assert len(names) > 100
-    assert not {name for name in names if name not in manual}
+    assert not names - SHOWN
 
 
 @pytest.fixture

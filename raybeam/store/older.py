@@ -5,6 +5,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from raybeam.assets.encoders import last_folder
+from raybeam.assets.registry import hash_of
 from raybeam.config.ids import IMPLIED
 from raybeam.store.schema import TABLES
 
@@ -41,6 +43,12 @@ def with_accuracy_names(runs: pa.Table) -> pa.Table:
     for metric, name in ("uas", "LAS"), ("edit_rate", "exact match"), ("accuracy", "accuracy"):
         runs = _filled(runs, "accuracy_name", where_measured(metric, name))
     return runs
+
+
+def with_path(stored: str) -> str:
+    """Name an encoder's folder as `/PATH/NAME@HASH`, as the searches of 0.3.0 did."""
+    folder = "/" not in stored and last_folder(stored)
+    return f"{folder}@{hash_of(stored)}" if folder else stored
 
 
 def _filled(rows: pa.Table, column: str, values: Any) -> pa.Table:

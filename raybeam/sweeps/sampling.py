@@ -17,13 +17,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from raybeam.assets.encoders import with_path
 from raybeam.config.run import Run
 from raybeam.errors import InputError
 from raybeam.spaces.distributions import Distribution, Search
 from raybeam.spaces.references import read_value
 from raybeam.spaces.space import Grid, Space
 from raybeam.store.folder import ResultsFolder
+from raybeam.store.older import with_path
 from raybeam.store.schema import RESULTS
 from raybeam.sweeps.defaults import Defaults
 

@@ -17,7 +17,7 @@ from torch.testing import assert_close
 
 import raybeam
 from raybeam.assets import registry
-from raybeam.assets.encoders import stored_name, with_path
+from raybeam.assets.encoders import stored_name
 from raybeam.config.keys import Config
 from raybeam.data.corpus import Corpus
 from raybeam.data.encoding import Dataset
@@ -25,6 +25,7 @@ from raybeam.models.encoders import words as word_encoders
 from raybeam.models.encoders.pieces import windows
 from raybeam.models.encoders.words import WordEncoder
 from raybeam.runtime.backend import Backend
+from raybeam.store.older import with_path
 from raybeam.training.trainer import Trainer
 
 SMALL = {"hidden_dim": 8, "word_dim": 8, "label_dim": 4, "epochs": 2, "progress": False}

@@ -78,12 +78,6 @@ def last_folder(stored: str) -> str:
     return os.fsdecode(bytes(recall(f"encoders/{hash_of(stored)}/folder") or b""))
 
 
-def with_path(stored: str) -> str:
-    """Return `/PATH/NAME@HASH` for a folder, which is how raybeam 0.3 stored it."""
-    folder = "/" not in stored and last_folder(stored)
-    return f"{folder}@{hash_of(stored)}" if folder else stored
-
-
 def _on_hub(name: str, offline: bool) -> Source:
     from raybeam.assets.encoders.hub import snapshot  # huggingface_hub comes only with transformers
 
