@@ -25,9 +25,9 @@ TINY = {"model": "simplified", "beam_size": 2, "hidden_dim": 8, "batch_size": 4,
 LR = {"lr": {"loguniform": [0.001, 0.3]}}
 
 
-def search_plan(folder, keys=LR, data=DATASET, **search):
+def search_plan(folder, keys=LR, data=(DATASET,), **search):
     space = space_of(TINY | keys | {"search": {"samples": 4} | search}, "mine")
-    return Plan.of(space, [data], str(folder), "raybeam sweep mine.yaml")
+    return Plan.of(space, data, str(folder), "raybeam sweep mine.yaml")
 
 
 def table(folder, name):

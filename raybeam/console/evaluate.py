@@ -3,7 +3,6 @@
 import json
 from collections import Counter
 from collections.abc import Sequence
-from itertools import chain
 
 from raybeam.console.terminal import print_table, say
 from raybeam.data.corpus import Sentence
@@ -19,7 +18,7 @@ def evaluate(predictor: Predictor, sentences: Sequence[Sentence], as_json: bool)
     measures, outputs = result.measures, [output.labels for output in result.outputs]
     for doubt in predictor.doubts(sentences, outputs).values():
         warn(doubt)
-    confused = chain.from_iterable(map(task.confusions, (s.labels for s in sentences), outputs))
+    confused = task.confusions(sentences, result.outputs)
     rows = [(n, *pair) for pair, n in Counter(confused).most_common(CONFUSIONS_SHOWN)]
     header = "count", "gold", "predicted"
     correct, tokens = (int(measures.counts[name].sum()) for name in ("correct", "tokens"))

@@ -48,10 +48,8 @@ def outcome(row: Row) -> str:
 
 def scores(row: Row, split: str) -> str:
     """Format a row's accuracy, and any other metrics after it."""
-    first, *others = (
-        f"{metric_label(metric, row.get('accuracy_name', 'accuracy'))} {row[f'{split}_{metric}']:.2%}"
-        for metric in metrics_of(row)
-    )
+    name = row.get("accuracy_name", "accuracy")  # which an epoch's row lacks
+    first, *others = (f"{metric_label(x, name)} {row[f'{split}_{x}']:.2%}" for x in metrics_of(row))
     return first + "".join(f" ({other})" for other in others)
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -45,6 +46,8 @@ class Corpus:
             digest.update(json.dumps([split, len(sentences)]).encode())
             for sentence in sentences:
                 digest.update(json.dumps(sentence if sentence.heads else sentence[:3]).encode())
+        if self.reading.units and _are_irregular(self.splits):
+            digest.update(b"irregular pairs")
         return digest.hexdigest()[:16]
 
     def counts(self) -> dict[str, dict[str, int]]:
@@ -57,3 +60,23 @@ class Corpus:
             }
             for split, sentences in self.splits.items()
         }
+
+
+def targets_by_source(pairs: Iterable[Sentence]) -> dict[tuple[str, ...], list[tuple[str, ...]]]:
+    targets: dict[tuple[str, ...], dict[tuple[str, ...], None]] = {}
+    for pair in pairs:
+        targets.setdefault(pair.words, {})[pair.labels] = None
+    return {source: list(distinct) for source, distinct in targets.items()}
+
+
+def without_outliers(pairs: Sequence[Sentence]) -> list[Sentence]:
+    """Leave out the pairs whose targets are far longer than those of 99 in 100."""
+    usual = sorted(len(pair.labels) for pair in pairs)[(len(pairs) - 1) * 99 // 100]
+    return [pair for pair in pairs if len(pair.labels) <= 2 * usual + 32]
+
+
+def _are_irregular(splits: dict[str, list[Sentence]]) -> bool:
+    """Whether several targets or outliers change a result, so that runs of 0.3.0 do not fit."""
+    measured = (targets_by_source(splits[name]) for name in splits.keys() - {"train"})
+    has_several = any(len(listed) > 1 for targets in measured for listed in targets.values())
+    return has_several or len(without_outliers(splits["train"])) < len(splits["train"])

@@ -105,9 +105,11 @@ class TaskBase:
         return [Output(list(map(label, sentence.words))) for sentence in sentences]
 
     @staticmethod
-    def confusions(gold: Sequence[str], predicted: Sequence[str]) -> Iterator[tuple[str, str]]:
-        """Yield what is gold and what was predicted, wherever one sentence's two differ."""
-        return (pair for pair in zip(gold, predicted, strict=True) if pair[0] != pair[1])
+    def confusions(gold: Sentences, outputs: Sequence[Output]) -> Iterator[tuple[str, str]]:
+        """Yield what is gold and what was predicted, wherever the two differ."""
+        for sentence, output in zip(gold, outputs, strict=True):
+            pairs = zip(sentence.labels, output.labels, strict=True)
+            yield from (pair for pair in pairs if pair[0] != pair[1])
 
     @staticmethod
     def read(given: Sequence[Any], postags: Sequence[Any] | None, reading: Reading) -> Sentences:

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from raybeam.data.batching import Batch
-from raybeam.data.corpus import Sentence
+from raybeam.data.corpus import Sentence, targets_by_source, without_outliers
 from raybeam.data.encoding import Ragged, Vocabulary
 from raybeam.data.pairs import joined, pair_of, source_text
 from raybeam.data.reading import Reading, Units
@@ -23,7 +23,7 @@ from raybeam.tasks.base import Measures, Output, Prediction, Sentences, TaskBase
 from raybeam.tasks.edit_distance import EditDistance
 
 SPARE_MOVES = 4
-"""How far the length limit lies beyond what any training pair needs."""
+"""How far the length limit lies beyond what any ordinary pair needs."""
 
 
 class Seq2Seq(EditDistance, TaskBase):
@@ -47,7 +47,8 @@ class Seq2Seq(EditDistance, TaskBase):
 
     @staticmethod
     def learn(train: Sentences) -> dict[str, Any]:
-        """Allow outputs half as long again as is usual, and then what any training pair needs."""
+        """Allow outputs half as long again as is usual, and then what any ordinary pair needs."""
+        train = without_outliers(train)
         usual = sum(len(s.labels) for s in train) / sum(len(s.words) for s in train)
         per_symbol = math.ceil(1.5 * usual)
         excess = max(len(s.labels) - per_symbol * len(s.words) for s in train)
@@ -73,12 +74,17 @@ class Seq2Seq(EditDistance, TaskBase):
 
     @staticmethod
     def measure(gold: Sentences, outputs: Sequence[Output], vocabulary: Vocabulary) -> Measures:
-        """A pair is one token, which is correct if the output is exactly the target."""
-        targets = [pair.labels for pair in gold]
-        edits = np.array(list(map(edit_distance, (o.labels for o in outputs), targets)))
-        counts = {"correct": (edits == 0).astype(np.int64), "tokens": np.ones_like(edits)}
-        rate = {"edit_rate": float(edits.sum() / max(sum(map(len, targets)), 1))}
-        return Measures(counts, rate, "exact match", "pairs", tie_break="edit_rate")
+        """A source is one token, which is correct if the output is any of its targets."""
+        tokens, correct = np.zeros((2, len(gold)), np.int64)
+        edits = symbols = 0
+        for i, distance, target in _nearest_targets(gold, outputs):
+            tokens[i], correct[i] = 1, distance == 0
+            edits, symbols = edits + distance, symbols + len(target)
+        counts, rate = (
+            {"correct": correct, "tokens": tokens},
+            {"edit_rate": edits / max(symbols, 1)},
+        )
+        return Measures(counts, rate, "exact match", "sources", tie_break="edit_rate")
 
     @staticmethod
     def look_up(train: Sentences, sentences: Sentences) -> list[Output]:
@@ -86,11 +92,13 @@ class Seq2Seq(EditDistance, TaskBase):
         return [Output(list(target(pair.words))) for pair in sentences]
 
     @staticmethod
-    def confusions(gold: Sequence[str], predicted: Sequence[str]) -> Iterator[tuple[str, str]]:
+    def confusions(gold: Sentences, outputs: Sequence[Output]) -> Iterator[tuple[str, str]]:
         """The stretches that differ. One of the two is empty where symbols are added or lost."""
-        for kind, i, j, m, n in SequenceMatcher(None, gold, predicted, False).get_opcodes():
-            if kind != "equal":
-                yield " ".join(gold[i:j]), " ".join(predicted[m:n])
+        for row, _, target in _nearest_targets(gold, outputs):
+            found = outputs[row].labels
+            for kind, i, j, m, n in SequenceMatcher(None, target, found, False).get_opcodes():
+                if kind != "equal":
+                    yield " ".join(target[i:j]), " ".join(found[m:n])
 
     @staticmethod
     def read(given: Sequence[Any], postags: Sequence[Any] | None, reading: Reading) -> Sentences:
@@ -140,6 +148,19 @@ def edit_distance(output: Sequence[str], target: Sequence[str]) -> int:
         row = np.minimum(row + 1, np.append(row[0] + 1, row[:-1] + (symbols != symbol)))
         row = np.minimum.accumulate(row - column) + column
     return int(row[-1])
+
+
+def _nearest_targets(
+    gold: Sentences, outputs: Sequence[Output]
+) -> Iterator[tuple[int, int, Sequence[str]]]:
+    """Yield each pair's number, its output's distance from its nearest target, and that target.
+
+    A pair that only lists a further target of its source is left out.
+    """
+    targets = targets_by_source(gold)
+    for i, (pair, output) in enumerate(zip(gold, outputs, strict=True)):
+        if pair.labels == (listed := targets[pair.words])[0]:
+            yield i, *min((edit_distance(output.labels, target), target) for target in listed)
 
 
 def _source(pair: Sentence, reading: Reading) -> str:

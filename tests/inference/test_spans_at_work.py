@@ -40,7 +40,7 @@ def script_dev_scores(monkeypatch, scores):
     def scripted(self, split, *rest):
         result = evaluate(self, split, *rest)
         if split == "dev":
-            result.metrics.update(zip(("accuracy", "f1"), next(scores), strict=True))
+            result.measures.others.update(zip(("accuracy", "f1"), next(scores), strict=True))
         return result
 
     monkeypatch.setattr(Trainer, "evaluate", scripted)

@@ -6,9 +6,10 @@ from corpora import write_toy
 from launches import in_process, plan_of
 
 from raybeam.errors import InputError
+from raybeam.runtime.host import Capacity
+from raybeam.runtime.limits import check_training
 from raybeam.runtime.options import ComputeOptions
 from raybeam.sweeps.ray import estimate
-from raybeam.sweeps.ray import fitting as memory
 from raybeam.training.local import train_locally
 from raybeam.training.progress import Progress
 
@@ -63,8 +64,7 @@ def test_the_larger_corpus_is_trained_first():
     ]
 
 
-def test_a_run_that_cannot_fit_names_its_corpus(monkeypatch):
-    monkeypatch.setattr("raybeam.runtime.host.memory_limit", lambda: 1)
+def test_a_run_that_cannot_fit_names_its_corpus():
     plan = plan_on("en/data", "de/data")
     with pytest.raises(InputError, match=r"^On de/data, simplified-"):
-        memory.check_local_memory(plan.runs[1:], plan.datasets)
+        check_training(plan.runs[1:], plan.datasets, Capacity(1, "laptop"))

@@ -13,9 +13,13 @@ from launches import in_process
 
 import raybeam
 from raybeam.config.keys import Config
+from raybeam.data.corpus import Corpus
+from raybeam.data.pairs import pair_of
+from raybeam.data.reading import Reading, Units
 from raybeam.models.encoder_decoder import EncoderDecoder
 from raybeam.tasks import seq2seq
-from raybeam.tasks.seq2seq import edit_distance
+from raybeam.tasks.base import Output
+from raybeam.tasks.seq2seq import Seq2Seq, edit_distance
 
 SOUNDS = {"a": "aː", "b": "b", "x": "k s", "h": "", "é": "e"}
 KEYS = "task=seq2seq hidden_dim=32 word_dim=8 label_dim=8 model.layers=1 dropout=0 lr=0.03"
@@ -38,7 +42,7 @@ def trained(tmp_path_factory):
     """Generated words, in which `x` is two sounds and `h` none. Dev also has what cannot be got."""
     folder, rng = tmp_path_factory.mktemp("seq2seq"), random.Random(0)
     (folder / "c").mkdir()
-    for split, size, more in ("train", 320, ""), ("dev", 30, "bz\tb z\na\t" + "b " * 40):
+    for split, size, more in ("train", 320, ""), ("dev", 30, "bz\tb z\naaaa\t" + "b " * 40):
         words = ["".join(rng.choices(list(SOUNDS), k=rng.randint(1, 3))) for _ in range(size)]
         text = "".join(f"{word}\t{' '.join(spoken(word))}\n" for word in words)
         (folder / f"c/{split}.tsv").write_text(text + more)
@@ -67,7 +71,7 @@ def test_the_stored_measures_are_those_of_the_predictions():
     assert (figures["accuracy"], figures["edit_rate"]) == (run.dev_accuracy, run.dev_edit_rate)
     assert any("z" in confusion["gold"] for confusion in figures["confusions"])
     shown = in_process("evaluate r c/dev.tsv")
-    assert re.search(r"Exact match: .* of 32 pairs.*\nEdit rate: ", shown.stdout)
+    assert re.search(r"Exact match: .* of 32 sources.*\nEdit rate: ", shown.stdout)
     assert "Training saw 'z' seldom or never" in shown.stderr
 
 
@@ -183,3 +187,35 @@ def test_its_one_file_works_as_a_plugin_and_may_bring_a_new_metric():
 
     built_in = facts("seq2seq", "edit_rate")
     assert facts("mine.py:Seq2Seq", "edit_rate") == facts("new.py:Seq2Seq", "slips") == built_in
+
+
+def pairs_of(*texts):
+    return [pair_of(*text.split(":"), Units("characters", "characters")) for text in texts]
+
+
+def test_any_listed_target_counts_and_a_source_counts_once():
+    gold = pairs_of("a:xy", "b:zz", "a:xyz", "b:zyz", "c:x", "c:x")
+    outputs = [Output(list(text)) for text in ("xyz", "yyz", "xyz", "yyz", "x", "x")]
+    measures = Seq2Seq.measure(gold, outputs, None)
+    assert measures.counts["tokens"].tolist() == [1, 1, 0, 0, 1, 1]
+    assert measures.metrics == {"accuracy": 3 / 4, "edit_rate": 1 / 8}
+    assert list(Seq2Seq.confusions(gold, outputs)) == [("z", "y")]
+
+
+def test_one_very_long_target_lengthens_no_other_search():
+    usual = pairs_of("abcd:abcd", "ab:abc") * 20
+    assert Seq2Seq.learn([*usual, *pairs_of("a:" + "b" * 1000)]) == Seq2Seq.learn(usual)
+    limit = Seq2Seq.learn([*usual, *pairs_of("a:" + "b" * 30)])["limit"]
+    assert limit["per_symbol"] + limit["extra"] > 30
+
+
+def test_only_corpora_whose_results_follow_these_two_rules_have_other_fingerprints():
+    def has_changed(train, dev):
+        splits = {"train": pairs_of(*train) * 20 + pairs_of("a:b"), "dev": pairs_of(*dev)}
+        splits["train"][-1:] = pairs_of(train[-1] + "b" * 1000 * ("long" in train[0]))
+        as_pairs = Corpus("c", splits, Reading(units="characters"))
+        return as_pairs.fingerprint() != Corpus("c", splits).fingerprint()
+
+    assert not has_changed(["a:x", "a:y"], ["b:x", "b:x", "c:" + "x" * 1000])
+    assert has_changed(["a:x"], ["b:x", "b:y"])
+    assert has_changed(["long:x"], ["b:x"])
