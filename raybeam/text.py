@@ -1,14 +1,16 @@
 """A user's paths and text files, and the safe way to print what they hold."""
 
+import bz2
 import gzip
 import io
+import json
+import lzma
 import os.path
 import re
 import sys
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,12 +19,13 @@ from raybeam.errors import printable as printable
 
 STANDARD_INPUT = Path("-")
 MAX_LINE = 2**24  # characters
-GZIP_START = b"\x1f\x8b"
-# Joining files leaves byte-order marks at the start of lines. Alone in a column, one is a word.
-INNER_MARK = re.compile("^\ufeff(?![ \t])")
-NOT_UTF8 = re.compile("[\udc80-\udcff]")  # what `surrogateescape` makes of undecodable bytes
-
-ByteStream = io.BufferedReader | gzip.GzipFile
+# By suffix: how such a file starts, and how it is opened.
+COMPRESSED: dict[str, tuple[bytes, Callable[[Any], Any]]] = {
+    ".gz": (b"\x1f\x8b", gzip.open),
+    ".bz2": (b"BZh91AY", bz2.open),
+    ".xz": (b"\xfd7zXZ", lzma.open),
+}
+NOT_TEXT = re.compile("[\0\udc80-\udcff]")  # `surrogateescape` makes these of undecodable bytes
 
 
 class Line(NamedTuple):
@@ -44,8 +47,13 @@ def name_of(path: Path) -> str:
     return "standard input" if path == STANDARD_INPUT else printable(str(path))
 
 
+def suffix_of(path: Path) -> str:
+    """The suffix in lower case, not counting that of a compression."""
+    return (path.with_suffix("") if path.suffix.lower() in COMPRESSED else path).suffix.lower()
+
+
 def read_lines(path: Path) -> Iterator[Line]:
-    """Read a UTF-8 file, gzipped or not, a line at a time."""
+    """Read a text file, compressed or not, a line at a time."""
     with open_bytes(path) as stream:
         yield from decode_lines(stream, path)
 
@@ -55,31 +63,31 @@ def read_text(path: Path) -> str:
 
 
 @contextmanager
-def open_bytes(path: Path) -> Iterator[ByteStream]:
+def open_bytes(path: Path) -> Iterator[Any]:
     """Open a file or standard input, and unzip it if need be. Failures become `InputError`."""
     try:
         with ExitStack() as stack:
             raw: Any = sys.stdin.buffer if path == STANDARD_INPUT else path.open("rb")
             stream = stack.enter_context(raw if hasattr(raw, "peek") else io.BufferedReader(raw))
-            if path.suffix.lower() == ".gz" or stream.peek(2).startswith(GZIP_START):
-                stream = stack.enter_context(gzip.open(stream))
+            for suffix, (start, unzip) in COMPRESSED.items():
+                if path.suffix.lower() == suffix or stream.peek(8).startswith(start):
+                    stream = stack.enter_context(unzip(stream))
             yield stream
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise InputError(f"{name_of(path)}: not a whole gzip file: {error}") from None
-    except OSError as error:
-        raise InputError(f"{name_of(path)}: {error.strerror}") from None
+    except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+        problem = getattr(error, "strerror", None) or f"not a whole compressed file: {error}"
+        raise InputError(f"{name_of(path)}: {problem}") from None
 
 
-def decode_lines(stream: ByteStream, path: Path, max_line: int = MAX_LINE) -> Iterator[Line]:
-    """LF, CRLF or CR ends a line, and byte-order marks are dropped."""
-    name = name_of(path)
-    with io.TextIOWrapper(stream, "utf-8-sig", "surrogateescape") as file:
-        for number in count(1):
-            if not (text := file.readline(max_line)):
-                return
+def decode_lines(stream: Any, path: Path, max_line: int = MAX_LINE) -> Iterator[Line]:
+    """Text is UTF-8, or UTF-16 as Windows saves it. LF, CRLF or CR ends a line."""
+    name, encoding = name_of(path), json.detect_encoding(stream.peek(4)[:4])
+    errors = "surrogateescape" if encoding.startswith("utf-8") else "replace"
+    with io.TextIOWrapper(stream, encoding, errors) as file:
+        for number, text in enumerate(iter(lambda: file.readline(max_line), ""), start=1):
             if len(text) == max_line:
                 raise InputError(f"{name}:{number}: the line never ends. Are the breaks lost?")
-            if "\0" in text or NOT_UTF8.search(text):
-                found = " text (it holds a NUL byte)" if "\0" in text else ""
-                raise InputError(f"{name}:{number}: not UTF-8{found}; save the file as UTF-8")
-            yield Line(number, INNER_MARK.sub("", text).removesuffix("\n"))
+            if NOT_TEXT.search(text) or (errors == "replace" and "\ufffd" in text):
+                raise InputError(f"{name}:{number}: not UTF-8 text; save the file as UTF-8")
+            # Joining files leaves byte-order marks before lines. Alone in a column, one is a word.
+            has_mark = text[0] == "\ufeff" and text[1:2] not in (" ", "\t")
+            yield Line(number, text[has_mark:].removesuffix("\n"))

@@ -45,6 +45,11 @@ class WordVectors:
         rows = np.array([self._rows.get(word, self._rows.get(word.lower(), -1)) for word in words])
         return self.table[rows].astype(np.float32) * (rows >= 0)[:, None]
 
+    def coverage(self, words: Iterable[str]) -> float:
+        """The share of these words that `look_up` finds a vector for."""
+        found = [word in self._rows or word.lower() in self._rows for word in words]
+        return sum(found) / max(len(found), 1)
+
     def __reduce__(self) -> tuple[object, ...]:
         """Leave out the index, which is quicker to build than to send."""
         return WordVectors, (self.hash, self.words, self.table)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from raybeam.data.reading import Reading
+from raybeam.data.spans import has_optional_ends
 
 NO_POS = ""  # each word's tag where a file has none
 
@@ -33,6 +34,7 @@ class Corpus:
     splits: dict[str, list[Sentence]]  # train, dev and, if there is one, test
     reading: Reading = field(default_factory=Reading)
     files: dict[str, list[Path]] = field(default_factory=dict)  # the files of each split
+    misfit: str | None = None  # names a training label that breaks the scheme of its spans
 
     def __repr__(self) -> str:
         sizes = ", ".join(f"{len(text):,} {split}" for split, text in self.splits.items())
@@ -45,6 +47,9 @@ class Corpus:
             digest.update(json.dumps([split, len(sentences)]).encode())
             for sentence in sentences:
                 digest.update(json.dumps(sentence if sentence.heads else sentence[:3]).encode())
+        labels = {label for sentence in self.splits.get("train", ()) for label in sentence.labels}
+        if not self.reading.units and has_optional_ends(labels):
+            digest.update(b"optional ends")  # stored runs without this mark required every end
         return digest.hexdigest()[:16]
 
     def counts(self) -> dict[str, dict[str, int]]:

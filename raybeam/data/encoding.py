@@ -140,6 +140,7 @@ class Dataset:
     splits: dict[str, EncodedSplit]
     reading: Reading = field(default_factory=Reading)
     of_files: bool = False  # as opposed to sentences in memory
+    misfit: str | None = None  # the corpus's
 
     @classmethod
     def of(cls, corpus: Corpus) -> Self:
@@ -147,7 +148,8 @@ class Dataset:
         encoder = replace(vocabulary)  # a copy, so that no look-up tables are sent to trials
         splits = {split: encoder.encode(text) for split, text in corpus.splits.items()}
         dataset = cls(corpus.name, corpus.fingerprint(), vocabulary, splits, corpus.reading)
-        return replace(dataset, of_files=any(map(Path.exists, corpus.files.get("train", ()))))
+        of_files = any(map(Path.exists, corpus.files.get("train", ())))
+        return replace(dataset, of_files=of_files, misfit=corpus.misfit)
 
     def with_inputs(self, min_count: int, spelling: bool) -> "Dataset":
         """Return the dataset whose vocabulary has what training sees so often."""

@@ -102,14 +102,14 @@ def _read(splits: Mapping[str, Any], reading: Reading) -> Corpus:
         raise InputError("The data has no train split.")
     held = {Path(f"<{split}>"): given for split, given in splits.items() if not _is_path(given)}
     paths = {
-        split: files_of(user_path(os.fspath(given))) if _is_path(given) else [Path(f"<{split}>")]
+        split: files_of([user_path(os.fspath(given))], split, reading)
+        if _is_path(given)
+        else [Path(f"<{split}>")]
         for split, given in splits.items()
     }
 
-    def read(path: Path, reading: Reading, reported: dict[str, str]) -> LabelledFile:
-        if path in held:
-            return read_objects(held[path], path, reading, reported)
-        return read_labelled(path, reading, reported)
+    def read(path: Path, how: Reading) -> LabelledFile:
+        return read_objects(held[path], path, how) if path in held else read_labelled(path, how)
 
     corpus = read_splits(NAME, paths, reading, read)
     if corpus.splits["train"][0].heads:  # so that the model reads trees from files, too

@@ -4,7 +4,7 @@ import math
 import re
 import sys
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self, TypeVar
 
@@ -21,6 +21,7 @@ def pair_of(source: str, target: str, units: Units) -> Sentence:
     """Split both sides. The source is decomposed, so that `é` is `e` and an accent, and a Hangul
     syllable its letters. The target stays as it is, since outputs are to be spelled like it.
     """
+    source = source if units.source == "auto" else source.replace("\t", " ")
     words = _split(unicodedata.normalize("NFD", source), units.source)
     return Sentence(words, (NO_POS,) * len(words), _split(target, units.target))
 
@@ -34,17 +35,12 @@ def source_text(symbols: Sequence[str], units: Units) -> str:
     return unicodedata.normalize("NFC", joined(symbols, units.source))
 
 
-def settle_units(
-    splits: Mapping[str, Sequence[Sentence]], asked: Units
-) -> tuple[dict[str, list[Sentence]], Units]:
-    """Decide each `auto` from the training pairs, and split all pairs anew by the result."""
-    texts = {
-        split: [(joined(s.words, asked.source), joined(s.labels, asked.target)) for s in pairs]
-        for split, pairs in splits.items()
-    }
-    sides = zip(asked, zip(*texts["train"], strict=True), strict=True)
+def settle_units(train: Sequence[Sentence], asked: Units) -> tuple[list[Sentence], Units]:
+    """Decide each `auto` from the training pairs, and split them anew by the result."""
+    texts = [(joined(s.words, asked.source), joined(s.labels, asked.target)) for s in train]
+    sides = zip(asked, zip(*texts, strict=True), strict=True)
     units = Units._make(_likely_unit(side) if unit == "auto" else unit for unit, side in sides)
-    return {split: [pair_of(*pair, units) for pair in texts[split]] for split in texts}, units
+    return [pair_of(*pair, units) for pair in texts], units
 
 
 @dataclass(frozen=True)
@@ -78,9 +74,9 @@ def _split(text: str, unit: str) -> tuple[str, ...]:
 def _likely_unit(texts: Sequence[str]) -> str:
     """Tokens, if most texts have several. Short phrases of ever new words are better spelled out.
 
-    Such are people's names, and the words of Vietnamese.
+    Such are people's names, and the words of Vietnamese. Of joined columns, the first decides.
     """
-    rows = [_split(text, "tokens") for text in texts if text]
+    rows = [_split(text.partition("\t")[0], "tokens") for text in texts if text]
     if 2 * sum(len(row) > 1 for row in rows) <= len(rows):
         return "characters"
     tokens = [token for row in rows for token in row]

@@ -7,25 +7,19 @@ from typing import NamedTuple, Self
 
 from raybeam.errors import InputError, printable, suggest
 
-# Each is a module of `raybeam.data.formats`. A file has the first format that recognises it.
-FORMATS = (
-    "parquet",
-    "json",
-    "jsonl",
-    "csv",
-    "auto",
-    "conllu",
-    "stagged",
-    "slashed",
-    "pairs",
-    "columns",
-    "text",
-)
+WITHOUT_PAIRS = "conllu", "stagged", "slashed", "auto", "text"
+FORMATS = "columns", "csv", "jsonl", "json", "parquet", "pairs", *WITHOUT_PAIRS
 CONLLU_LABELS = "supertag", "upos", "xpos", "relation", "tree"
 UNITS = "characters", "tokens", "auto"
 ROLES_IN_PAIRS = {"source": "word", "target": "label"}
 
 Column = int | str  # its number, counting from 1 or back from -1, or its name
+
+
+def parts_of(column: Column) -> list[Column]:
+    """The columns that `+` joins, as in `1+3`."""
+    parts = (part.strip() for part in str(column).split("+"))
+    return [int(part) if re.fullmatch("-?[1-9][0-9]{0,3}", part) else part for part in parts]
 
 
 class Columns(NamedTuple):
@@ -56,14 +50,18 @@ class Columns(NamedTuple):
     def __str__(self) -> str:
         return ",".join(f"{role}={column}" for role, column in self._asdict().items() if column)
 
-    @property
-    def option(self) -> str:
+    def option(self, pairs: bool = False) -> str:
         """What a user types to choose these columns."""
-        return f"--columns {printable(shlex.quote(str(self)))}"
+        text = f"source={self.word},target={self.label}" if pairs else str(self)
+        return f"--columns {printable(shlex.quote(text))}"
 
     @property
     def has_names(self) -> bool:
-        return any(isinstance(column, str) for column in self)
+        return any(isinstance(part, str) for column in self if column for part in parts_of(column))
+
+    @property
+    def counts_back(self) -> bool:
+        return any(isinstance(column, int) and column < 0 for column in self)
 
 
 class Units(NamedTuple):
@@ -97,8 +95,8 @@ class Reading:
     hold_out: float | None = None  # the share of the training sentences that stands in for dev
     width: int | None = None  # how many columns the corpus had, if `columns` holds numbers
     from_model: bool = False  # whether `columns` was given for a model's corpus, not for this file
-    warning: str | None = None  # what the checks found in the training split, if anything
     units: str | None = None  # as `Units.parse` takes them; pairs have them, and nothing else
+    lexicon: bool | None = None  # of pairs: whether a space, and not a tab, ends each source
 
     def __post_init__(self) -> None:
         for option, valid in ("format", FORMATS), ("label", CONLLU_LABELS):
@@ -121,17 +119,19 @@ class Reading:
         units: str | None = None,
     ) -> Self:
         """Check a command's options. `--label` implies CoNLL-U, and `--units` pairs."""
-        if units and (label or file_format not in (None, "pairs")):
+        if units and (label or file_format in WITHOUT_PAIRS):
             raise InputError("Give --units for pairs alone, and without --label.")
-        if label and (columns or file_format not in (None, "conllu")):
-            raise InputError("Give --label for CoNLL-U alone, and without --columns.")
+        has_label = columns and Columns.parse(columns).label
+        if label and (has_label or file_format not in (None, "conllu")):
+            raise InputError("Give --label for CoNLL-U alone, and without a label in --columns.")
         return cls("conllu" if label else file_format, columns, label, hold_out, units=units)
 
     def updated(self, asked: "Reading") -> Self:
         """How a model that was trained with these options reads a new file."""
-        if asked.format and (asked.format == "pairs") != bool(self.units):
-            does = "reads pairs" if self.units else "labels words"
-            raise InputError(f"This model {does}, so leave out --format {asked.format}.")
+        if self.units and asked.format in WITHOUT_PAIRS:
+            raise InputError(f"This model reads pairs, so leave out --format {asked.format}.")
+        if asked.wants_pairs and not self.units:
+            raise InputError("This model labels words, so it takes no pairs, source or target.")
         if asked.columns:
             return replace(self, format=asked.format, columns=asked.columns, width=None)
         return replace(self, format=asked.format, from_model=True)
@@ -143,19 +143,10 @@ class Reading:
             return Columns.parse(self.columns)
         return None
 
-    def numbered_columns(self, width: int, labelled: bool) -> Columns | None:
-        """The columns to take from rows of this width that have no header, if any were given.
-
-        A model's columns hold only for rows as wide as its corpus's. Rows that are to be tagged
-        may also lack the last column, if that held the label.
-        """
-        if not self.columns or (columns := Columns.parse(self.columns)).has_names:
-            return None
-        if not self.width:
-            return columns
-        columns = Columns._make(n and int(n) % (self.width + 1) for n in columns)  # from the left
-        lacks_label = not labelled and width + 1 == self.width == columns.label
-        return columns if width == self.width or lacks_label else None
+    @property
+    def wants_pairs(self) -> bool:
+        names_sides = re.search(r"(?i)(^|,) *(source|target) *=", self.columns or "")
+        return bool(self.units or self.format == "pairs" or names_sides)
 
 
 class DataRequest(NamedTuple):

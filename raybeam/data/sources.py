@@ -1,16 +1,19 @@
 """Loading a corpus: a built-in one by its name, or the files of a folder."""
 
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from raybeam.data.corpus import Corpus, Sentence
 from raybeam.data.ewt import SMALL_STRIDES, ewt_files
-from raybeam.data.formats import LabelledFile, read_labelled
-from raybeam.data.formats.checks import note_stray_labels
-from raybeam.data.pairs import settle_units
+from raybeam.data.formats import LabelledFile, name_strays, place_of, read_labelled, read_parallel
+from raybeam.data.formats.passages import NoLabels
+from raybeam.data.formats.tables import naming
+from raybeam.data.pairs import joined, settle_units, source_text
 from raybeam.data.reading import DataRequest, Reading, Units
-from raybeam.data.splits import SPLIT_NAMES, files_of, find_splits
+from raybeam.data.spans import first_misfit
+from raybeam.data.splits import SPLIT_NAMES, files_of, find_splits, parallel_files
 from raybeam.data.toy import toy_corpus
 from raybeam.errors import InputError, suggest, warn
 from raybeam.text import name_of, user_path
@@ -33,7 +36,7 @@ def load_requested(request: DataRequest) -> Corpus:
     fitting = (None,) if source == "toy" else (None, "conllu")
     if source in BUILT_IN and (named or reading.hold_out or reading.format not in fitting):
         raise InputError(f"{source} has its own files and splits. For yours, give --data FOLDER.")
-    if source in BUILT_IN and reading.units:
+    if source in BUILT_IN and reading.wants_pairs:
         problem = f"{source} has a label for each word, and no pairs of a source and a target"
         raise InputError(f"{problem}. Give your pairs with --data FOLDER, or use task=tagging.")
     if source == "toy":
@@ -45,7 +48,7 @@ def load_requested(request: DataRequest) -> Corpus:
             corpus, splits={s: text[:: strides.get(s)] for s, text in corpus.splits.items()}
         )
 
-    files = _locate(source, named)
+    files = {s: files_of(found, s, reading) for s, found in _locate(source, named).items()}
     if "train" not in files:
         problem = "no train split; expected a file such as train.conllu, or --train FILE"
         raise InputError(f"{source or 'The data'}: {problem}.")
@@ -58,7 +61,7 @@ def has_dev_split(source: str) -> bool:
 
 
 def _locate(source: str | None, named: Mapping[str, str]) -> dict[str, list[Path]]:
-    """Find each split's files."""
+    """Find the files or subfolders of each split."""
     folder = user_path(source or ".")
     if not folder.exists():
         siblings = [str(path) for path in folder.parent.glob("*/")]
@@ -69,7 +72,7 @@ def _locate(source: str | None, named: Mapping[str, str]) -> dict[str, list[Path
     paths = {split: _named_file(text, folder) for split, text in named.items()}
     if not folder.is_dir():
         paths = {"train": folder} | paths
-    files = {split: files_of(path) for split, path in paths.items()}
+    files = {split: [path] for split, path in paths.items()}
     if source and folder.is_dir():
         wanted = [split for split in SPLIT_NAMES if split not in files]
         files |= find_splits(folder, wanted, taken=[path.resolve() for path in paths.values()])
@@ -92,82 +95,116 @@ def _named_file(text: str, folder: Path) -> Path:
 def read_splits(
     name: str,
     paths: dict[str, list[Path]],
-    reading: Reading,
-    read: Callable[[Path, Reading, dict[str, str]], LabelledFile] = read_labelled,
+    asked: Reading,
+    read: Callable[[Path, Reading], LabelledFile] = read_labelled,
 ) -> Corpus:
-    if "dev" in paths and reading.hold_out:
+    """The training split decides whether these are pairs, and how all of those are split."""
+    if "dev" in paths and asked.hold_out:
         raise InputError(f"{name_of(paths['dev'][0])} is the dev split, so leave out --hold-out.")
-    if "dev" not in paths:
-        reading = replace(reading, hold_out=reading.hold_out or HOLD_OUT)
-    files: list[LabelledFile] = []
-    splits: dict[str, list[Sentence]] = {}
-    reported: dict[str, str] = {}
-    for split in (split for split in SPLIT_NAMES if split in paths):
-        own = [read(path, reading, reported) for path in paths[split]]
-        files += own
-        if pairs := [file for file in files if file.format == "pairs"]:
-            _check_pairs(pairs[0], files, own)
-            reading = replace(reading, units=reading.units or "auto")
-        if split == "train":
-            reading = replace(reading, warning=next(iter(reported.values()), None))
-        splits[split] = [sentence for file in own for sentence in file.sentences]
-        if all(label == "_" for file in own for label in file.label_places):
-            raise InputError(f"{name_of(own[0].path)}:1: every label is _; choose another column")
-        train_has_pos, has_pos = (any(s.has_postags for s in splits[x]) for x in ("train", split))
-        if train_has_pos != has_pos:
-            has, lacks = (own[0], files[0]) if has_pos else (files[0], own[0])
-            problem = f"the file has no POS tags, but {name_of(has.path)} has"
-            raise InputError(f"{name_of(lacks.path)}:1: {problem}")
+    reading = replace(asked, hold_out=None if "dev" in paths else asked.hold_out or HOLD_OUT)
+    files = {"train": _read_split(paths["train"], reading, read)}
+    first = files["train"][0]
+    train = [sentence for file in files["train"] for sentence in file.sentences]
+    if first.holds_pairs and first.table:
+        train, units = settle_units(train, Units.parse(reading.units or "auto"))
+        reading = replace(reading, units=str(units), lexicon=first.table.format == "lexicon")
+        if "+" in str(first.chosen.word) and not reading.columns:
+            reading = replace(reading, columns=str(first.chosen), width=first.table.width)
+    for split in (split for split in ("dev", "test") if split in paths):
+        try:
+            files[split] = _read_split(paths[split], reading, read)
+        except NoLabels as error:
+            if split == "dev":
+                raise
+            warn(f"note: the test split has no answers to score, so it is left out. {error}")
+    splits = {split: [s for file in own for s in file.sentences] for split, own in files.items()}
+    splits["train"] = train
+    if header := _shared_header(first, splits, reading):
+        return read_splits(name, paths, replace(asked, columns=header), read)
 
-    reading = _as_stored(reading, files)
-    if reading.units:
-        splits, units = settle_units(splits, Units.parse(reading.units))
-        reading = replace(reading, units=str(units))
-    elif len(splits["train"]) == 1 and not (reported or reading.hold_out):
-        problem = "the training split is one sentence. Are the breaks between sentences missing?"
-        warn(f"{name_of(files[0].path)}:1: warning: {problem}")
-    note_stray_labels({k: v for file in reversed(files) for k, v in file.label_places.items()})
+    every = [file for own in files.values() for file in own]
+    _check_alike(every)
+    if note := name_strays(every):
+        warn(f"note: {note}")
+    misfit = name_strays(files["train"]) if note else None
+    if not (misfit or reading.units) and (found := first_misfit([s.labels for s in train])):
+        misfit = f"{place_of(files['train'], found[0])}: {found[1]}"
+        warn(f"note: {misfit}")
     if reading.hold_out:
-        splits = _hold_out(splits.pop("train"), reading.hold_out) | splits
-    return Corpus(name, splits, reading, paths)
+        splits = _hold_out(splits.pop("train"), reading) | splits
+    return Corpus(name, splits, _as_stored(reading, every), {s: paths[s] for s in files}, misfit)
 
 
-def _check_pairs(pairs: LabelledFile, files: list[LabelledFile], split: list[LabelledFile]) -> None:
-    if other := next((file for file in files if file.format != "pairs"), None):
-        raise InputError(
-            f"{name_of(pairs.path)}:1: the file seems to hold pairs, but {name_of(other.path)} "
-            f"does not. Give --format pairs or --format {other.format}."
-        )
-    if not any(file.label_places for file in split):
-        raise InputError(f"{name_of(split[0].path)}:1: every target is empty")
+def _read_split(
+    paths: Sequence[Path], reading: Reading, read: Callable[[Path, Reading], LabelledFile]
+) -> list[LabelledFile]:
+    sides = parallel_files(paths, reading)
+    files = [read_parallel(sides, reading)] if sides else [read(path, reading) for path in paths]
+    if all(label == "_" for file in files for s in file.sentences for label in s.labels):
+        with naming(files[0].path):
+            is_pairs = files[0].holds_pairs
+            raise NoLabels(1, "every target is empty" if is_pairs else "every label is _")
+    return files
+
+
+def _shared_header(
+    first: LabelledFile, splits: Mapping[str, Sequence[Sentence]], reading: Reading
+) -> str | None:
+    """If train and dev start with the same two names and then differ, return those as columns."""
+    table, train, dev = first.table, splits["train"], splits.get("dev", ())
+    if not (reading.units and table) or table.is_named or table.format not in ("columns", "csv"):
+        return None
+    if not dev or train[0] != dev[0] or train[1:2] == dev[1:2]:
+        return None
+    units = Units.parse(reading.units)
+    names = source_text(train[0].words, units), joined(train[0].labels, units.target)
+    if names[0] == names[1] or not all(re.fullmatch(r"[^\W\d]\w+( \w{3,})?", x) for x in names):
+        return None
+    warn(f"note: every split starts with {names[0]} and {names[1]}, so that row is a header.")
+    return "source={},target={}".format(*names)
+
+
+def _check_alike(files: Sequence[LabelledFile]) -> None:
+    kinds: dict[str, Callable[[LabelledFile], bool]] = {
+        "pairs": lambda file: file.holds_pairs,
+        "POS tags": lambda file: any(sentence.has_postags for sentence in file.sentences),
+    }
+    for kind, has in kinds.items():
+        if len(found := {has(file): name_of(file.path) for file in reversed(files)}) > 1:
+            problem = f"the file has no {kind}, but {found[True]} has"
+            raise InputError(f"{found[False]}:1: {problem}. If that is wrong, give --columns.")
 
 
 def _as_stored(reading: Reading, files: list[LabelledFile]) -> Reading:
     """Add what a model needs in order to apply `--columns` to other files later."""
-    tables = [(file, file.table) for file in files if file.table]
-    numbered = [(file, table) for file, table in tables if not table.chosen.has_names]
+    tables = [(file, file.table) for file in files if file.table and file.table.format != "conllu"]
+    numbered = [(file, table) for file, table in tables if not table.is_named]
     widths = {table.width: name_of(file.path) for file, table in reversed(numbered)}
     if not reading.columns:
-        if len(widths) > 1:  # each would be read by another of the usual layouts
+        if len(widths) > 1 and not reading.units:  # each would be read by another usual layout
             (width, name), (usual, first) = list(widths.items())[:2]
             problem = f"{name}:1: the rows have {width} columns, but {usual} in {first}"
-            raise InputError(f"{problem}. If that is meant, give --columns, as in word=1,label=-1.")
+            raise InputError(f"{problem}. If that is meant, give --columns word=1,label=-1.")
         return reading
-    if all(file.format == "columns" for file in files):
-        reading = replace(reading, format="columns")
-    if not numbered and len(chosen := {table.chosen for _, table in tables}) == 1:
+    if not numbered and len(chosen := {file.chosen for file, _ in tables}) == 1:
         return replace(reading, columns=str(chosen.pop()))  # names in place of any numbers
-    return replace(reading, width=min(widths)) if len(widths) == 1 else reading
+    if not reading.units and sum(table.format == "columns" for _, table in numbered) == len(files):
+        reading = replace(reading, format="columns")  # so that CoNLL-X is not taken for CoNLL-U
+    is_ragged = any(table.is_ragged for _, table in numbered)
+    return replace(reading, width=max(widths)) if len(widths) == 1 or is_ragged else reading
 
 
-def _hold_out(sentences: list[Sentence], share: float) -> dict[str, list[Sentence]]:
-    """Take evenly spaced sentences for dev, so that they are the same every time."""
-    total = len(sentences)
-    if total < 2:
+def _hold_out(sentences: list[Sentence], reading: Reading) -> dict[str, list[Sentence]]:
+    """Take evenly spaced sentences for dev. The pairs of one source stay together."""
+    keys: Sequence[object] = (
+        [s.words for s in sentences] if reading.units else range(len(sentences))
+    )
+    groups = list(dict.fromkeys(keys))
+    if (total := len(groups)) < 2:
         raise InputError("There is no dev split, and only one training sentence to take it from.")
-    count = min(max(round(share * total), 1), total - 1)
-    held = {(n + 1) * total // count - 1 for n in range(count)}
-    return {
-        "train": [sentence for i, sentence in enumerate(sentences) if i not in held],
-        "dev": [sentences[i] for i in sorted(held)],
-    }
+    count = min(max(round((reading.hold_out or 0) * total), 1), total - 1)
+    held = {groups[(n + 1) * total // count - 1] for n in range(count)}
+    splits: dict[str, list[Sentence]] = {"train": [], "dev": []}
+    for key, sentence in zip(keys, sentences, strict=True):
+        splits["dev" if key in held else "train"].append(sentence)
+    return splits

@@ -1,11 +1,13 @@
 """Span F1, as the CoNLL scorer and seqeval's default mode count it.
 
 The labels may follow BIO, IOB1, BIOES, BILOU or BMES. The last two are BIOES in other letters.
+The letter may stand before or after the type, as in `B-PER`, `B_PER` and `PER-B`.
 """
 
 import re
 from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +19,8 @@ Span = tuple[int, int, int, str]  # the sentence, the first and last word, and t
 
 OUTSIDE = "O"
 AS_BIOES = {"B": "B", "I": "I", "M": "I", "E": "E", "L": "E", "S": "S", "U": "S"}
-SPAN_LABEL = re.compile(f"([{''.join(AS_BIOES)}])(?:-(.+))?")
+LETTER = f"(?P<letter>[{''.join(AS_BIOES)}])"
+SPAN_LABELS = f"{LETTER}(-(?P<type>.+))?", f"{LETTER}_(?P<type>.+)", f"(?P<type>.+)[-_]{LETTER}"
 
 
 def mark_spans(labels: Collection[str]) -> bool:
@@ -29,38 +32,67 @@ def stray_labels(labels: Collection[str]) -> list[str]:
     """The labels that are neither `O` nor part of a span.
 
     A prefix without a type, as in word segmentation, could be any tag. It counts if it is `B` or
-    `I`, or if the set has both a `B` and a letter that ends spans.
+    `I`, or if the set has both a `B` and a letter that ends spans. So could `NOUN-M` and `S_X`,
+    which count only if some label begins a span.
     """
     is_segmentation = "B" in labels and ("E" in labels or "L" in labels)
     untyped = {OUTSIDE, *(AS_BIOES if is_segmentation else "BI")}
-    return [label for label in labels if label not in untyped and not span_type(label)]
+    has_beginning = any(prefix == "B" and kind for prefix, kind in map(parse_label, labels))
+    typed = {x for x in labels if span_type(x) and (has_beginning or re.match(f"{LETTER}-", x))}
+    return [label for label in labels if label not in untyped and label not in typed]
 
 
 def nearly_mark_spans(labels: Collection[str]) -> bool:
     """Whether the stray labels look like slips among span labels, such as `0` for `O`."""
-    strays, typed = stray_labels(labels), sum(bool(span_type(label)) for label in labels)
+    strays = stray_labels(labels)
+    typed = sum(bool(span_type(label)) for label in set(labels).difference(strays))
     return bool(strays) and (typed >= len(strays) or (typed > 1 and OUTSIDE in labels))
 
 
-def ends_every_span(
-    names: Sequence[str], labels: NDArray[np.int64], lengths: NDArray[np.int64]
-) -> bool:
-    """Whether every span in these sentences has an end label, if any has. `labels` is [tokens]."""
-    prefixes = np.array([parse_label(name)[0] for name in names])[labels]
-    goes_on = np.append(np.isin(prefixes[1:], ["I", "E"]), False)
-    goes_on[lengths.cumsum() - 1] = False
-    return "E" not in prefixes or bool(goes_on[np.isin(prefixes, ["B", "I"])].all())
+def must_end_spans(labels: Collection[str]) -> bool:
+    """Whether every span needs an end label. Without an `S`, a span of one word could have none."""
+    return {"E", "S"} <= {parse_label(label)[0] for label in labels}
+
+
+def has_optional_ends(labels: Collection[str]) -> bool:
+    """Whether the labels have an `E` but no `S`, as B/I/E, IOE1 and IOE2 do."""
+    has_end = any(parse_label(label)[0] == "E" for label in labels)
+    return has_end and mark_spans(labels) and not must_end_spans(labels)
+
+
+def first_misfit(sentences: Sequence[Sequence[str]]) -> tuple[int, str] | None:
+    """The first word whose label breaks the scheme that most spans follow, and what is wrong.
+
+    Words are counted through all the sentences. Only schemes with an end label can be broken.
+    """
+    labels = [label for sentence in sentences for label in sentence]
+    parsed = {label: parse_label(label) for label in set(labels)}
+    begun = {kind for prefix, kind in parsed.values() if prefix == "B"}
+    if not (begun and mark_spans(parsed) and any(p == "E" for p, _ in parsed.values())):
+        return None
+    starts, is_strict = [0, *accumulate(map(len, sentences))], must_end_spans(parsed)
+    ended, unended, unbegun = [], [], []
+    for sentence, first, last, kind in sorted(spans_of(sentences)):
+        first, last = starts[sentence] + first, starts[sentence] + last
+        if (prefix := parsed[labels[last]][0]) == "E":
+            ended.append(last)
+        elif prefix != "S" and (is_strict or first < last):
+            unended.append(last)
+        if is_strict and parsed[labels[first]][0] in "IE" and kind in begun:
+            unbegun.append(first)
+    for words, problem in [
+        (ended * (len(ended) < len(unended)), "marks the end of its span, as few other spans do"),
+        (unended, "is the last of its span, but other spans have a label for their end"),
+        (unbegun, "continues a span that nothing begins"),
+    ]:
+        if words:
+            return words[0], f"the label {labels[words[0]][:40]!r} {problem}."
+    return None
 
 
 def require_span_labels(labels: Collection[str]) -> None:
     if not mark_spans(labels):
         raise InputError("This model's labels mark no spans, as B-PER, I-PER and O would.")
-
-
-def can_label_one_word(labels: Collection[str]) -> bool:
-    """Whether a sentence of one word has a well-formed labelling. Then all sentences have."""
-    prefixes = {parse_label(label)[0] for label in labels}
-    return bool(prefixes & {OUTSIDE, "S"}) or "E" not in prefixes
 
 
 def span_type(label: str) -> str:
@@ -132,5 +164,5 @@ def span_f1(gold: frozenset[Span], predicted: frozenset[Span]) -> float:
 @lru_cache(maxsize=4096)
 def parse_label(label: str) -> tuple[str, str]:
     """A label's prefix in BIOES, and its type. A stray label is outside every span."""
-    match = SPAN_LABEL.fullmatch(label)
-    return (AS_BIOES[match[1]], match[2] or "") if match else (OUTSIDE, "")
+    match = next(filter(None, (re.fullmatch(pattern, label) for pattern in SPAN_LABELS)), None)
+    return (AS_BIOES[match["letter"]], match["type"] or "") if match else (OUTSIDE, "")

@@ -1,32 +1,35 @@
 """Which of a folder's files are the training, dev and test splits."""
 
 import re
-import shlex
 from collections.abc import Collection, Sequence
-from itertools import islice, product
 from pathlib import Path
 
-from raybeam.data.formats.interface import suffix_of
+from raybeam.data.reading import Column, Columns, Reading
 from raybeam.errors import InputError, printable, warn
-from raybeam.text import name_of, read_lines
+from raybeam.text import name_of, suffix_of
 
 SPLIT_NAMES = {
-    "train": "train|training",
+    "train": "train|training|trn",
     "dev": "dev|devel|development|val|valid|validation|testa",
-    "test": "test|testing|testb",
+    "test": "test|testing|testb|tst",
 }
 NOT_DATA = re.compile(r"\.(md|py|ipynb|sh|pl|ya?ml|log|pdf|html|zip|tar|bak|orig|swp)")
 CCGBANK_SECTIONS = {"train": range(2, 22), "dev": [0], "test": [23]}
 CCGBANK_PLACES = ".", "AUTO", "data/AUTO", "*/data/AUTO"  # where the sections may lie
 SHARD = re.compile(r"-\d{5}-of-(\d{5})(-[0-9a-f]+)?(?=\.)")  # train-00000-of-00002.parquet
-WORDS_FILE = re.compile(r"\b(in|words|sentences|text|src|source)\b")
-LABELS_FILE = re.compile(r"\b(out|tags|labels|slots|tgt|target)\b")
+CONTAINER = re.compile(r"\.(conllu?|[ct]sv|jsonl?|parquet|auto|stagged|bio|iob2?)")
+# What the names of parallel files hold, and the columns that they are. Content decides for numbers.
+SIDES = [
+    ("src|source|sources", "tgt|trg|target|targets", ("source", "target")),
+    ("words|tokens|sentences|text", "tags|labels|slots", ("words", "labels")),
+    ("in|input|inputs", "out|output|outputs", (1, 2)),
+]
 
 
 def find_splits(
     folder: Path, wanted: Collection[str], taken: Collection[Path]
 ) -> dict[str, list[Path]]:
-    """Find the files of the `wanted` splits in a folder, ignoring those that are `taken`."""
+    """Find the files or subfolders of the `wanted` splits in a folder, ignoring those that are `taken`."""
     for place in CCGBANK_PLACES:
         if first := min(folder.glob(f"{place}/[0-9][0-9]/*.auto*"), default=None):
             return _ccgbank(first.parents[1], wanted)
@@ -35,24 +38,55 @@ def find_splits(
     found: dict[str, list[Path]] = {}
     for split in wanted:
         if matches := [path for path in entries if _is_named_for(split, path.name)]:
-            _check_shards(matches, split)
             if matches in found.values():
                 problem = f"the name fits more than one split; give --{split}."
                 raise InputError(f"{name_of(matches[0])}: {problem}")
             found[split] = matches
     if not found and "train" in wanted and (folder / "data").is_dir():  # as on the Hugging Face Hub
         return find_splits(folder / "data", wanted, taken)
-    return {split: [f for path in paths for f in files_of(path)] for split, paths in found.items()}
+    return found
 
 
-def files_of(path: Path) -> list[Path]:
-    """A split may be a folder of files."""
+def files_of(entries: Sequence[Path], split: str, reading: Reading) -> list[Path]:
+    """A split is one file, its numbered shards, two parallel files, or a folder of files."""
+    files = [file for entry in entries for file in _files_in(entry)]
+    if sides := parallel_files(files, reading):
+        return list(sides.values())
+    if not all(re.fullmatch("[0-9]{2}", entry.name) for entry in entries):  # CCGbank's sections
+        _check_shards(entries, split)
+    return files
+
+
+def parallel_files(files: Sequence[Path], reading: Reading) -> dict[Column, Path]:
+    """The files of the source and the target, as `--columns` or their usual names tell them."""
+    given = Columns.parse(reading.columns) if reading.columns else Columns()
+    names: tuple[Column, Column] = given.word or "", given.label or ""
+    asked = [(re.escape(str(names[0])), re.escape(str(names[1])), names)] * given.has_names
+    parts = {path: _parts(path) for path in files if not CONTAINER.fullmatch(suffix_of(path))}
+    for *patterns, columns in [*asked, *SIDES]:
+        sides = [_side(parts, pattern) for pattern in patterns]
+        if sides[0] and sides[1] and sides[0] != sides[1]:
+            return {columns[0]: sides[0], columns[1]: sides[1]}
+    return {}
+
+
+def _parts(path: Path) -> list[str]:
+    return re.split("[._-]", path.name.lower())
+
+
+def _side(parts: dict[Path, list[str]], pattern: str) -> Path | None:
+    """The file whose name has this part most often, as `train.de-en.de` has `de`."""
+    counts = {p: sum(bool(re.fullmatch(pattern, x, re.I)) for x in parts[p]) for p in parts}
+    most = [path for path in parts if counts[path] == max(counts.values()) > 0]
+    return most[0] if len(most) == 1 else None
+
+
+def _files_in(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
     if not (entries := _data_in(path)):
         raise InputError(f"{name_of(path)}: the folder holds no files")
-    _refuse_separate_labels(entries)
-    return [file for entry in entries for file in files_of(entry)]
+    return [file for entry in entries for file in _files_in(entry)]
 
 
 def _data_in(folder: Path) -> list[Path]:
@@ -71,33 +105,16 @@ def _check_shards(shards: Sequence[Path], split: str) -> None:
     """Several files may share a split only as its numbered shards, and then all must be there."""
     folder, numbered = name_of(shards[0].parent), SHARD.search(shards[0].name)
     if len({SHARD.sub("", path.name) for path in shards}) > 1:
-        _refuse_separate_labels(shards)
         listed = printable(" and ".join(path.name for path in shards))
-        raise InputError(f"{folder}: {listed} could each be the {split} split; give --{split}.")
+        advice = f"give --{split}."
+        differing = [x for x in zip(*map(_parts, shards), strict=False) if len(set(x)) > 1]
+        if len(differing) == 1 and not CONTAINER.fullmatch(suffix_of(shards[0])):
+            option = Columns(differing[0][0], label=differing[0][1]).option(pairs=True)
+            advice = f"if they are parallel, say which is which, as in {option}. Else {advice}"
+        raise InputError(f"{folder}: {listed} could each be the {split} split; {advice}")
     if numbered and int(numbered[1]) != len(shards):
         problem = f"the {split} split has {int(numbered[1])} shards, but {len(shards)} are here"
         raise InputError(f"{folder}: {problem}. To read just one, name it with --{split}.")
-
-
-def _refuse_separate_labels(paths: Sequence[Path]) -> None:
-    """Slot-filling corpora keep words in `seq.in` and labels in `seq.out`, a sentence a line."""
-
-    def named(pattern: re.Pattern[str]) -> list[Path]:
-        return [p for p in paths if pattern.search(p.name.replace("_", ".")) and p.is_file()][:3]
-
-    def lengths(path: Path) -> list[int]:
-        return [len(line.text.split()) for line in islice(read_lines(path), 20)]
-
-    for words, labels in product(named(WORDS_FILE), named(LABELS_FILE)):
-        counts = lengths(words)
-        is_columns = 0 in counts or (len(counts) > 2 and len(set(counts)) == 1)
-        if words != labels and counts == lengths(labels) and not is_columns:
-            command = printable(shlex.join(["paste", str(words), str(labels)]))
-            raise InputError(
-                f"{name_of(words)} holds the words and {name_of(labels)} their labels, as in the "
-                "seq.in/seq.out layout. Join each split's two files in a new folder, as in: "
-                f"{command} > NEW/train.tsv"
-            )
 
 
 def _is_named_for(split: str, name: str) -> bool:
@@ -114,8 +131,5 @@ def _ccgbank(root: Path, wanted: Collection[str]) -> dict[str, list[Path]]:
     sections = {split: [root / f"{n:02}" for n in CCGBANK_SECTIONS[split]] for split in wanted}
     if absent := [path.name for paths in sections.values() for path in paths if not path.is_dir()]:
         warn(f"{name_of(root)} lacks these sections of CCGbank: {', '.join(absent)}.")
-    found = {
-        split: [file for path in paths if path.is_dir() for file in files_of(path)]
-        for split, paths in sections.items()
-    }
-    return {split: files for split, files in found.items() if files}
+    found = {split: list(filter(Path.is_dir, paths)) for split, paths in sections.items()}
+    return {split: paths for split, paths in found.items() if paths}

@@ -9,7 +9,7 @@ from raybeam.data.corpus import Corpus, Sentence
 from raybeam.data.formats import read_sentences
 from raybeam.data.reading import Reading
 from raybeam.data.sources import BUILT_IN, has_dev_split, load_corpus
-from raybeam.errors import InputError, printable, suggest, warn
+from raybeam.errors import InputError, suggest, warn
 from raybeam.inference.predictor import Predictor
 from raybeam.search.decoding import Scoring
 from raybeam.store.storage import Storage
@@ -44,8 +44,6 @@ class LoadedModel:
         is_upos = set(predictor.pipeline.vocabulary.labels) <= set(UPOS.split())
         if is_upos and not (reading.label or reading.units or predictor.needs_postags):
             reading = replace(reading, label="upos")  # where CoNLL-U keeps such labels
-        if reading.warning:
-            warn(f"warning: in this model's training data, {printable(reading.warning)}")
         return cls(predictor.decoding(beam_size, cast(Scoring, decoder and decoder.value)), reading)
 
     def labelled(self, source: str, split: str | None) -> list[Sentence]:

@@ -5,6 +5,8 @@ from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, replace
 
+from pydantic import TypeAdapter
+
 from raybeam.data.reading import Reading
 from raybeam.errors import InputError
 from raybeam.store.folder import ResultsFolder
@@ -25,11 +27,11 @@ def adopt_reading(
         name = f"models/{run_id}/{CONFIG}"
         try:
             card = json.loads(folder.storage.read(name) or b"")
-            stored = Reading(**card["reading"])
+            stored = TypeAdapter(Reading).validate_python(card["reading"])
         except (ValueError, LookupError, TypeError, InputError):  # the model is missing or damaged
             return
         if of_files:
-            new = replace(reading, label=reading.label or stored.label, warning=stored.warning)
+            new = replace(reading, label=reading.label or stored.label)
         else:
             new = replace(stored, units=reading.units)
         if new != stored:

@@ -11,13 +11,7 @@ from raybeam.config import Config, is_option
 from raybeam.config.ids import run_id
 from raybeam.config.recipes import BASIS, Profile, departures
 from raybeam.data.encoding import Dataset
-from raybeam.data.spans import (
-    can_label_one_word,
-    ends_every_span,
-    mark_spans,
-    nearly_mark_spans,
-    stray_labels,
-)
+from raybeam.data.spans import mark_spans, stray_labels
 from raybeam.errors import InputError, quoted
 from raybeam.spaces.distributions import Distribution
 from raybeam.spaces.space import Grid, Point, Space
@@ -29,12 +23,7 @@ def profile_of(dataset: Dataset) -> Profile:
     train, labels = dataset.splits["train"], dataset.vocabulary.labels
     output = "sequences" if dataset.reading.units else "labels" if train.heads is None else "trees"
     spans = output == "labels" and mark_spans(labels)
-    fits = (
-        spans
-        and can_label_one_word(labels)
-        and ends_every_span(labels, train.ids[2], train.lengths)
-    )
-    return Profile(len(train.lengths), output, spans, fits, len(labels))
+    return Profile(len(train.lengths), output, spans, spans and not dataset.misfit, len(labels))
 
 
 def stored_sweep(space: Space, fingerprints: Collection[str], folder: ResultsFolder) -> list[Row]:
@@ -132,16 +121,12 @@ class Defaults:
         name, labels = self.dataset.name, self.dataset.vocabulary.labels
         needs_spans = config.component("task").traits.needs_spans
         who = f"task={config.task}" if needs_spans else "select=f1"
+        is_open = self._corpus.output == "labels" and "task" not in self.shared
+        if self.dataset.misfit and (needs_spans or (is_open and not names_task)):
+            cure = "Correct that label, or give task=tagging to predict them all as plain labels."
+            raise InputError(f"{name}: {self.dataset.misfit} {cure}")
         stray = stray_labels(labels)
         if (needs_spans or config.select == "f1") and not mark_spans(labels):
             found = f"has the label {quoted(stray[0])}" if stray else "has no label but O"
             such = "such as B-PER, I-PER and O"
             raise InputError(f"{who} needs labels that mark spans, {such}, but {name} {found}.")
-        if needs_spans and not can_label_one_word(labels):
-            raise InputError(f"{who} needs a label that can stand alone, such as O or S-PER.")
-        is_open = self._corpus.output == "labels" and "task" not in self.shared
-        if is_open and not names_task and nearly_mark_spans(labels):
-            raise InputError(
-                f"The labels of {name} mark spans, except for {quoted(stray[0])}. Correct that "
-                "label, or give task=tagging to predict them all as plain labels."
-            )

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from raybeam.data.batching import Batch
-from raybeam.data.spans import parse_label
+from raybeam.data.spans import must_end_spans, parse_label
 from raybeam.tasks.base import TaskBase
 
 CLOSED = 0
@@ -27,16 +27,19 @@ class Scheme(NamedTuple):
 
 @lru_cache(maxsize=16)
 def scheme_of(labels: tuple[str, ...], device: torch.device) -> Scheme:
-    """A span must end with an `E` if the set has one, and begin with a `B` if its type has one."""
+    """A span begins with a `B` if its type has one, and ends with an `E` if the set has an `S`.
+
+    Without an `S`, ends are optional, and a span of one word may be a `B` or an `E`.
+    """
     parsed = list(map(parse_label, labels))
     kinds = [None, *dict.fromkeys(kind for prefix, kind in parsed if prefix in "BI")]
-    marks_ends = any(prefix == "E" for prefix, _ in parsed)
+    marks_ends = must_end_spans(labels)
     beginnings = {kind: label for label, (prefix, kind) in enumerate(parsed) if prefix == "B"}
 
     def allows(open_kind: str | None, prefix: str, kind: str) -> bool:
         if prefix in "IE" and kind == open_kind:
             return True
-        may_begin = prefix not in "IE" or kind not in beginnings
+        may_begin = prefix not in ("IE" if marks_ends else "I") or kind not in beginnings
         return may_begin and (open_kind is None or not marks_ends)
 
     tables = (

@@ -1,94 +1,180 @@
-"""The file formats, and the choice among them.
+"""Reading a file. Its container makes a table of it, and the roles of the columns make passages.
 
-To add a format, write a module here that defines `FORMAT`, and put the module's name in
-`raybeam.data.reading.FORMATS`.
+To add a container, write a function from an `InputFile` to a `Table`, and name it in `READERS`
+and in `raybeam.data.reading.FORMATS`.
 """
 
-from collections.abc import Container, Iterable, Iterator
-from importlib import import_module
+from array import array
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from itertools import zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
 from raybeam.data.corpus import Sentence
-from raybeam.data.formats import checks, conllu
-from raybeam.data.formats.interface import Format, InputFile
-from raybeam.data.formats.passages import LineError, Passage, Table
-from raybeam.data.reading import FORMATS, Reading
-from raybeam.errors import InputError
-from raybeam.text import name_of
+from raybeam.data.formats import columns, conllu, csv, inline, records, roles, shapes
+from raybeam.data.formats.cells import holds_sentences
+from raybeam.data.formats.checks import checked
+from raybeam.data.formats.passages import MAX_WORDS, LineError, Passage
+from raybeam.data.formats.tables import InputFile, Row, Table, naming
+from raybeam.data.reading import WITHOUT_PAIRS, Column, Columns, Reading
+from raybeam.data.spans import nearly_mark_spans, stray_labels
+from raybeam.errors import warn
+from raybeam.text import name_of, open_bytes, read_lines
 
-BY_NAME: dict[str, Format] = {name: import_module(f"{__name__}.{name}").FORMAT for name in FORMATS}
+READERS: dict[str, Callable[[InputFile], Table]] = {
+    "columns": columns.read,
+    "conllu": conllu.read,
+    "csv": csv.read,
+    "jsonl": records.read_lines,
+    "json": records.read_array,
+    "parquet": records.read_parquet,
+    "stagged": inline.read_stagged,
+    "slashed": inline.read_slashed,
+    "auto": inline.read_auto,
+    "text": inline.read_text,
+}
+BY_SUFFIX = {".conllu": "conllu", ".auto": "auto", ".stagged": "stagged"}
 
 
 class LabelledFile(NamedTuple):
     """A file's sentences, and what was learned about the file while reading them."""
 
     path: Path
-    format: str
     sentences: list[Sentence]
-    table: Table | None  # the first sentence's columns, in a format that has columns
-    label_places: dict[str, str]  # where each label first occurs, as `file:line`
+    numbers: Sequence[int]  # of each word's line
+    table: Table | None = None
+    chosen: Columns = Columns()
+    holds_pairs: bool = False
 
 
 def read_passages(
     path: Path, reading: Reading, labelled: bool, tags: Container[str] = ()
 ) -> Iterator[Passage]:
     """Read a file a passage at a time. `tags` are the POS tags and labels that a model knows."""
-    with InputFile.open(path, reading, labelled, tags) as file:
-        yield from _passages(file, _format_of(file), reported={})
+    with _opened(path, reading, labelled, tags) as (file, table):
+        yield from _read(file, table)[0]
 
 
 def read_sentences(path: Path, reading: Reading) -> list[Sentence]:
     """Read all the sentences of a labelled file."""
-    file = read_labelled(path, reading, reported={})
-    checks.note_stray_labels(file.label_places)
+    file = read_labelled(path, reading)
+    if strays := name_strays([file]):
+        warn(f"note: {strays}")
     return file.sentences
 
 
-def read_labelled(path: Path, reading: Reading, reported: dict[str, str]) -> LabelledFile:
-    """Read a labelled file. Its warnings are added to `reported`, and not given twice."""
-    with InputFile.open(path, reading, labelled=True) as file:
-        name = _format_of(file)
-        return collect(path, name, _passages(file, name, reported))
+def read_labelled(path: Path, reading: Reading) -> LabelledFile:
+    with _opened(path, reading, labelled=True) as opened:
+        return collect(*opened)
 
 
-def collect(path: Path, format_name: str, passages: Iterable[Passage]) -> LabelledFile:
-    sentences, table = [], None
-    label_places: dict[str, str] = {}
+def read_parallel(sides: Mapping[Column, Path], reading: Reading) -> LabelledFile:
+    """Read files of which each is one column, and whose lines belong together."""
+    first, second = paths = list(sides.values())
+
+    def rows() -> Iterator[Row]:
+        for lines in zip_longest(*map(read_lines, paths)):
+            cells = [line.text.strip(" \t") if line else "" for line in lines]
+            line = lines[0] or lines[1]
+            if any(cells) and None in lines:
+                ends = f"{name_of(paths[lines.index(None)])} ends before this line"
+                raise LineError(line, f"{ends}, but parallel files must be equally long")
+            yield Row(line, cells, "data" if any(cells) else "break")
+
+    with naming(first):
+        file = collect(InputFile(first, None, reading), Table("parallel", list(sides), rows()))
+    return file._replace(path=second)
+
+
+def collect(file: InputFile, table: Table) -> LabelledFile:
+    passages, chosen, are_pairs = _read(file, table)
+    sentences, numbers = [], array("L")
     for passage in passages:
         if passage.sentence:
             sentences.append(passage.sentence)
-            table = table or passage.table
-            for word, label in enumerate(passage.sentence.labels):
-                if label not in label_places:
-                    label_places[label] = f"{name_of(path)}:{passage.line_of(word).number}"
+            numbers.extend(passage.numbers)
     if not sentences:
-        raise InputError(f"{name_of(path)}:1: the file holds no sentences")
-    return LabelledFile(path, format_name, sentences, table, label_places)
+        raise LineError(1, "the file holds no sentences")
+    return LabelledFile(file.path, sentences, numbers, table, chosen, are_pairs)
 
 
-def _passages(file: InputFile, name: str, reported: dict[str, str]) -> Iterator[Passage]:
-    if not BY_NAME[name].labels_each_word and file.reading.label != "tree":
-        return BY_NAME[name].read(file)
-    passages: Iterator[Passage] = map(Passage.without_document_start, BY_NAME[name].read(file))
-    if file.reading.label == "tree" and name != "conllu":
-        if file.labelled:
-            raise LineError(1, f"trees are read from CoNLL-U, not {name}")
-        passages = (conllu.as_conllu(passage) for passage in passages if passage.sentence)
-    return checks.checked(passages, file, name, reported)
+def place_of(files: Sequence[LabelledFile], word: int) -> str:
+    """The file and line of a word, counting through all the files."""
+    for file in files:
+        if word < len(file.numbers):
+            break
+        word -= len(file.numbers)
+    return f"{name_of(file.path)}:{file.numbers[word]}"
+
+
+def name_strays(files: Sequence[LabelledFile]) -> str | None:
+    """Where the labels mostly mark spans, name the first few others."""
+    labels = [label for file in files for sentence in file.sentences for label in sentence.labels]
+    if files[0].holds_pairs or not nearly_mark_spans(kinds := dict.fromkeys(labels)):
+        return None
+    strays = stray_labels(kinds)
+    named = [f"{label[:40]!r} ({place_of(files, labels.index(label))})" for label in strays[:3]]
+    more = f" and {len(strays) - 3} more" if strays[3:] else ""
+    return (
+        f"the labels mark spans, except for {', '.join(named)}{more}. In the training split, such "
+        "a label switches span F1 off. Elsewhere it counts as outside every span."
+    )
+
+
+@contextmanager
+def _opened(
+    path: Path, reading: Reading, labelled: bool, tags: Container[str] = ()
+) -> Iterator[tuple[InputFile, Table]]:
+    with open_bytes(path) as stream, naming(path):
+        file = InputFile(path, stream, reading, labelled, tags)
+        yield file, READERS[_format_of(file)](file)
 
 
 def _format_of(file: InputFile) -> str:
     """The format that was asked for; or else the one that the suffix or the first lines suggest."""
-    asked = "pairs" if file.reading.units else file.reading.format
-    has_columns = bool(file.reading.asked_columns)
+    asked, pairs = file.reading.format, file.reading.wants_pairs
     if asked == "columns" and file.suffix == ".conllu":
         raise LineError(1, "CoNLL-U is not read as columns; choose a label with --label")
-    possible = [name for name in FORMATS if BY_NAME[name].has_columns or not has_columns]
-    if asked and asked not in possible:
-        raise InputError(f"--format {asked} has no columns, so leave out --columns.")
-    if asked:
-        return asked
-    by_suffix = [name for name in possible if file.suffix in BY_NAME[name].suffixes]
-    candidates = by_suffix or possible
-    return next((name for name in candidates[:-1] if BY_NAME[name].recognise(file)), candidates[-1])
+    name = asked if asked != "pairs" else None
+    name = name or BY_SUFFIX.get(file.suffix) or records.format_of(file)
+    if pairs and name in WITHOUT_PAIRS:
+        raise LineError(1, f"the format {name} holds no pairs. {roles.FOR_TAGGING}")
+    if name in (None, "csv") and csv.recognise(file):
+        return "csv"
+    if name or pairs:
+        return "columns" if name in (None, "csv") else str(name)
+    if conllu.recognise(file):
+        return "conllu"
+    return inline.format_of(file) or ("columns" if columns.recognise(file) else "text")
+
+
+def _read(file: InputFile, table: Table) -> tuple[Iterator[Passage], Columns, bool]:
+    """Return the passages, the columns that they are from, and whether they are pairs."""
+    if not table.data:
+        return (Passage.between(row.line) for row in table.rows), Columns(), False
+    if table.format == "conllu":
+        chosen, passages = Columns("FORM"), conllu.passages(file, table)
+    elif file.labelled and file.reading.label == "tree":
+        raise LineError(1, f"trees are read from CoNLL-U, not {table.format}")
+    elif roles.holds_pairs(file, table):
+        chosen = roles.choose_for_pairs(file, table)
+        return shapes.pair_rows(file, table, chosen), chosen, True
+    else:
+        chosen = roles.choose_for_words(file, table)
+        shape = shapes.sentence_rows if holds_sentences(table, chosen) else shapes.word_rows
+        passages = shape(file, table, chosen)
+    passages = (_as_sentence(passage, table) for passage in passages)
+    if file.reading.label == "tree" and table.format != "conllu":
+        passages = (conllu.as_conllu(passage) for passage in passages if passage.sentence)
+    return checked(passages, file, table, chosen), chosen, False
+
+
+def _as_sentence(passage: Passage, table: Table) -> Passage:
+    """Converters keep CoNLL-2003's `-DOCSTART-` as a sentence, which it is not."""
+    words = passage.sentence.words if passage.sentence else ()
+    if len(words) > MAX_WORDS:
+        raise shapes.too_long(table, passage.numbers[0])
+    if words != ("-DOCSTART-",):
+        return passage
+    return passage._replace(sentence=None, rewrite=lambda _: "\n".join(x for _, x in passage.lines))

@@ -1,17 +1,19 @@
-"""What a column seems to hold. This only words errors and warnings, and never decides a reading."""
+"""What a column seems to hold, and so which columns are most likely right."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import groupby, pairwise
 
-from raybeam.data.reading import Column, Columns
+from raybeam.data.formats.cells import items_of
+from raybeam.data.formats.tables import Table, is_number, share
+from raybeam.data.reading import Columns
 from raybeam.data.spans import OUTSIDE, span_type
 from raybeam.data.trees import word_off_the_tree
 
-NUMBER = re.compile(r"-?[0-9]+([.:_-][0-9]+)*")
 PLACEHOLDERS = {"", " ", "_", "-", "*", "-X-"}
 PHRASE_TYPES = {"NP", "VP", "PP", "NC", "VC", "PC"}  # those of chunks, as against entities
+MANY = 20  # fewer labels may well be all distinct
 
 
 class Profile:
@@ -24,7 +26,7 @@ class Profile:
 
     @cached_property
     def is_numbers(self) -> bool:
-        return share(map(NUMBER.fullmatch, self.values)) > 0.9
+        return share(map(is_number, self.values)) > 0.9
 
     @cached_property
     def is_span_labels(self) -> bool:
@@ -65,17 +67,35 @@ class Profile:
         )
 
 
-def share(votes: Iterable[object]) -> float:
-    """The share of true values, or 0 if there are none at all."""
-    counted = list(map(bool, votes))
-    return sum(counted) / max(len(counted), 1)
+def hold_pairs(sources: Sequence[object], targets: Sequence[object]) -> bool:
+    """Whether the second column holds targets, and not a label for each word of the first."""
+    distinct = dict.fromkeys(zip(map(_spaced, sources), map(_spaced, targets), strict=True))
+    words, labels = (Profile(items_of(pair[side]) for pair in distinct) for side in (0, 1))
+    lengths = zip(map(len, words.sentences), map(len, labels.sentences), strict=True)
+    if share(one == other > 1 for one, other in lengths) > 0.5:
+        return not labels.is_span_labels and labels.distinct >= max(MANY, 0.7 * words.distinct)
+    varied = len({target for _, target in distinct}) / max(len(distinct), 1)
+    spaced = share(
+        row[1:] and row[0] != OUTSIDE and not span_type(row[0]) for row in labels.sentences
+    )
+    is_long = len(distinct) >= MANY
+    return (spaced > 0.5 and len(distinct) > 1 and varied > 0.5) or (is_long and varied > 0.8)
 
 
-def suggest_columns(sentences: Sequence[Mapping[Column, Sequence[object]]]) -> Columns | None:
+def suggest_columns(table: Table, by_sentence: bool = False) -> Columns | None:
     """The columns that most likely hold the words, POS tags and labels, if there are such."""
-    names = [name for name in sentences[0] if all(name in cells for cells in sentences)]
-    profiles = {name: Profile(cells[name] for cells in sentences) for name in names}
-    ids = [name for name in names if len(sentences) == 1 and profiles[name].is_sentence_ids]
+    blocks = table.blocks()
+    profiles = {
+        name: Profile(
+            map(items_of, table.values(name))
+            if by_sentence
+            else ([row.cells[n] for row in rows] for rows in blocks)
+        )
+        for n, name in enumerate(table.names)
+    }
+    longest = max((len(column.values) for column in profiles.values()), default=0)
+    profiles = {name: column for name, column in profiles.items() if len(column.values) == longest}
+    ids = [name for name in profiles if len(blocks) == 1 and profiles[name].is_sentence_ids]
     usable = {
         name: column
         for name, column in profiles.items()
@@ -97,7 +117,12 @@ def suggest_columns(sentences: Sequence[Mapping[Column, Sequence[object]]]) -> C
     if not (label := next(iter(entities or spans or worded[::-1] or tags[::-1]), None)):
         return None
     postags = [n for n in tags[: tags.index(label)] if n in texts and usable[n].distinct > 1]
+    label = -1 if table.is_ragged and label == table.width else label
     return Columns(word, next(iter(postags), None), label, next(iter(ids), None))
+
+
+def _spaced(cell: object) -> str:
+    return " ".join(map(str, items_of(cell)))
 
 
 def _numbers_in(value: str) -> list[int]:

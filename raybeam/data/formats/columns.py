@@ -1,39 +1,29 @@
-"""A word a line, in columns between tabs or spaces, without a header: CoNLL-2003 and its kin."""
+"""Lines with tabs or spaces between their cells: CoNLL-2003 and its kin, TSV, and lexicons."""
 
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-from itertools import groupby, pairwise
+from itertools import pairwise
+from statistics import fmean
 from typing import Self
 
-from raybeam.data.formats.advice import suggest_columns
-from raybeam.data.formats.interface import Format, InputFile
-from raybeam.data.formats.passages import (
-    DOCUMENT_START,
-    LineError,
-    Passage,
-    Table,
-    group_lines,
-    split_at_spaces,
-    trimmed,
-    unbroken,
-)
-from raybeam.data.formats.selection import given_by_number
-from raybeam.data.reading import Column, Columns
+from raybeam.data.formats.header import is_header, with_header
+from raybeam.data.formats.passages import DOCUMENT_START, split_at_spaces, trimmed, unbroken
+from raybeam.data.formats.tables import InputFile, Row, Table, is_number, share
 from raybeam.errors import warn
 from raybeam.text import Line
 
-BY_WIDTH = {2: Columns(1, label=2), 3: Columns(1, 2, 3), 4: Columns(1, 2, 4)}
-PARALLEL_MEANING_BANK = Columns(word=1, pos=4, label=5)  # the semantic tag, and the CCG category
 NEVER_PLAIN_TEXT = ".conll", ".tsv", ".bio", ".iob", ".iob2"
 
 MARKUP = re.compile(r"</?[A-Za-z][\w:.-]*( [^<>\t=]+=[^<>\t]*)? ?/?>[ \t]*$")  # <BODY>, <s id="1">
 METADATA = re.compile(r"#(begin|end) document|#[\w.]+ ?=[^\t]*$|#\thttps?://")
 ENDS_IN_PAIR = re.compile(r"[ \t]\w+=[^ \t]+[ \t]*$")  # domain=en
-QUOTED = re.compile(r'"((?:[^"]|"")*)"')
 RANGE = re.compile(r"\d+[-.]\d+\t")  # CoNLL-U's ranges and empty nodes
+QUOTED = re.compile(r'"((?:[^"]|"")*+)"')
+# A spreadsheet quotes a cell for a quotation mark, which it doubles, or for a comma.
+SURELY_QUOTED = re.compile(r'"([^"]*+""(?:[^"]|"")*+|[^" ,]*+,[^" ]*+)"')
+LEXICON_COMMENT = re.compile(r"^(;;;|# ).*| # .*")
 
 
 @dataclass(frozen=True)
@@ -42,54 +32,66 @@ class Layout:
 
     tabs: bool
     width: int
-    quoted: bool = False  # every cell is in quotes, as a spreadsheet may save it
+    quotes: re.Pattern[str] | None = None  # the cells whose outer quotes are not text
     numbered: bool = False  # the first column numbers the words, so no row starts with `#`
     has_features: bool = False  # the last column holds pairs such as `Case=Nom`
 
     @classmethod
-    def of(cls, sample: Sequence[str]) -> Self:
+    def of(cls, sample: Sequence[str], tabs: bool = False) -> Self:
         """The layout of most rows. A tie goes to the wider, as cells are sooner lost than added."""
         rows = _word_rows(sample)
-        tabs = 2 * sum("\t" in row.rstrip(" \t") for row in rows) >= len(rows)
+        tabs = tabs or 2 * sum("\t" in row.rstrip(" \t") for row in rows) >= len(rows)
         cells = [cls(tabs, 0).split(row) for row in rows]
         widths = Counter(map(len, cells))
         width = max(widths, key=lambda width: (widths[width], width), default=1)
         if tabs and rows and all(row.count("\t") >= max(widths) - 1 for row in rows):
             width = max(widths)  # the other rows end in empty cells
-        quoted = width > 1 and all(QUOTED.fullmatch(cell) for row in cells for cell in row if cell)
+        quotes = _quotes([cell for row in cells for cell in row if cell]) if width > 1 else None
         numbers = [int(row[0]) for row in cells if re.fullmatch("[0-9]{1,9}", row[0])]
         numbered = width > 2 and 2 * sum(b == a + 1 for a, b in pairwise(numbers)) >= len(cells) > 0
-        has_features = any(ENDS_IN_PAIR.search(row) for row in rows)
-        return cls(tabs, width, quoted, numbered, has_features)
+        return cls(tabs, width, quotes, numbered, any(map(ENDS_IN_PAIR.search, rows)))
 
     def split(self, text: str) -> list[str]:
-        if self.tabs:
-            cells = [trimmed(cell) for cell in self.unpadded(text).split("\t")]
-        else:
+        if not self.tabs:
             cells = split_at_spaces(text)
             if len(cells) + 1 == self.width and text.rstrip(" ") == " ".join([" ", *cells]):
                 cells.insert(0, " ")  # the word is a space
-        return list(map(unquoted, cells)) if self.quoted else cells
+        elif " " in text or text.endswith("\t"):
+            cells = [trimmed(cell) for cell in self._unpadded(text).split("\t")]
+        else:
+            cells = text.split("\t")
+        if self.quotes and '"' in text:
+            return [c[1:-1].replace('""', '"') if self.quotes.fullmatch(c) else c for c in cells]
+        return cells
 
-    def unpadded(self, text: str) -> str:
+    def rows(self, lines: Iterator[Line]) -> Iterator[Row]:
+        """A comment keeps its cells, since in a table of whole texts it may be one of them."""
+        after_words = False
+        for line in lines:
+            text = line.text
+            row = Row(line, cells := self.split(text))
+            if not (text.strip(" \t") and any(cells)) or DOCUMENT_START.match(text):
+                row = Row(line, (), "break")
+            elif text[0] == "#" and not after_words and self._is_comment(text):
+                row = Row(line, cells, "break")
+            elif text[0] == "<" and self.width > 1 and MARKUP.match(text):
+                row = Row(line, (), "aside" if after_words and "/>" in text else "break")
+            elif self.numbered and RANGE.match(text):
+                row = Row(line, (), "aside")
+            after_words = row.kind != "break"
+            yield row
+
+    def write(self, row: Row, cell: str) -> str:
+        separator, text = "\t" if self.tabs else " ", self._unpadded(row.line.text)
+        if self.quotes is QUOTED and (text.endswith('"') or '"' in cell):
+            cell = '"' + cell.replace('"', '""') + '"'
+        return text + separator + unbroken(cell, separator)
+
+    def _unpadded(self, text: str) -> str:
         """Remove the tabs at the end of a row, except those that stand for empty cells."""
         bare = text.rstrip(" \t")
         empty = min(text.count("\t"), self.width - 1) - bare.count("\t") if self.tabs else 0
         return bare + "\t" * empty
-
-    def separates(self, text: str, after_words: bool) -> bool:
-        """Whether a line stands between sentences: a comment, markup, or a row of empty cells."""
-        if text.startswith("#") and not after_words:
-            return self._is_comment(text)
-        if self.width > 1 and MARKUP.match(text):
-            return not (after_words and self.is_no_word(text))
-        return bool(DOCUMENT_START.match(text)) or (self.quoted and not any(self.split(text)))
-
-    def is_no_word(self, text: str) -> bool:
-        """Whether a line inside a sentence is skipped: a tag such as `<g/>`, or a range."""
-        if self.numbered and RANGE.match(text):
-            return True
-        return self.width > 1 and bool(MARKUP.match(text)) and "/>" in text
 
     def _is_comment(self, text: str) -> bool:
         """In a row like the others, `#`, `#tag` and `###` are words."""
@@ -108,24 +110,15 @@ class Layout:
         return len(self.split(text)) < self.width and bool(METADATA.match(text))
 
 
-def read(file: InputFile) -> Iterator[Passage]:
-    layout = Layout.of(file.sample)
+def read(file: InputFile) -> Table:
+    if not Layout.of(file.sample).tabs and _is_lexicon(file):
+        return with_header(file, "lexicon", map(_entry, file.lines()), Layout(True, 1).write)
+    layout = Layout.of(file.sample, tabs=file.reading.wants_pairs)
     if layout.width == 1:  # with nothing to separate, a space is part of the word
         layout = replace(layout, tabs=True)
-    chosen = None
-
-    def parse(lines: list[Line]) -> Passage:
-        nonlocal chosen
-        word_lines = [line for line in lines if not layout.is_no_word(line.text)]
-        if not word_lines:
-            raise LineError(lines[0], "the sentence has no words")
-        rows = [_cells(line, layout) for line in word_lines]
-        chosen = chosen or _choose_columns(file, layout, word_lines[0], rows)
-        table = Table(by_number(rows), chosen)
-        sentence = table.sentence(word_lines, file.labelled)
-        return Passage(lines, sentence, partial(_rewrite, lines, layout), word_lines, table)
-
-    return group_lines(file.lines(), layout.separates, parse)
+    table = with_header(file, "columns", layout.rows(file.lines()), layout.write, layout.width)
+    table.between = " between tabs" if layout.tabs else " between spaces"
+    return table
 
 
 def recognise(file: InputFile) -> bool:
@@ -133,36 +126,21 @@ def recognise(file: InputFile) -> bool:
 
     One run of equally long lines could be either, unless the model knows its second column's tags.
     """
-    layout, rows = Layout.of(file.sample), _word_rows(file.sample)
+    layout, rows, heights = Layout.of(file.sample), _word_rows(file.sample), file.heights
     if file.labelled or file.suffix in NEVER_PLAIN_TEXT or layout.tabs:
         return True
-    groups = groupby(file.sample, key=lambda line: bool(line.strip(" \t")))
-    heights = [len(list(lines)) for filled, lines in groups if filled]
     fitting = [cells for cells in map(layout.split, rows) if len(cells) == layout.width]
     if layout.width == 1:
         return max(heights) > 1 and len(fitting) > 0.5 * len(rows)
     if len(fitting) <= 0.9 * len(rows):
         return False
     known = [cells[1] for cells in fitting if cells[1] in file.known_tags]
-    if len(known) > 0.9 * len(fitting) and any(map(str.isalpha, "".join(known))):  # `.` is a tag
+    has_tags = len(known) > 0.9 * len(fitting) and any(map(str.isalpha, "".join(known)))  # not `.`
+    if has_tags or (len(rows) > 1 and is_header(file, fitting[0])):
         return True
     if len(heights) == 1 < heights[0]:
         warn("Reading a sentence a line. If it is a word a line, give --format columns.")
     return len(heights) > 1 and max(heights) > 1
-
-
-def by_number(rows: Sequence[Sequence[str]]) -> dict[Column, Sequence[str]]:
-    """Turn rows into columns, numbered from 1."""
-    return dict(enumerate(zip(*rows, strict=True), start=1))
-
-
-def unquoted(cell: str) -> str:
-    match = QUOTED.fullmatch(cell)
-    return match[1].replace('""', '"') if match else cell
-
-
-def quoted(cell: str) -> str:
-    return '"' + cell.replace('"', '""') + '"'
 
 
 def _word_rows(sample: Sequence[str]) -> list[str]:
@@ -171,53 +149,33 @@ def _word_rows(sample: Sequence[str]) -> list[str]:
     return [line for line in lines if not (line.startswith("#") or MARKUP.match(line))] or lines
 
 
-def _cells(line: Line, layout: Layout) -> list[str]:
-    cells = layout.split(line.text)
-    if len(cells) != layout.width:
-        between = "tabs" if layout.tabs else "spaces"
-        problem = f"expected {layout.width} columns between {between}, as in the file's other rows"
-        raise LineError(line, f"{problem}, but found {len(cells)} in {line.text[:40]!r}")
-    return cells
+def _quotes(cells: Sequence[str]) -> re.Pattern[str] | None:
+    """Quotation marks are text, unless the cells show that a spreadsheet has added them."""
+    if any('"' in cell and not QUOTED.fullmatch(cell) for cell in cells):
+        return None
+    are_all_quoted = share(cell[0] == '"' for cell in cells if not is_number(cell)) == 1
+    return QUOTED if are_all_quoted or any(map(SURELY_QUOTED.fullmatch, cells)) else SURELY_QUOTED
 
 
-def _choose_columns(file: InputFile, layout: Layout, first: Line, rows: list[list[str]]) -> Columns:
-    if chosen := given_by_number(file, first, layout.width) or _usual_columns(rows, file.labelled):
-        return chosen
-    if layout.width == 1:
-        raise LineError(first, "expected a word and its label, with a tab or spaces between them")
-    fitting = (
-        cells if len(cells := layout.split(text)) == layout.width and text[0] != "#" else None
-        for text in file.sample
-    )
-    sentences = [[row for row in group if row] for fits, group in groupby(fitting, bool) if fits]
-    suggested = suggest_columns(list(map(by_number, sentences or [rows])))
-    example = suggested or Columns(word=2 if layout.numbered else 1, label=layout.width)
-    shown = ", ".join(f"{n} is {cell!r}" for n, cell in enumerate(rows[0][:12], start=1))
-    raise LineError(first, f"say which columns to read, as in {example.option}. Here {shown}.")
+def _entry(line: Line) -> Row:
+    """In a lexicon, all that follows the word is its one target."""
+    if not (fields := split_at_spaces(LEXICON_COMMENT.sub("", line.text))):
+        return Row(line, (), "break")
+    return Row(line, [fields[0], " ".join(fields[1:])] if fields[1:] else fields)
 
 
-def _usual_columns(rows: list[list[str]], labelled: bool) -> Columns | None:
-    width, firsts = len(rows[0]), [row[0] for row in rows[:3]]
-    if width > 2 and firsts in (["0", "1", "2"][: len(rows)], ["1", "2", "3"][: len(rows)]):
-        return None  # the first column numbers the words
-    if width == 7 and all(row[0] == row[1] for row in rows):
-        return PARALLEL_MEANING_BANK
-    if width <= 2 and not labelled:  # a second column holds POS tags, or labels that are ignored
-        return Columns(1, 2, 2) if width == 2 else Columns(1)
-    return BY_WIDTH.get(width)
-
-
-def _rewrite(lines: list[Line], layout: Layout, labels: Sequence[str]) -> str:
-    """Append the labels as one more column."""
-    separator = "\t" if layout.tabs else " "
-    cells = (unbroken(label, separator) for label in labels)
-    remaining = map(quoted, cells) if layout.quoted else cells
-    return "\n".join(
-        [
-            text if layout.is_no_word(text) else layout.unpadded(text) + separator + next(remaining)
-            for _, text in lines
-        ]
-    )
-
-
-FORMAT = Format(read, recognise, has_columns=True)
+def _is_lexicon(file: InputFile) -> bool:
+    """Whether each line is a word and then its symbols, which are shorter than words or fewer."""
+    if file.reading.lexicon is not None or not file.labelled:
+        return bool(file.reading.lexicon)
+    rows = [row.cells for row in map(_entry, (Line(0, text) for text in file.sample)) if row.cells]
+    targets = [cells[1].split(" ") for cells in rows if len(cells) == 2]
+    if len(targets) <= 0.9 * len(rows) or sum(height > 1 for height in file.heights) > 2:
+        return False
+    words, symbols = [cells[0] for cells in rows], [s for target in targets for s in target]
+    are_short = fmean(map(len, symbols)) < min(3, fmean(map(len, words)))
+    fits, lengths = are_short or len(set(symbols)) < len(set(words)), Counter(map(len, targets))
+    if file.reading.wants_pairs:
+        return fits or set(lengths) == {1}
+    is_open = not (file.reading.columns or file.reading.format) and len(file.heights) < 3
+    return fits and is_open and len(rows) >= 10 and max(lengths.values()) < 0.8 * len(rows)

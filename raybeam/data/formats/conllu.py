@@ -7,17 +7,10 @@ from functools import partial
 from itertools import chain, count, zip_longest
 
 from raybeam.data.formats.columns import Layout
-from raybeam.data.formats.interface import Format, InputFile
-from raybeam.data.formats.passages import (
-    LineError,
-    Passage,
-    Table,
-    group_lines,
-    sentence_of,
-    trimmed,
-    unbroken,
-)
-from raybeam.data.formats.selection import given_by_name
+from raybeam.data.formats.passages import LineError, Passage, sentence_of, trimmed, unbroken
+from raybeam.data.formats.roles import given_columns
+from raybeam.data.formats.shapes import grouped
+from raybeam.data.formats.tables import InputFile, Row, Table
 from raybeam.data.reading import Column, Columns
 from raybeam.data.supertags import dependency_supertags
 from raybeam.data.trees import word_off_the_tree
@@ -32,37 +25,54 @@ UNSET = "_"
 Cells = Mapping[Column, Sequence[str]]  # a sentence's values in each column
 
 
-def read(file: InputFile) -> Iterator[Passage]:
-    """`--label` chooses among the standard columns, and `--columns` among any others."""
+def read(file: InputFile) -> Table:
+    """Columns beyond the named ones go by their numbers."""
     names = _declared_names(file) or STANDARD
+    width = max((text.rstrip(" \t").count("\t") + 1 for text in file.sample), default=0)
+
+    def row_of(line: Line) -> Row:
+        if line.is_blank or NO_WORD.match(line.text):
+            return Row(line, (), "break" if line.is_blank else "aside")
+        cells = line.text.rstrip(" \t").split("\t")
+        return Row(line, list(map(trimmed, cells)) if " " in line.text else cells)
+
+    names = [*names, *range(len(names) + 1, width + 1)]
+    return Table("conllu", names, map(row_of, file.lines()))
+
+
+def passages(file: InputFile, table: Table) -> Iterator[Passage]:
+    """`--label` chooses among the standard columns, and `--columns` among any others."""
+    names, chosen = table.names, given_columns(file, table)
+    if file.reading.asked_columns and file.labelled and chosen.label in STANDARD:
+        problem = "in CoNLL-U, --columns is for labels outside the ten standard columns"
+        raise LineError(1, f"{problem}; choose a label with --label")
     required = 1 + max(n for n, name in enumerate(names) if name in STANDARD)
-    chosen = _given_columns(file, names)
     kind = file.reading.label or "supertag"
-    label_column = chosen.label or LABEL_COLUMNS.get(kind)
 
-    def parse(lines: list[Line]) -> Passage:
-        word_lines = [line for line in lines if not NO_WORD.match(line.text)]
-        if not word_lines:
-            raise LineError(lines[0], "the sentence has no words")
-        rows = [_row(line, n, required) for n, line in enumerate(word_lines, start=1)]
-        # A column that this sentence lacks counts as unset.
+    def parse(group: list[Row]) -> Passage:
+        rows = [row for row in group if row.kind == "data"]
+        lines = [row.line for row in rows]
+        for number, row in enumerate(rows, start=1):
+            _check_row(row, number, required)
         cells: dict[Column, Sequence[str]] = defaultdict(lambda: [UNSET] * len(rows))
-        cells.update(zip(_and_numbers(names), zip_longest(*rows, fillvalue=UNSET), strict=False))
-        rewrite = partial(_rewrite, lines, names, kind, label_column)
-        if chosen.label or (chosen.word and not file.labelled):
-            table = Table(cells, chosen)
-            return Passage(
-                lines, table.sentence(word_lines, file.labelled), rewrite, word_lines, table
-            )
-        labels = _labels(word_lines, cells, kind) if file.labelled else None
-        sentence = sentence_of(cells["FORM"], _postags(cells, kind), labels)
+        columns = zip_longest(*(row.cells for row in rows), fillvalue=UNSET)
+        cells.update(zip(names, columns, strict=False))
+        postags = (
+            cells[chosen.pos] if chosen.pos else None if chosen.label else _postags(cells, kind)
+        )
+        labels = None
+        if file.labelled:
+            labels = cells[chosen.label] if chosen.label else _labels(lines, cells, kind)
+            if "" in labels:
+                raise LineError(lines[labels.index("")], f"column {chosen.label!r} is empty")
+        sentence = sentence_of(cells[chosen.word or "FORM"], postags, labels)
         if file.labelled and kind == "tree":
-            sentence = sentence._replace(heads=_tree(word_lines, cells["HEAD"]))
-        return Passage(lines, sentence, rewrite, word_lines)
+            sentence = sentence._replace(heads=_tree(lines, cells["HEAD"]))
+        whole, column = [row.line for row in group], chosen.label or LABEL_COLUMNS.get(kind)
+        rewrite = partial(_rewrite, whole, names, kind, column)
+        return Passage(whole, sentence, rewrite, [line.number for line in lines])
 
-    return group_lines(
-        file.lines(), lambda text, after_words: text[0] == "#" and not after_words, parse
-    )
+    return grouped(table, Columns(), parse)
 
 
 def recognise(file: InputFile) -> bool:
@@ -86,7 +96,7 @@ def as_conllu(passage: Passage) -> Passage:
     )
 
 
-def _declared_names(file: InputFile) -> Sequence[str]:
+def _declared_names(file: InputFile) -> Sequence[Column]:
     for number, text in enumerate(file.sample, start=1):
         if declaration := DECLARATION.match(text):
             names = declaration[1].split()
@@ -96,31 +106,16 @@ def _declared_names(file: InputFile) -> Sequence[str]:
     return ()
 
 
-def _and_numbers(names: Sequence[str]) -> Iterator[Column]:
-    """The columns past the named ones go by their numbers."""
-    return chain(names, count(len(names) + 1))
-
-
-def _given_columns(file: InputFile, names: Sequence[str]) -> Columns:
-    width = max((text.rstrip(" \t").count("\t") + 1 for text in file.sample), default=0)
-    given = given_by_name(file, Line(1, ""), [*names, *range(len(names) + 1, width + 1)])
-    if file.reading.asked_columns and file.labelled and given.label in (None, *STANDARD):
-        problem = "in CoNLL-U, --columns is for labels outside the ten standard columns"
-        raise LineError(1, f"{problem}; choose a label with --label")
-    return given._replace(word=given.word or "FORM") if any(given) else given
-
-
-def _row(line: Line, number: int, required: int) -> list[str]:
-    row = [trimmed(cell) for cell in line.text.rstrip(" \t").split("\t")]
-    if len(row) < required:
-        raise LineError(line, f"expected {required} columns between tabs, but found {len(row)}")
-    if "" in row[:required] or " " in row[2:required]:  # the word, in column 2, may be a space
-        place = row.index("") if "" in row[:required] else row.index(" ", 2)
+def _check_row(row: Row, number: int, required: int) -> None:
+    line, cells, _ = row
+    if len(cells) < required:
+        raise LineError(line, f"expected {required} columns between tabs, but found {len(cells)}")
+    if "" in cells[:required] or " " in cells[2:required]:  # the word, in column 2, may be a space
+        place = cells.index("") if "" in cells[:required] else cells.index(" ", 2)
         raise LineError(line, f"column {place + 1} is empty")
-    if row[0] != str(number):
-        hint = " Is the blank line before it missing?" if row[0] == "1" else ""
-        raise LineError(line, f"expected word number {number}, but found {row[0]!r}.{hint}")
-    return row
+    if cells[0] != str(number):
+        hint = " Is the blank line before it missing?" if cells[0] == "1" else ""
+        raise LineError(line, f"expected word number {number}, but found {cells[0]!r}.{hint}")
 
 
 def _postags(cells: Cells, kind: str) -> Sequence[str] | None:
@@ -164,7 +159,11 @@ def _check_head(line: Line, head: str, number: int, length: int) -> None:
 
 
 def _rewrite(
-    lines: list[Line], names: Sequence[str], kind: str, column: Column | None, labels: Sequence[str]
+    lines: list[Line],
+    names: Sequence[Column],
+    kind: str,
+    column: Column | None,
+    labels: Sequence[str],
 ) -> str:
     """Write each label into its column. A supertag has none, so it goes into MISC.
 
@@ -173,7 +172,9 @@ def _rewrite(
     remaining = iter(labels)
 
     def with_next_label(text: str) -> str:
-        row = dict(zip(_and_numbers(names), text.rstrip(" \t").split("\t"), strict=False))
+        row = dict(
+            zip(chain(names, count(len(names) + 1)), text.rstrip(" \t").split("\t"), strict=False)
+        )
         if column:
             row[column] = next(remaining)
         elif kind == "tree":
@@ -185,6 +186,3 @@ def _rewrite(
         return "\t".join(map(unbroken, row.values()))
 
     return "\n".join(text if NO_WORD.match(text) else with_next_label(text) for _, text in lines)
-
-
-FORMAT = Format(read, recognise, suffixes=(".conllu",), has_columns=True)

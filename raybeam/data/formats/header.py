@@ -1,76 +1,101 @@
-"""Finding the delimiter and the header row of a CSV or TSV file."""
+"""Finding the header row of a text file, below any title."""
 
+import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain, islice
 
-from raybeam.data.formats.advice import share
-from raybeam.data.formats.columns import Layout
-from raybeam.data.formats.delimited import Row, split_row
-from raybeam.data.formats.interface import InputFile
 from raybeam.data.formats.passages import split_at_spaces
-from raybeam.data.formats.selection import usual_columns
-from raybeam.data.reading import Column, Columns
+from raybeam.data.formats.roles import usual_columns
+from raybeam.data.formats.tables import SAMPLE_LINES, InputFile, Row, Table
+from raybeam.data.reading import Column, Columns, parts_of
 from raybeam.data.spans import mark_spans
+from raybeam.errors import warn
+from raybeam.text import name_of
 
-HEADER_LINES = 10  # how far down a header is looked for
-
-
-def find_header(file: InputFile) -> tuple[str, int] | None:
-    """The delimiter and line number of the first row whose cells are names of columns."""
-    for number, text in enumerate(file.sample[:HEADER_LINES], start=1):
-        for delimiter in "\t;, " if not text.startswith("# ") else "":
-            if _is_header(file, split_row(text, delimiter), delimiter, number):
-                return delimiter, number
-    return None
+HEADER_ROWS = 10  # how far down a header is looked for
+SIDE = re.compile(r"(?i)(source|src|input|target|tgt|output|english)(?![a-z])")
 
 
-def commonest_delimiter(file: InputFile) -> str:
-    rows = [text for text in file.sample if text.strip(" \t") and not text.startswith("# ")]
-    return next((d for d in "\t;," if share(d in row for row in rows) > 0.5), " ")
+def with_header(
+    file: InputFile, name: str, rows: Iterator[Row], write: Callable[..., str], width: int = 0
+) -> Table:
+    """Make a table of rows. The header names its columns, and gains a name for the predictions."""
+    sample = list(islice(rows, SAMPLE_LINES))
+    data = [row for row in sample if row.kind == "data"]
+    usual = max(Counter(len(row.cells) for row in data).items(), key=lambda n: n[::-1], default=[1])
+    filled = (n for row in data for n, cell in enumerate(row.cells[: usual[0]], 1) if cell.strip())
+    width = width or max(filled, default=1)
+    header, top = _find_header(file, data, width, is_csv=name == "csv")
+
+    def marked(row: Row) -> Row:
+        if header and row.cells == header.cells:  # joined files repeat it
+            return Row(row.line._replace(text=write(row, "predicted")), (), "break")
+        return Row(row.line, (), "break") if row.line.number < top else row
+
+    names = _names(header.cells, width) if header else range(1, width + 1)
+    rows = chain(sample, rows)
+    return Table(name, names, map(marked, rows) if top else rows, write)
 
 
-def column_names(header: Sequence[str]) -> list[Column]:
-    """A column goes by its number if `--columns` could not tell it by its name."""
-    counts = Counter(header)
-    return [
-        name if name.strip(" -0123456789") and "," not in name and counts[name] == 1 else number
-        for number, name in enumerate(header, start=1)
-    ]
-
-
-def is_like_the_others(first: Row, others: Sequence[Row], chosen: Columns) -> bool:
-    """Whether a first row without known names is data: its tags or its sentence id recur."""
-    places = [int(number) - 1 for number in chosen[1:] if number]
-    return not (places and others) or any(
-        mark_spans(split_at_spaces(first.cells[n]))
-        or any(row.cells[n : n + 1] == [first.cells[n]] for row in others)
-        for n in places
-    )
-
-
-def _is_header(file: InputFile, cells: list[str], delimiter: str, number: int) -> bool:
+def is_header(file: InputFile, cells: Sequence[str]) -> bool:
     """`word` and `text` are also ordinary words, so one known name is seldom enough."""
     given = Columns.parse(file.reading.columns) if file.reading.columns else Columns()
-    wanted = {name.casefold() for name in given if isinstance(name, str)}
-    named = {cell for cell in cells if cell.casefold() in wanted}
-    if not (words := {*named, *usual_columns(cells, "word")}):
-        return False
-    roles = ["label", "sentence"]
-    if number == 1 and not file.labelled:  # elsewhere, `POS` is the Penn Treebank's tag
-        roles.append("pos")
-    others = {*named, *(name for role in roles for name in usual_columns(cells, role))}
-    has_two_names = bool(others) and len({str(name).casefold() for name in words | others}) > 1
+    wanted = {p.casefold() for c in given if c for p in [c, *parts_of(c)] if isinstance(p, str)}
+    named = [cell for cell in cells if cell.casefold() in wanted]
 
-    if delimiter == "\t":
-        return has_two_names
-    if delimiter == " ":  # in a file to be tagged, it may be a line of text
-        is_plausible = file.labelled or len(words | others) == len(cells)
-        return has_two_names and is_plausible and Layout.of(file.sample).width == len(cells)
-    commonest = commonest_delimiter(file)
-    if number == 1 and commonest == " " and (file.suffix == ".csv" or " " not in "".join(cells)):
-        commonest = delimiter  # there is one column, or most lines lie inside quoted cells
-    if file.suffix == ".csv" and number == 1:  # the suffix is evidence too
-        return commonest == delimiter and (
-            len(cells) > 1 or (delimiter == "," and not file.labelled)
-        )
-    return has_two_names and commonest == delimiter
+    def usual(*roles: str) -> set[str]:
+        found = [*named, *(name for role in roles for name in usual_columns(cells, role))]
+        return {str(name).casefold() for name in found}
+
+    # In a labelled file, `POS` may be the Penn Treebank's tag.
+    words, tags = usual("word"), usual("label", "sentence", *["pos"] * (not file.labelled))
+    for ones, others in (words, tags), (usual("source"), usual("target", "features")):
+        if ones and others and len(ones | others) > 1:
+            return True
+    if file.suffix == ".csv" and usual("source" if file.reading.wants_pairs else "word"):
+        return not any(" " in cell for cell in cells) or not file.reading.wants_pairs
+    if len(cells) < 2 or not all(re.fullmatch(r"\w+( ?[\w/]{2,})?", cell) for cell in cells):
+        return False
+    return bool(named) or (file.reading.wants_pairs and any(map(SIDE.match, cells)))
+
+
+def _find_header(
+    file: InputFile, data: Sequence[Row], width: int, is_csv: bool
+) -> tuple[Row | None, int]:
+    """Return the header, and the number of the line above which there are only titles."""
+    for n, row in enumerate(data[:HEADER_ROWS]):
+        cells, below = row.cells, data[n + 1 :]
+        has_index = bool(below) and not cells[0] and all(cells[1:width]) and width > 2
+        if is_header(file, cells) or (has_index and below[0].cells[0].isdigit()):
+            return row, row.line.number
+        if sum(map(bool, cells)) >= min(2, width):
+            if _is_unknown_header(file, row, below, is_csv):
+                return row, row.line.number
+            stands_apart = n and row.line.number > data[n - 1].line.number + 1
+            has_title = stands_apart and len(file.heights) == 2 and below
+            return None, row.line.number if has_title else 0
+    return None, 0
+
+
+def _is_unknown_header(file: InputFile, first: Row, others: Sequence[Row], is_csv: bool) -> bool:
+    """Where `--columns` gives numbers, a first row is data if its tags or its sentence id recur."""
+    given = Columns.parse(file.reading.columns) if file.reading.columns else Columns()
+    numbers = [n for n in given[1:] if isinstance(n, int) and abs(n) <= len(first.cells)]
+    if file.reading.wants_pairs or not ((is_csv or given.sentence) and numbers and others):
+        return False
+    for place in (n - (n > 0) for n in numbers):
+        below = [row.cells[place] for row in others if len(row.cells) == len(first.cells)]
+        if first.cells[place] in below or mark_spans(split_at_spaces(first.cells[place])):
+            return False
+    warn(f"{name_of(file.path)}:{first.line.number}: taking this row for a header.")
+    return True
+
+
+def _names(header: Sequence[str], width: int) -> list[Column]:
+    """A column goes by its number if `--columns` could not tell it by its name."""
+    names, counts = [*header, *[""] * width][:width], Counter(header)
+    return [
+        name if name.strip(" -0123456789") and "," not in name and counts[name] == 1 else number
+        for number, name in enumerate(names, start=1)
+    ]

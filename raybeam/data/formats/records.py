@@ -1,46 +1,106 @@
-"""Sentences stored as records of lists. JSON Lines, JSON arrays and Parquet share this."""
+"""Records with named fields: JSON Lines, a JSON array, and Parquet.
+
+Predictions are written as one more field, and those for Parquet as JSON Lines.
+"""
 
 import json
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import partial
+from contextlib import contextmanager
+from itertools import chain
 from typing import Any
 
-from raybeam.data.formats.interface import InputFile
-from raybeam.data.formats.passages import LineError, Passage, Table, sentence_of
-from raybeam.data.formats.selection import choose_by_name, listed, usual_columns
-from raybeam.data.reading import Column, Columns
+from raybeam.data.formats.passages import LineError
+from raybeam.data.formats.tables import InputFile, Row, Table
+from raybeam.data.reading import Column
 from raybeam.errors import printable
 from raybeam.text import Line
 
 ClassNames = Mapping[Column, Sequence[str]]  # for each field of integers, what they stand for
 SHAPE = 'as in {"tokens": ["Dogs", "bark"], "tags": ["NOUN", "VERB"]}'
+PUNCTUATION = re.compile(r"[ \t\n]*[\[,]?[ \t\n]*")  # what comes before an array's element
 
 
-def read_records(
-    file: InputFile, records: Iterable[tuple[Line, Any]], class_names: ClassNames | None = None
-) -> Iterator[Passage]:
-    """The first record decides which fields are read. The others are kept for writing back."""
-    chosen = None
-    for line, record in records:
-        if not isinstance(record, dict):
-            raise LineError(line, f"expected one JSON object for each sentence, {SHAPE}")
-        chosen = chosen or _choose_fields(file, line, record)
-        if "postags" in record and not (chosen.pos or file.reading.columns):
-            raise LineError(line, 'this sentence has "postags", but the first has none')
-        fields = chosen.word, chosen.pos, chosen.label if file.labelled else None
-        try:
-            lists = {
-                field: _strings(record, field, field == chosen.word, class_names or {})
-                for field in fields
-                if field
-            }
-            length = _common_length(lists)
-        except ValueError as error:
-            raise LineError(line, str(error)) from None
-        cells = {k: v for k, v in record.items() if isinstance(v, list) and len(v) == length}
-        sentence = sentence_of(*(lists[field] if field else [] for field in fields))
-        table = Table(cells | lists, chosen)
-        yield Passage([line], sentence, partial(_rewrite, record), table=table)
+def format_of(file: InputFile) -> str | None:
+    """An indented object and a stray first line count as `json`, so that its error names them."""
+    if file.suffix in (".parquet", ".pq") or file.stream.peek(5).startswith(b"PAR1\x15"):
+        return "parquet"
+    start = "\n".join(line[:100] for line in file.sample[:10])
+    if file.suffix in (".json", ".jsonl", ".ndjson"):
+        is_whole = re.match(r"\s*(\{ *\n|(//.*\n|```.*\n)?\s*\[\s*[\[\]{])", start)
+        return "json" if is_whole else "jsonl"
+    if re.match(r'\s*\[\s*\{\s*"[^"\t]*"\s*:', start):
+        return "json"
+    return "jsonl" if file.most_lines(re.compile(r'\s*\{\s*"[^"\t]*"\s*:').match) else None
+
+
+def read_lines(file: InputFile) -> Table:
+    def parse(line: Line) -> Any:
+        with _json_errors(line.number, " Each line must hold one whole sentence."):
+            return json.loads(line.text)
+
+    return table_of("jsonl", ((line, parse(line)) for line in file.lines() if not line.is_blank))
+
+
+def read_array(file: InputFile) -> Table:
+    text = "\n".join(line.text for line in file.lines())
+    with _json_errors(first_line=1):
+        array = json.loads(text)
+    if not isinstance(array, list):
+        raise LineError(1, f"expected an array with an object for each sentence, {SHAPE}")
+
+    def elements() -> Iterator[tuple[Line, Any]]:
+        decoder, number, counted, end = json.JSONDecoder(), 1, 0, 0
+        for n, element in enumerate(array, start=1):
+            start = match.end() if (match := PUNCTUATION.match(text, end)) else end
+            number, counted = number + text.count("\n", counted, start), start
+            end = decoder.raw_decode(text, start)[1]
+            yield Line(number, as_json(element) + "," * (n < len(array))), element
+
+    table = table_of("json", elements())
+    table.rows = chain(
+        [Row(Line(1, "["), (), "break")], table.rows, [Row(Line(1, "]"), (), "break")]
+    )
+    return table
+
+
+def read_parquet(file: InputFile) -> Table:
+    """Messages give a row's number in place of a line's."""
+    import pyarrow as pa  # only now, as it is slow to import
+    import pyarrow.parquet as pq
+
+    content = pa.BufferReader(file.stream.read())  # the footer is read first, and pipes cannot seek
+    try:
+        whole = pq.ParquetFile(content).read()
+        whole.validate(full=True)
+        classes = _class_names(whole.schema.metadata or {})
+    except (pa.ArrowException, OSError, ValueError) as error:
+        raise LineError(1, f"not a whole Parquet file: {printable(str(error))}") from None
+    rows = enumerate((row for batch in whole.to_batches(1000) for row in batch.to_pylist()), 1)
+    return table_of("parquet", ((Line(n, as_json(row)), row) for n, row in rows), classes)
+
+
+def table_of(
+    name: str, records: Iterable[tuple[Line, Any]], classes: ClassNames | None = None
+) -> Table:
+    """The first record's fields are the columns. So are those in an object such as `translation`."""
+    names: list[Column] = []
+
+    def rows() -> Iterator[Row]:
+        for line, record in records:
+            if not isinstance(record, dict):
+                raise LineError(line, f"expected one JSON object for each sentence, {SHAPE}")
+            fields = {k: v for k, v in record.items() if not isinstance(v, dict)}
+            for inner in (value for value in record.values() if isinstance(value, dict)):
+                fields |= {k: v for k, v in inner.items() if k not in fields}
+            if not names:
+                names.extend(fields)
+            if "postags" in fields and "postags" not in names:
+                raise LineError(line, 'this sentence has "postags", but the first has none')
+            values = map(fields.get, names)
+            yield Row(line, [v if isinstance(v, list | None) else str(v) for v in values])
+
+    return Table(name, names, rows(), _write, classes or {})
 
 
 def as_json(record: Any) -> str:
@@ -48,57 +108,37 @@ def as_json(record: Any) -> str:
     return json.dumps(record, ensure_ascii=False, default=str)
 
 
-def _choose_fields(file: InputFile, line: Line, record: dict[str, Any]) -> Columns:
-    if (asked := file.reading.asked_columns) and any(isinstance(field, int) for field in asked):
-        raise LineError(line, f"fields have no numbers; give --columns names: {listed([*record])}")
-    lists = [
-        field
-        for field, value in record.items()
-        if isinstance(value, list) and not any(isinstance(item, list | dict) for item in value)
-    ]
-    filled = [field for field in lists if record[field]]
-    if not asked and len(lists if usual_columns(lists, "word") else filled) < 1 + file.labelled:
-        raise LineError(
-            line,
-            f"a sentence needs a list of words and a list with one label for each, {SHAPE}. "
-            f"Untokenised text and character offsets are not read. The fields: {listed([*record])}",
-        )
-    return choose_by_name(file, line, [*record] if asked else lists)
+def _write(row: Row, predicted: Any) -> str:
+    record = row.line.text.removesuffix(",")  # an array's elements have one
+    return as_json(json.loads(record) | {"predicted": predicted}) + row.line.text[len(record) :]
 
 
-def _strings(record: dict[Any, Any], field: Column, is_words: bool, names: ClassNames) -> list[str]:
-    """A field's values. Tags may be integers, which stand for their names if the file has them."""
-    if field not in record:
-        raise ValueError(f"no {_quoted(field)}, which the first sentence has")
-    values = record[field]
-    types = set(map(type, values)) if isinstance(values, list) else {None}
-    if types <= {str}:
-        "".join(values).encode()  # JSON can spell half a character, which this refuses
-        return values
-    if is_words or types != {int}:
-        expected = "strings" if is_words else "strings or of integers, one for each word"
-        raise ValueError(f"{_quoted(field)} must be a list of {expected}")
-    if field not in names:
-        return list(map(str, values))
-    if unnamed := [value for value in values if not 0 <= value < len(names[field])]:
-        problem = f"{_quoted(field)} holds {unnamed[0]}, which is none of its classes"
-        raise ValueError(f"{problem}. Is this split unlabelled?")
-    return [names[field][value] for value in values]
+@contextmanager
+def _json_errors(first_line: int, advice: str = "") -> Iterator[None]:
+    try:
+        yield
+    except json.JSONDecodeError as error:
+        found = error.doc[error.pos : error.pos + 20].partition("\n")[0]
+        problem = f"not valid JSON at column {error.colno}, near {found!r}: {error.msg}.{advice}"
+        raise LineError(first_line + error.lineno - 1, problem) from None
+    except RecursionError:
+        raise LineError(first_line, "the JSON is nested too deeply to be a sentence") from None
+    except ValueError:
+        raise LineError(first_line, "the JSON holds a number with too many digits") from None
 
 
-def _common_length(lists: Mapping[Column, list[str]]) -> int:
-    length, *others = set(map(len, lists.values()))
-    if others:
-        lengths = ", ".join(f"{len(v)} {_quoted(field)[1:-1]}" for field, v in lists.items())
-        raise ValueError(f"the lists differ in length: {lengths}")
-    if not length:
-        raise ValueError("the sentence has no words")
-    return length
-
-
-def _quoted(field: Column) -> str:
-    return f'"{printable(str(field))}"'
-
-
-def _rewrite(record: dict[str, Any], labels: Sequence[str]) -> str:
-    return as_json(record | {"predicted": labels})
+def _class_names(metadata: Mapping[bytes, bytes]) -> ClassNames:
+    """The names of each list of `ClassLabel`, which the `datasets` library puts in the schema."""
+    try:
+        features = json.loads(metadata.get(b"huggingface", "{}")).get("info", {}).get("features")
+        items = {
+            field: feature[0] if isinstance(feature, list) else feature.get("feature", {})
+            for field, feature in (features or {}).items()
+        }
+        return {
+            field: list(map(str, item["names"]))
+            for field, item in items.items()
+            if isinstance(item, dict) and isinstance(item.get("names"), list)
+        }
+    except (AttributeError, LookupError, ValueError):
+        raise LineError(1, "the schema's `huggingface` metadata is damaged") from None

@@ -1,0 +1,50 @@
+"""A cell that holds a whole sentence: as a list, a printed list, or text with spaces."""
+
+import ast
+import json
+import re
+from typing import Any
+
+from raybeam.data.formats.passages import split_at_spaces
+from raybeam.data.formats.tables import Table, share
+from raybeam.data.reading import Columns
+
+ITEM = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|-?[0-9]++"""
+# As Python, JSON or NumPy print a list. NumPy leaves out the commas.
+LIST = re.compile(rf"\[\s*+(?:(?:{ITEM})[,\s]*+)*+\]")
+
+
+def is_printed_list(cell: Any) -> bool:
+    """Whether a cell is meant as a printed list. The text `[CLS] a [SEP]` is not."""
+    start = r"""\[([\w.]+\()?['"].*\]$"""
+    return isinstance(cell, str) and bool(re.match(start, cell, re.S) or LIST.fullmatch(cell))
+
+
+def items_of(cell: Any, is_printed: bool = True) -> list[Any]:
+    if not isinstance(cell, str):
+        return cell or []
+    if is_printed and LIST.fullmatch(cell):
+        return [_literal(item) for item in re.findall(ITEM, cell)]
+    return split_at_spaces(cell)
+
+
+def holds_sentences(table: Table, chosen: Columns) -> bool:
+    """Whether most rows hold a list of words, or several words and as many labels."""
+
+    def holds_sentence(words: Any, *labels: Any) -> bool:
+        if isinstance(words, list) or (is_printed_list(words) and words[1] in "'\""):
+            return True
+        lengths = {len(items_of(cell)) for cell in (words, *labels)}
+        return len(lengths) == 1 and lengths.pop() > 1 and bool(labels or table.is_named)
+
+    columns = [table.values(column) for column in (chosen.word, chosen.label) if column]
+    return share(map(holds_sentence, *columns)) > 0.5
+
+
+def _literal(item: str) -> str | None:
+    """None stands for an item with a bad escape."""
+    is_json = item[0] == '"' and not re.search(r"\\[xU]", item)
+    try:
+        return str(json.loads(item) if is_json else ast.literal_eval(item))
+    except (SyntaxError, ValueError):
+        return None

@@ -1,0 +1,248 @@
+"""Which of a table's columns plays each role: by `--columns`, the usual names, or the layout."""
+
+import re
+from collections.abc import Sequence
+
+from raybeam.data.formats.advice import Profile, hold_pairs, suggest_columns
+from raybeam.data.formats.cells import items_of
+from raybeam.data.formats.passages import LineError, NoLabels
+from raybeam.data.formats.tables import InputFile, Table, is_number, share
+from raybeam.data.reading import Column, Columns, parts_of
+
+# In order of preference, and without regard to letter case, spaces or punctuation.
+USUAL_NAMES = {
+    "word": "words tokens word token form text sentence",
+    "pos": "postags postag pos",
+    "label": "supertags supertag nertags nertag ner tags tag labels label",
+    "sentence": "sentenceid sentid sentenceidx sentenceno sentencenumber sentence sent",
+    "source": "(source|src|input)s?(text|sentence|seq|sequence|word|tokens)? word graphemes? "
+    "spelling lemma text question prompt article document",
+    "target": "(target|tgt|trg|output)s?(text|sentence|seq|sequence|word|tokens)? translation "
+    "pronunciation phones phonemes ipa transcription transliteration form answer response summary",
+    "features": "features feats msd",
+}
+BY_WIDTH = {2: Columns(1, label=2), 3: Columns(1, 2, 3), 4: Columns(1, 2, 4)}
+PARALLEL_MEANING_BANK = Columns(word=1, pos=4, label=5)  # the semantic tag, and the CCG category
+FEATURES = re.compile(r"[A-Z0-9][^\s;]*(;[^\sa-z;]+)+|\w+=[^\s,]+(,\w+=[^\s,]+)+")  # N;GEN;SG
+FOR_TAGGING = "If the corpus has a label for each word, use task=tagging."
+
+
+def usual_columns(columns: Sequence[Column], role: str) -> list[Column]:
+    """The columns whose names are usual for a role, the most usual first."""
+    plain = {c: re.sub(r"[\W_]", "", str(c).lower().replace("#", "no")) for c in columns}
+    usual = USUAL_NAMES[role].split()
+    return [c for name in usual for c in columns if re.fullmatch(name, plain[c])]
+
+
+def holds_pairs(file: InputFile, table: Table) -> bool:
+    """Unless the user or a model has said what the rows are, their names or their content do."""
+    reading, names = file.reading, table.names
+    if reading.wants_pairs or table.format == "lexicon":
+        return True
+    if reading.columns or reading.format == "columns" or not file.labelled:
+        return False
+    if usual_columns(names, "word") and usual_columns(names, "label"):
+        return False
+    if usual_columns(names, "source") and (targets := usual_columns(names, "target")):
+        return not Profile(map(items_of, table.values(targets[0]))).is_span_labels
+    if len(texts := _texts(table)) < 2 or table.format in ("stagged", "auto"):
+        return False
+    firsts, seconds = map(table.values, texts[:2])
+    if _features(table):  # blank lines may divide the paradigms, each of which has one lemma
+        blocks = [{str(row.cells[0]) for row in block} for block in table.blocks()]
+        return len(blocks) == 1 or all(len(lemmas) == 1 for lemmas in blocks)
+    return len(table.blocks()) == 1 and hold_pairs(firsts, seconds)
+
+
+def given_columns(file: InputFile, table: Table) -> Columns:
+    """Look up `--columns` among a table's columns."""
+    if not (asked := file.reading.asked_columns):
+        return _of_model(file, table) if file.reading.columns else Columns()
+    if not file.labelled:
+        asked = asked._replace(label=asked.label if _find(table, asked.label) else None)
+    found = Columns._make(_find(table, column) for column in asked)
+    if not (absent := [a for a, f in zip(asked, found, strict=True) if a and not f]):
+        return found
+    if table.is_named:
+        problem = f"--columns asks for {absent[0]!r}, but there are only {_listed(table.names)}"
+    elif asked.has_names:
+        problem = "no header names the columns, so give --columns their numbers"
+    else:
+        problem = f"the rows have {table.width} columns, too few for {file.reading.columns}"
+    is_covered = len(absent) == 1 or table.width == 1
+    raise (NoLabels if is_covered and not found.pos else LineError)(table.start, problem)
+
+
+def choose_for_words(file: InputFile, table: Table) -> Columns:
+    """If `--columns` is given without `pos`, no POS tags are read."""
+    given, line = given_columns(file, table), table.start
+    if any(column and column not in table.names and isinstance(column, str) for column in given):
+        raise LineError(line, "only a source may join several columns, as in source=1+3")
+    if table.is_named:
+        return _by_name(file, table, given)
+    if any(given) and not (given.word and (given.label or not file.labelled)):
+        missing = "label" if given.word else "word"
+        raise LineError(line, f"{missing}s are needed, so add {missing}=N to --columns")
+    if chosen := given if any(given) else _by_layout(table, file.labelled):
+        return chosen
+    if table.width == 1:
+        raise NoLabels(line, "expected a word and its label, with a tab or spaces between them")
+    example = suggest_columns(table) or Columns(word=1, label=table.width)
+    shown = ", ".join(f"{n} is {cell!r}" for n, cell in enumerate(table.data[0].cells[:12], 1))
+    why = "this looks like CSV without a known header, so " * (table.format == "csv")
+    raise LineError(
+        line, f"{why}say which columns to read, as in {example.option()}. Here {shown}."
+    )
+
+
+def choose_for_pairs(file: InputFile, table: Table) -> Columns:
+    """The source is `word` and the target `label`. A lemma's features join it in the source."""
+    given, line, reading = given_columns(file, table), table.start, file.reading
+    if given.pos or given.sentence:
+        raise LineError(line, "for pairs, give --columns as in source=1,target=2")
+    if reading.from_model and not reading.units:
+        problem = "the file holds pairs of a source and a target, but the model labels words"
+        raise LineError(line, f"{problem}. If it is one sentence, give --format columns.")
+    if given.word and (given.label or not file.labelled):
+        return given
+    is_corpus = file.labelled and not (reading.from_model or reading.lexicon is not None)
+    taken = {n % table.width for column in given if column for n in table.places(column)}
+    features = _features(table) if is_corpus and not given.word else None
+    free = [c for c in _texts(table) if table.names.index(c) not in taken and c != features]
+    sources = [given.word] if given.word else _varied(table, usual_columns(free, "source"))
+    targets = [given.label] if given.label else usual_columns(free, "target")
+    source = next((c for c in [*sources, *free] if c not in targets), table.names[0])
+    others = [column for column in targets or free if column != source]
+    if not file.labelled:
+        return Columns(source)
+    if not others:
+        raise NoLabels(line, f"expected a source, a tab and a target. {FOR_TAGGING}")
+    chosen = Columns(f"{source}+{features}" if features else source, label=others[0])
+    has_order = sources or targets or table.format not in ("jsonl", "json", "parquet")
+    problem = _doubt(table, chosen) if is_corpus and not (features or reading.format) else ""
+    if len(sources) > 1 or len(others) > 1 or not has_order:
+        problem = f"cannot tell which of {_listed(table.names)} is the source, and which the target"
+    if not problem:
+        return chosen
+    raise LineError(line, f"{problem}. Say so, as in {chosen.option(pairs=True)}. {FOR_TAGGING}")
+
+
+def _doubt(table: Table, chosen: Columns) -> str:
+    sources, targets = (list(map(str, table.values(c))) for c in (chosen.word, chosen.label) if c)
+    are_tags = len(set(targets)) <= 0.8 * len(targets) and not hold_pairs(sources, targets)
+    if are_tags and sum(len(rows) > 1 for rows in table.blocks()) > 1:
+        return "blank lines divide the rows into sentences, so it is unclear that these are pairs"
+    if len(sources) >= 50 and 20 * len(set(sources)) < len(sources) and table.width > 2:
+        return f"column {chosen.word!r} has so few values that it is unclear if it is the source"
+    return ""
+
+
+def _by_name(file: InputFile, table: Table, given: Columns) -> Columns:
+    """Where a record's words are a list, its other roles are among its lists too."""
+    free = [column for column in table.names if column not in given]
+    first = zip(table.names, table.data[0].cells, strict=False)
+    lists = [c for c, v in first if isinstance(v, list) and not {list, dict} & set(map(type, v))]
+    if given.word in lists or usual_columns(lists, "word"):
+        free = [column for column in free if column in lists]
+    if not (word := given.word or _first(usual_columns(free, "word"))):
+        raise _cannot_tell(table, "words", suggest_columns(table) or Columns("NAME", label="NAME"))
+    free = [column for column in free if column != word]
+    labels = [given.label] if given.label else usual_columns(free, "label")
+    postags = [] if file.reading.asked_columns else usual_columns(free, "pos")
+    if labels[:1] == ["supertags"]:  # beside them, other POS fields would change the fingerprint
+        labels, postags = labels[:1], [column for column in postags if column == "postags"]
+    sentence = given.sentence or _first(usual_columns(free, "sentence"))
+    if file.labelled and len(labels) != 1:
+        label = _first(labels or [column for column in free if column != sentence][-1:])
+        raise _cannot_tell(table, "labels", Columns(word, label=label or "NAME"))
+    return Columns(word, given.pos or _first(postags), _first(labels), sentence)
+
+
+def _by_layout(table: Table, labelled: bool) -> Columns | None:
+    rows = [row.cells for block in table.blocks()[:1] for row in block]
+    counts = [cells[0] for cells in rows[:3]] in (
+        list("012")[: len(rows)],
+        list("123")[: len(rows)],
+    )
+    if table.format == "csv" or (table.width > 2 and counts):
+        return None
+    if table.width == 7 and all(cells[0] == cells[1] for cells in rows):
+        return PARALLEL_MEANING_BANK
+    if table.width <= 2 and not labelled:  # a second column holds POS tags, or labels to ignore
+        return Columns(1, 2, 2) if table.width == 2 else Columns(1)
+    return BY_WIDTH.get(table.width)
+
+
+def _of_model(file: InputFile, table: Table) -> Columns:
+    """A model's names hold where a file has them, and its numbers for rows like its corpus's.
+
+    Rows to be predicted may also lack a target's column, or the last one if that held the label.
+    """
+    stored, width = Columns.parse(file.reading.columns or ""), file.reading.width
+    if table.is_named != stored.has_names:
+        return Columns()
+    if table.is_named or width in (None, table.width) or (table.is_ragged and stored.counts_back):
+        return Columns._make(_find(table, column) for column in stored)
+    assert width
+    label = int(stored.label or 0) % (width + 1)
+    may_lack = not file.labelled and (label == width or bool(file.reading.units))
+    if table.width + 1 != width or not (may_lack or isinstance(stored.word, str)):
+        return Columns()
+
+    def shifted(column: Column) -> Column | None:
+        numbers = (int(part) % (width + 1) for part in parts_of(column))
+        return _find(table, "+".join(str(n - (n > label)) for n in numbers))
+
+    return Columns._make(column and shifted(column) for column in stored._replace(label=None))
+
+
+def _find(table: Table, wanted: Column | None) -> Column | None:
+    """A column as the table knows it. Without a header, one may still count from the end."""
+    if wanted is None or wanted in table.names:
+        return wanted
+    if alike := [c for c in table.names if str(c).casefold() == str(wanted).casefold()]:
+        return alike[0]
+    part, *others = parts_of(wanted)
+    if others:
+        found = [_find(table, one) for one in (part, *others)]
+        return "+".join(map(str, found)) if all(found) else None
+    if isinstance(part, str) or abs(part) > table.width:
+        return None
+    return table.names[part - (part > 0)] if table.is_named else part
+
+
+def _texts(table: Table) -> list[Column]:
+    """The columns, without those beside two others that are empty, or that number the rows."""
+    if table.width <= 2:
+        return list(table.names)
+    filled = [c for c in table.names if any(table.values(c)) and str(c).lower() != "id"]
+    texts = [c for c in filled if share(map(is_number, table.values(c))) < 1]
+    return texts if len(texts) > 1 else filled
+
+
+def _features(table: Table) -> Column | None:
+    """The column with the features of an inflected form, beside its lemma and the form."""
+    if len(texts := _texts(table)) != 3 or usual_columns(table.names, "sentence"):
+        return None
+    fitting = (c for c in texts[1:] if share(FEATURES.match(str(v)) for v in table.values(c)) > 0.7)
+    return next(fitting, None)
+
+
+def _varied(table: Table, columns: Sequence[Column]) -> list[Column]:
+    """Beside `input`, a `source` with few values says where each row is from."""
+    counts = {column: len(set(map(str, table.values(column)))) for column in columns}
+    return [column for column in columns if 2 * counts[column] > max(counts.values())]
+
+
+def _first(columns: Sequence[Column]) -> Column | None:
+    return columns[0] if columns else None
+
+
+def _listed(columns: Sequence[Column]) -> str:
+    return ", ".join(repr(column)[:40] for column in columns[:20])
+
+
+def _cannot_tell(table: Table, role: str, example: Columns) -> LineError:
+    problem = f"cannot tell which of {_listed(table.names)} holds the {role}"
+    kind = NoLabels if role == "labels" and example.label == "NAME" else LineError
+    return kind(table.start, f"{problem}. Say so, as in {example.option()}.")

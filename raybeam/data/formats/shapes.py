@@ -1,0 +1,209 @@
+"""From a table's rows to passages. A row holds a word, a whole sentence, or a pair."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from raybeam.data.formats.advice import suggest_columns
+from raybeam.data.formats.cells import LIST, is_printed_list, items_of
+from raybeam.data.formats.passages import (
+    MAX_WORDS,
+    LineError,
+    NoLabels,
+    Passage,
+    sentence_of,
+    unbroken,
+)
+from raybeam.data.formats.records import as_json
+from raybeam.data.formats.tables import InputFile, Row, Table, share
+from raybeam.data.pairs import joined, pair_of
+from raybeam.data.reading import Column, Columns, Units
+
+VARIANT = re.compile(r"(?<=\S)\([0-9]{1,2}\)$")  # as in CMUdict's READ(2)
+OPEN_QUOTE = "a quote is left open, so that this cell runs over several lines"
+
+
+def word_rows(file: InputFile, table: Table, chosen: Columns) -> Iterator[Passage]:
+    def parse(group: list[Row]) -> Passage:
+        rows = [row for row in group if row.kind == "data"]
+        cells = [_cells(table, chosen, row) for row in rows]
+
+        def column(name: Column | None) -> list[str]:
+            place = table.places(name)[0] if name else None
+            values = [] if place is None else [row[place] for row in cells]
+            for row, value in zip(rows, values, strict=False):
+                if not value or (value == " " and name != chosen.word):
+                    raise LineError(row.line, f"column {name!r} is empty")
+                if isinstance(value, list) or "\n" in value:
+                    raise LineError(row.line, OPEN_QUOTE if "\n" in value else "expected one word")
+            return values
+
+        def rewrite(labels: Sequence[str]) -> str:
+            rest = iter(labels)
+            texts = [table.write(r, next(rest)) if r.kind == "data" else r.line.text for r in group]
+            return "\n".join(texts)
+
+        names = chosen.word, chosen.pos, chosen.label if file.labelled else None
+        sentence, numbers = sentence_of(*map(column, names)), [row.line.number for row in rows]
+        return Passage([row.line for row in group], sentence, rewrite, numbers)
+
+    return grouped(table, chosen, parse)
+
+
+def grouped(
+    table: Table, chosen: Columns, parse: Callable[[list[Row]], Passage]
+) -> Iterator[Passage]:
+    """A new value in the sentence column starts a sentence. Without that column, a break does."""
+    ids = table.places(chosen.sentence)[0] if chosen.sentence else None
+    group: list[Row] = []
+    current = None
+
+    def sentence(rows: list[Row]) -> Passage:
+        if all(row.kind != "data" for row in rows):
+            raise LineError(rows[0].line, "the sentence has no words")
+        return parse(rows)
+
+    for row in table.rows:
+        ends = row.kind == "break" and (ids is None or bool(row.line.text.strip(' \t,;"')))
+        if ids is not None and row.kind == "data":
+            previous, current = current, str(_cells(table, chosen, row)[ids]).strip() or current
+            ends = current != previous
+        if group and ends:
+            yield sentence(group)
+            group = []
+        if not group and (row.kind == "break" or (row.kind == "aside" and row.line.text[0] == "#")):
+            yield Passage.between(row.line)
+        elif len(group) < 2 * MAX_WORDS:  # not every row is a word
+            group.append(row)
+        else:
+            raise too_long(table, group[0].line.number)
+    if group:
+        yield sentence(group)
+
+
+def too_long(table: Table, line: int) -> LineError:
+    better = suggest_columns(table)
+    advice = f" If so, {better.option()} is right." if better and better.sentence else ""
+    problem = f"the sentence that starts here has over {MAX_WORDS:,} words"
+    return LineError(
+        line, f"{problem}. Most likely the breaks between sentences are missing.{advice}"
+    )
+
+
+def sentence_rows(file: InputFile, table: Table, chosen: Columns) -> Iterator[Passage]:
+    """Predictions are written as the words are: as a list, a printed list, or text."""
+    names = chosen.word, chosen.pos, chosen.label if file.labelled else None
+    printed = {c for c in names if c and share(map(is_printed_list, table.values(c))) >= 0.5}
+
+    def parse(row: Row) -> Passage:
+        cells = {c: _cells(table, chosen, row)[table.places(c)[0]] for c in names if c}
+        lists = {
+            c: _strings(table, row, c, cell, c in printed, c == chosen.word)
+            for c, cell in cells.items()
+        }
+        length, *other_lengths = set(map(len, lists.values()))
+        if other_lengths or not length:
+            found = ", ".join(f"{len(items)} in {name!r}" for name, items in lists.items())
+            raise LineError(row.line, f"expected words, and a tag for each, but found {found}")
+
+        def rewrite(labels: Sequence[str]) -> str:
+            if isinstance(next(iter(cells.values())), list):
+                return table.write(row, labels)
+            if chosen.word in printed:
+                return table.write(row, as_json(labels))
+            return table.write(row, " ".join(unbroken(label, " ") for label in labels))
+
+        sentence = sentence_of(*(lists[name] if name else [] for name in names))
+        return Passage([row.line], sentence, rewrite, [row.line.number] * length)
+
+    return _each_row(table, parse)
+
+
+def pair_rows(file: InputFile, table: Table, chosen: Columns) -> Iterator[Passage]:
+    """In a file to be predicted, only the source is read. Tabs join the parts of a source."""
+    assert chosen.word
+    units, places = Units.parse(file.reading.units or "auto"), table.places(chosen.word)
+    places += table.places(chosen.label) if chosen.label and file.labelled else []
+    seen: set[str] = set()
+
+    def parse(row: Row) -> Passage:
+        cells = _cells(table, chosen, row) if file.labelled else [*row.cells, *[""] * table.width]
+        texts = [_text(row, cells[n if n >= 0 else n + len(row.cells)]) for n in places]
+        target = texts.pop() if file.labelled else ""
+        if not texts[0]:
+            raise LineError(row.line, f"the source is empty in {row.line.text[:40]!r}")
+        if table.format == "csv" and "\n" in "".join([*texts, target]):
+            raise LineError(row.line, OPEN_QUOTE)
+        if table.format == "lexicon" or VARIANT.sub("", texts[0]) in seen:
+            texts[0] = VARIANT.sub("", texts[0])
+        if " " not in texts[0]:
+            seen.add(texts[0])
+        pair = pair_of("\t".join(texts), target, units)
+        return Passage([row.line], pair, lambda x: table.write(row, joined(x, units.target)))
+
+    return _each_row(table, parse)
+
+
+def _each_row(table: Table, parse: Callable[[Row], Passage]) -> Iterator[Passage]:
+    """A text may start like a comment, but then its row is full."""
+    for row in table.rows:
+        is_data = row.kind == "data" or (len(row.cells) == table.width and all(row.cells))
+        yield parse(row) if is_data else Passage.between(row.line)
+
+
+def _cells(table: Table, chosen: Columns, row: Row) -> Sequence[Any]:
+    """Rows may differ in their number of cells only if `--columns` counts from the end."""
+    cells, width = row.cells, table.width
+    if len(cells) == width or (len(cells) > width and not "".join(cells[width:]).strip()):
+        return cells[:width]
+    numbers = [column for column in chosen if isinstance(column, int)]
+    if chosen.counts_back and len(cells) >= max(0, *numbers) - min(numbers):
+        return cells
+    problem = f"expected {width} columns{table.between}, as in the file's other rows"
+    problem += f", but found {len(cells)} in {row.line.text[:40]!r}."
+    if table.is_ragged and chosen.word == 1 and chosen.label == width > 2 and len(cells) > 1:
+        problem += f" If rows may differ, give {chosen._replace(pos=None, label=-1).option()}."
+    raise LineError(row.line, problem)
+
+
+def _strings(
+    table: Table, row: Row, name: Column, cell: Any, is_printed: bool, is_words: bool
+) -> list[str]:
+    """A cell's items. Tags may be integers, which stand for their names if the file has them."""
+    if cell is None:
+        raise LineError(row.line, f"no {name!r}, which the first sentence has")
+    items = items_of(cell, is_printed)
+    types, classes = set(map(type, items)), table.classes.get(name)
+    if types == {int} and classes:
+        if unnamed := [number for number in items if not 0 <= number < len(classes)]:
+            problem = f"{name!r} holds {unnamed[0]}, which is none of its classes"
+            raise (NoLabels if row.line.number == 1 else LineError)(row.line, problem)
+        return [classes[number] for number in items]
+    if types == {int} and not is_words:
+        return list(map(str, items))
+    if types - {str} or (is_printed and not LIST.fullmatch(str(cell))):
+        problem = f"expected a list of strings or of integers in {name!r}, not {str(cell)[:40]!r}"
+        raise LineError(row.line, f"{problem}. Character offsets are not read.")
+    _check_text(row, "".join(items))
+    return items
+
+
+def _text(row: Row, cell: Any) -> str:
+    """One side of a pair, which a record may give as a list of tokens."""
+    if isinstance(cell, list) and all(isinstance(x, str) and x and " " not in x for x in cell):
+        cell = " ".join(cell)
+    if not isinstance(cell, str):
+        problem = "a pair is two strings, or lists of tokens without spaces"
+        raise LineError(row.line, f"{problem}; not {str(cell)[:40]}")
+    if len(cell) > MAX_WORDS:
+        raise LineError(row.line, f"a source or target may have at most {MAX_WORDS:,} characters")
+    _check_text(row, cell)
+    return cell.strip(" ")
+
+
+def _check_text(row: Row, text: str) -> None:
+    """An escape in JSON can spell half a character."""
+    try:
+        text.encode()
+    except UnicodeError as error:
+        raise LineError(row.line, str(error)) from None
