@@ -77,7 +77,7 @@ def _entries(path: Path) -> Iterator[Entry]:
     count = numeric = 0
     for number, line in lines:
         word, _, numbers = line.partition(b" ")
-        if not (word and numbers) or numbers.count(b" ") != dim - 1 or b"  " in line:
+        if not numbers or numbers.count(b" ") != dim - 1 or b"  " in line:
             is_space = line.startswith(b"  ") and len(line.split()) == dim
             word, *fields = [b" ", *line.split()] if is_space else line.rsplit(None, dim)
             if len(fields) < dim or (not is_space and _ends_in_value(word, fields)):
@@ -102,12 +102,12 @@ def _ends_in_value(word: bytes, values: list[bytes]) -> bool:
     def decimals(number: bytes) -> int:
         return min(len(number.partition(b".")[2]), 3)
 
-    return bool(rest and NUMBER.fullmatch(last)) and decimals(last) >= min(map(decimals, values))
+    return bool(rest and NUMBER.fullmatch(last)) and decimals(last) >= max(map(decimals, values))
 
 
 def _count_numbers(line: bytes) -> int:
     """Count those that end a line. A word may have spaces, as in `. . .` and `route 66`."""
-    fields = line.split()[1:]
+    fields = line.split()[0 if line.startswith(b"  ") else 1 :]  # the word may be a space
     count = next((i for i, field in enumerate(fields[::-1]) if not NUMBER.fullmatch(field)), None)
     numbers = fields if count is None else fields[len(fields) - count :]
     is_part_of_word = len(numbers) > 1 and numbers[0].isdigit() and int(numbers[0][:9]) > 1

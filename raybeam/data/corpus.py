@@ -48,7 +48,7 @@ class Corpus:
             for sentence in sentences:
                 digest.update(json.dumps(sentence if sentence.heads else sentence[:3]).encode())
         labels = {label for sentence in self.splits.get("train", ()) for label in sentence.labels}
-        if not self.reading.units and has_optional_ends(labels):
+        if not (self.reading.units or self.misfit) and has_optional_ends(labels):
             digest.update(b"optional ends")  # stored runs without this mark required every end
         return digest.hexdigest()[:16]
 

@@ -108,7 +108,7 @@ def read_splits(
     if first.holds_pairs and first.table:
         train, units = settle_units(train, Units.parse(reading.units or "auto"))
         reading = replace(reading, units=str(units), lexicon=first.table.format == "lexicon")
-        if "+" in str(first.chosen.word) and not reading.columns:
+        if "+" in str(first.chosen.word):
             reading = replace(reading, columns=str(first.chosen), width=first.table.width)
     for split in (split for split in ("dev", "test") if split in paths):
         try:
@@ -177,7 +177,7 @@ def _check_alike(files: Sequence[LabelledFile]) -> None:
 
 def _as_stored(reading: Reading, files: list[LabelledFile]) -> Reading:
     """Add what a model needs in order to apply `--columns` to other files later."""
-    tables = [(file, file.table) for file in files if file.table and file.table.format != "conllu"]
+    tables = [(file, file.table) for file in files if file.table]
     numbered = [(file, table) for file, table in tables if not table.is_named]
     widths = {table.width: name_of(file.path) for file, table in reversed(numbered)}
     if not reading.columns:
@@ -191,7 +191,7 @@ def _as_stored(reading: Reading, files: list[LabelledFile]) -> Reading:
     if not reading.units and sum(table.format == "columns" for _, table in numbered) == len(files):
         reading = replace(reading, format="columns")  # so that CoNLL-X is not taken for CoNLL-U
     is_ragged = any(table.is_ragged for _, table in numbered)
-    return replace(reading, width=max(widths)) if len(widths) == 1 or is_ragged else reading
+    return replace(reading, width=max(widths)) if len(widths) == 1 and not is_ragged else reading
 
 
 def _hold_out(sentences: list[Sentence], reading: Reading) -> dict[str, list[Sentence]]:

@@ -7,7 +7,7 @@ The letter may stand before or after the type, as in `B-PER`, `B_PER` and `PER-B
 import re
 from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import NamedTuple
 
 import numpy as np
@@ -65,7 +65,7 @@ def first_misfit(sentences: Sequence[Sequence[str]]) -> tuple[int, str] | None:
 
     Words are counted through all the sentences. Only schemes with an end label can be broken.
     """
-    labels = [label for sentence in sentences for label in sentence]
+    labels = list(chain.from_iterable(sentences))
     parsed = {label: parse_label(label) for label in set(labels)}
     begun = {kind for prefix, kind in parsed.values() if prefix == "B"}
     if not (begun and mark_spans(parsed) and any(p == "E" for p, _ in parsed.values())):

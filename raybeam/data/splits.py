@@ -18,8 +18,8 @@ CCGBANK_SECTIONS = {"train": range(2, 22), "dev": [0], "test": [23]}
 CCGBANK_PLACES = ".", "AUTO", "data/AUTO", "*/data/AUTO"  # where the sections may lie
 SHARD = re.compile(r"-\d{5}-of-(\d{5})(-[0-9a-f]+)?(?=\.)")  # train-00000-of-00002.parquet
 CONTAINER = re.compile(r"\.(conllu?|[ct]sv|jsonl?|parquet|auto|stagged|bio|iob2?)")
-# What the names of parallel files hold, and the columns that they are. Content decides for numbers.
-SIDES = [
+# What the names of two parallel files hold, and the columns that they become.
+SIDES: list[tuple[str, str, tuple[Column, Column]]] = [
     ("src|source|sources", "tgt|trg|target|targets", ("source", "target")),
     ("words|tokens|sentences|text", "tags|labels|slots", ("words", "labels")),
     ("in|input|inputs", "out|output|outputs", (1, 2)),
@@ -29,7 +29,7 @@ SIDES = [
 def find_splits(
     folder: Path, wanted: Collection[str], taken: Collection[Path]
 ) -> dict[str, list[Path]]:
-    """Find the files or subfolders of the `wanted` splits in a folder, ignoring those that are `taken`."""
+    """Find the files or subfolders of the `wanted` splits, ignoring those that are `taken`."""
     for place in CCGBANK_PLACES:
         if first := min(folder.glob(f"{place}/[0-9][0-9]/*.auto*"), default=None):
             return _ccgbank(first.parents[1], wanted)
@@ -77,7 +77,8 @@ def _parts(path: Path) -> list[str]:
 def _side(parts: dict[Path, list[str]], pattern: str) -> Path | None:
     """The file whose name has this part most often, as `train.de-en.de` has `de`."""
     counts = {p: sum(bool(re.fullmatch(pattern, x, re.I)) for x in parts[p]) for p in parts}
-    most = [path for path in parts if counts[path] == max(counts.values()) > 0]
+    top = max(counts.values(), default=0)
+    most = [path for path in parts if counts[path] == top > 0]
     return most[0] if len(most) == 1 else None
 
 

@@ -49,7 +49,6 @@ def test_words_get_their_own_vector_or_that_of_their_lowercase_form(config):
     "content",
     [
         "5 2\n" + CLEAN.replace("\n", " \n"),  # as fastText and word2vec write it
-        "2000000 2\n" + CLEAN,  # the head of such a file
         "\ufeff5 2\r\n" + CLEAN.replace("\n", "\r\n") + "\r\n\r\n",
         "\ufeff" + CLEAN.rstrip("\n"),
         CLEAN.replace("the ", "the\t").replace(" 3.0 4.0", "  3   +4.00"),
@@ -63,6 +62,23 @@ def test_the_run_id_has_the_content_alone(config, content):
 def test_other_content_is_another_run(config):
     changed = CLEAN, CLEAN.replace("the", "a"), CLEAN.replace("3.0", "3.1")
     assert len({run_id(Config.resolve({})), *(run_id(config(text)) for text in changed)}) == 4
+
+
+@pytest.mark.parametrize("header", ["", "3 2\n"])
+def test_a_word_may_be_a_space_or_end_in_a_number(config, header):
+    text = header + "  0.25 0.50\nApollo 1 0.75 1.00\nWeb 2.0 1.25 1.50\n"
+    vectors = word_vectors.find(config(text).vectors)
+    assert vectors.look_up([" ", "Apollo 1", "Web 2.0"]).ravel().tolist() == [
+        n / 4 for n in range(1, 7)
+    ]
+
+
+def test_the_coverage_counts_the_words_that_get_a_vector(config):
+    vectors = word_vectors.find(config(CLEAN).vectors)
+    assert (vectors.coverage(["the", "The", "7", "cat"]), vectors.coverage(["/c/en/the"])) == (
+        0.75,
+        0,
+    )
 
 
 def test_a_word_that_is_cut_within_a_character_does_no_harm(config):
@@ -86,8 +102,11 @@ def test_a_word_that_is_cut_within_a_character_does_no_harm(config):
         ("a 1 2\nb 1 1e99\n", "v.txt:2: '1e99' is not a number within ±65,504"),
         ("a 1 2\rb 3 4\r", "v.txt:1: each line must end with LF"),
         (CLEAN.encode("utf-16"), "v.txt:1: this is not text"),
-        (b"1 2\na " + np.float32([1, 2]).tobytes(), "v.txt:2: this is not text"),
-        (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "v.txt: not a whole gzip file"),
+        (b"1 2\na " + np.float32([1, 2]).tobytes(), "v.txt:2: this is word2vec's binary format"),
+        (b"1 2\na " + np.float32([0.3, 0.7]).tobytes(), "v.txt:2: this is word2vec's binary"),
+        ("2000 2\n" + CLEAN, "v.txt:1: the header promises 2,000 words, but the file ends after 5"),
+        ("0.1 0.2 0.3\n-0.4 0.5 0.6\n", "v.txt:1: the lines start with numbers"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "v.txt: not a whole compressed file"),
     ],
 )
 def test_a_bad_file_is_refused_with_its_line(config, content, message):
@@ -141,7 +160,7 @@ def test_unseen_words_are_tagged_by_their_vectors_without_the_file(config, tmp_p
         lines = (f"w{i}\t{('even', 'odd')[i % 2]}\n\n" for i in numbers)
         (tmp_path / "data" / f"{split}.tsv").write_text("".join(lines))
     keys = "recipe=fast model=simplified hidden_dim=4 epochs=3 batch_size=8 vectors=v.txt"
-    assert in_process(f"train {keys} --data data --format columns").exit_code == 0
+    assert in_process(f"train {keys} --data data --columns word=1,label=2").exit_code == 0
 
     (tmp_path / "v.txt").unlink()
     word_vectors._registered.clear()

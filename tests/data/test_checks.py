@@ -1,18 +1,22 @@
 """The checks of what was read, span labels, and users' text in the terminal."""
 
+import hashlib
+import json
 import random
+import re
 import shlex
 from pathlib import Path
 
 import pytest
-from corpora import ENTITIES, rows_of
+from corpora import ENTITIES, rows_of, sentence_of
 from launches import in_process
 
-from raybeam.data.corpus import Sentence
-from raybeam.data.formats import read_sentences
+from benchmarks.writers import written
+from raybeam.data.corpus import Corpus, Sentence
+from raybeam.data.formats import read_passages, read_sentences
 from raybeam.data.reading import Reading
 from raybeam.data.sources import load_corpus
-from raybeam.data.spans import mark_spans, spans_of
+from raybeam.data.spans import mark_spans, nearly_mark_spans, spans_of
 from raybeam.errors import InputError, printable
 
 HEADS = [s._replace(labels=("2", "0", *"2345"[: len(s.words) - 2])) for s in ENTITIES]
@@ -38,68 +42,58 @@ def complaints(capsys, columns=None):
 
 
 @pytest.mark.parametrize(
-    ("content", "given", "cause", "right"),
+    ("content", "cause", "right"),
     [
-        (rows_of("{label}\t{word}"), None, "look like labels", "word=2,label=1"),
+        (rows_of("{label}\t{word}"), "look like labels", "word=2,label=1"),
         (
             rows_of("{pos}\t{word}", sentences=ENTITIES * 2)[:-1].replace("VBD", "NN"),
-            None,
             "look like labels",
             "word=2,label=1",
         ),
-        (rows_of("{word}\t{label}\tO"), None, "look like entity tags", "word=1,label=2"),
-        (rows_of("{word}\t{label}\t{word}\tO"), None, "look like entity tags", "word=1,label=2"),
-        (rows_of("{word}\t{pos}\t{word}"), None, "repeat the words", "word=1,label=2"),
-        (rows_of("{word}\t{pos}\t{n}:{i}"), None, "nearly all distinct", "word=1,label=2"),
+        (rows_of("{word}\t{label}\tO"), "look like entity tags", "word=1,label=2"),
+        (rows_of("{word}\t{label}\t{word}\tO"), "look like entity tags", "word=1,label=2"),
+        (rows_of("{word}\t{pos}\t{word}"), "repeat the words", "word=1,label=2"),
+        (rows_of("{word}\t{pos}\t{n}:{i}"), "nearly all distinct", "word=1,label=2"),
         (
             rows_of("{word}\t{pos}\t{label}", sentences=HEADS),
-            None,
             "point at words",
             "word=1,label=2",
         ),
-        (
-            rows_of("{i} {word} {pos} I-NP {label}"),
-            "word=1,pos=2,label=5",
-            "ids",
-            "word=2,pos=3,label=5",
-        ),
-        (rows_of("{word}\t{i}0\t{i}5\t{label}"), None, "ids or offsets", "word=1,label=4"),
+        (rows_of("{word}\t{i}0\t{i}5\t{label}"), "ids or offsets", "word=1,label=4"),
         (
             rows_of("{word}\t{word}\t{pos}\t{label}"),
-            None,
             "repeat the words",
             "word=1,pos=3,label=4",
         ),
-        (rows_of("s{n}_t{i}\t{word}\t{label}"), None, "look like ids", "word=2,label=3"),
-        (rows_of("{n}\t{word}\t{label}", after=""), None, "ids", "word=2,label=3,sentence=1"),
-        (
-            rows_of("{word}\t{label}\t{n}", after=""),
-            "word=1,label=2",
-            "one sentence",
-            "word=1,label=2,sentence=3",
-        ),
+        (rows_of("s{n}_t{i}\t{word}\t{label}"), "look like ids", "word=2,label=3"),
+        (rows_of("{n}\t{word}\t{label}", after=""), "ids", "word=2,label=3,sentence=1"),
+        (rows_of("{label}|{word}", between=" ", after=""), "like labels", "word=label,label=word"),
     ],
     ids=lambda value: value[:25] if value else "",
 )
-def test_a_complaint_names_the_cause_and_the_right_columns(content, given, cause, right, capsys):
-    """The file is refused, unless its columns were given."""
+@pytest.mark.parametrize("file_format", [None, "given"])
+def test_a_refusal_names_the_cause_and_columns_that_work(
+    content, cause, right, file_format, capsys
+):
     corpus_of(content)
-    (warning,) = complaints(capsys, given).splitlines()
-    assert warning.startswith("raybeam: train:1: warning: " if given else "refused: train:1: ")
-    assert cause in warning
-    assert f"--columns {right} is right" in warning
-    assert not complaints(capsys, right)
+    file_format = file_format and ("stagged" if "|" in content else "columns")
+    with pytest.raises(InputError, match=f"train:1: .*{cause}.*--columns {right} is right"):
+        load_corpus(".", Reading(file_format))
+    train = load_corpus(".", Reading(columns=right)).splits["train"]
+    assert [s.words for s in train[:3]] == [s.words for s in ENTITIES]
+    assert not capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
         (rows_of("{word}\t{label}", after=""), "one sentence of 15 words"),
-        ("a\tO\nb\tO\n", "the training split is one sentence"),
         (rows_of("{word}|{pos}|{label}", after=""), "every sentence has one word"),
         (rows_of("{word}\t{label}", sentences=NESTED), "'B-PER|B-ORG' hold several tags"),
-        (rows_of('"{quoted}"\t{label}'), "in quotes"),
-        ('""""\tO\na\tO\n\nb\tO\n', "in quotes"),
+        (rows_of("'{word}'\t{label}"), "in quotes"),
+        ('""""\tO\n"\tO\n\nb\tO\n', "in quotes"),
+        (written([sentence_of("_" * 9)] * 2, "conllu"), "every word is _"),
+        (written([sentence_of("1234")] * 2, "auto"), "look like ids"),
         (rows_of("en:{word}\t{label}"), "every word starts with 'en:'"),
         ("a\u00a0b\u00a0c\tO\n\nd\tO\n", "no-break spaces"),
         ("I do like it\tgood\nIt is no good\tbad\n", "whole sentences"),
@@ -108,7 +102,9 @@ def test_a_complaint_names_the_cause_and_the_right_columns(content, given, cause
 )
 def test_a_complaint_names_a_cause_that_no_columns_mend(content, cause, capsys):
     corpus_of(content)
-    assert cause in complaints(capsys)
+    refusal = complaints(capsys)
+    assert cause in refusal
+    assert not complaints(capsys, re.search(r"as it is, give --columns (\S+)\.$", refusal)[1])
 
 
 @pytest.mark.parametrize(
@@ -142,7 +138,17 @@ def test_a_table_is_refused_until_the_user_says_how_to_read_it(capsys):
     with pytest.raises(InputError, match=f"train:2: .*one sentence.*{shlex.quote(right)}"):
         load_corpus(".")
     assert not complaints(capsys, right)
-    assert "one sentence of 15 words" in complaints(capsys, "word=word")
+
+
+def test_one_sentence_to_be_tagged_is_no_sign_of_anything(capsys):
+    def tagged(content):
+        Path("a.tsv").write_text(content)
+        return list(read_passages(Path("a.tsv"), Reading().updated(Reading()), labelled=False))
+
+    assert tagged("".join(f"{n}\tCD\n" for n in range(200)))[0].sentence.words[-1] == "199"
+    with pytest.raises(InputError, match=r"look like labels.*--columns word=2,label=1"):
+        tagged(rows_of("{label}\t{word}"))
+    assert not capsys.readouterr().err
 
 
 def test_ordinary_corpora_raise_no_alarm(capsys):
@@ -179,15 +185,48 @@ def test_a_stray_label_is_named_with_its_line(capsys):
 
 @pytest.mark.parametrize(
     "labels",
-    ["B-a I-a E-a S-a O S-b", "B-a I-a L-a U-a O U-b", "B-a M-a E-a S-a O S-b", "B M E S O S"],
+    [
+        *("B-a I-a E-a S-a O S-b", "B-a I-a L-a U-a O U-b", "B-a M-a E-a S-a O S-b", "B M E S O S"),
+        *("a-B a-I a-I a-B O b-B", "B_a I_a I_a B_a O B_b", "a_B a_I a_E a_S O b_S"),
+    ],
 )
 def test_every_scheme_marks_the_same_spans(labels):
     assert mark_spans(labels.split())
     assert {span[1:3] for span in spans_of([labels.split()])} == {(0, 2), (3, 3), (5, 5)}
 
 
+@pytest.mark.parametrize(
+    ("usual", "odd", "misfit"),
+    [
+        ("B-a I-a O B-a", "O B-a E-a", "train:18: the label 'E-a' marks the end"),
+        ("B-a I-a O B-a", "S-a B-a E-a", "train:18: the label 'E-a' marks the end"),
+        ("B-a E-a O S-a", "O B-a I-a", "train:18: the label 'I-a' is the last of its span"),
+        ("B-a E-a O S-a", "O O E-a", "train:18: the label 'E-a' continues a span that nothing"),
+        ("B-a E-a O B-a", "B-a I-a I-a", "train:18: the label 'I-a' is the last of its span"),
+        ("B-a E-a O B-a", "B-a I-a E-a", None),
+        ("I-a E-a I-a O", "I-a I-a O", None),
+        ("B-a I-a O B-a", "O I-a S-a", None),
+    ],
+)
+def test_a_label_that_breaks_the_scheme_is_named_with_its_line(usual, odd, misfit):
+    corpus_of("\n".join("".join(f"w {x}\n" for x in s.split()) for s in [usual] * 3 + [odd]))
+    found = load_corpus(".").misfit
+    assert found.startswith(misfit) if misfit else found is None
+
+
+def test_only_spans_whose_ends_became_optional_have_new_fingerprints():
+    def is_of_content_alone(labels):
+        sentence = Sentence(("a", "b"), ("", ""), tuple(labels.split()))
+        content = json.dumps(["train", 1]) + json.dumps(sentence[:3])
+        plain = hashlib.sha256(content.encode()).hexdigest()[:16]
+        return Corpus("c", {"train": [sentence]}).fingerprint() == plain
+
+    assert list(map(is_of_content_alone, ["B-a I-a", "E-a S-a", "E N", "B-a E-a"])) == [1, 1, 1, 0]
+
+
 def test_other_labels_mark_no_spans():
     assert not mark_spans(["E", "L", "S"])
+    assert not nearly_mark_spans(["NOUN-M", "ADJ-M", "NOUN-F", "O"])
     assert spans_of([["B-a", "MISC", "I-a", "LOC"]]) == {(0, 0, 0, "a"), (0, 2, 2, "a")}
 
 

@@ -68,22 +68,22 @@ def test_a_placeholder_is_no_pos_tag():
     assert streamed[0].stdout == streamed[1].stdout.replace(" -X-", "")
 
 
-def test_a_misread_file_is_refused_and_if_insisted_on_every_command_warns():
+def test_a_misread_file_is_refused_and_given_columns_are_believed():
     save_splits(rows_of("{label}\t{word}"))
-    refused = in_process(TRAIN)
-    assert (refused.exit_code, "--columns word=2,label=1" in refused.stderr) == (2, True)
-    Path("space.yaml").write_text("model: simplified\n")
-    for command in [
-        "data c --format columns",
-        f"{TRAIN} --format columns",
-        f"{TRAIN} --format columns",
-        "sweep space.yaml --data c --out other --dry-run --format columns",
-        "evaluate out c --format columns",
-        "evaluate out c/dev --format columns",
-        "predict out c/dev",
-    ]:
-        warnings = succeed(command).stderr.splitlines()
-        assert any(":1: warning" in w and "--columns word=2,label=1" in w for w in warnings), (
-            command
-        )
-    assert "--columns word=2,label=1" in succeed("predict out", "Mira sang").stderr
+    for command in TRAIN, f"{TRAIN} --format columns":
+        refused = in_process(command)
+        assert (refused.exit_code, "--columns word=2,label=1" in refused.stderr) == (2, True)
+    for command in f"{TRAIN} --columns word=1,label=2", "evaluate out c", "predict out c/dev":
+        assert "look like" not in succeed(command).stderr
+
+
+def test_a_card_with_an_earlier_releases_warning_still_opens():
+    save_splits(rows_of("{word}\t{label}"))
+    succeed(TRAIN)
+    (path,) = Path("out/models").glob("*/config.json")
+    card = json.loads(path.read_text())
+    card["reading"] |= {"warning": "the words look like labels"}
+    path.write_text(json.dumps(card))
+    assert "look like" not in succeed("predict out", "Mira sang").stderr
+    succeed(f"{TRAIN} --columns word=1,label=2")
+    assert json.loads(path.read_text())["reading"]["columns"] == "word=1,label=2"

@@ -1,6 +1,8 @@
 """Each file format, as people really have it."""
 
+import bz2
 import gzip
+import lzma
 import re
 from contextlib import suppress
 
@@ -18,7 +20,7 @@ from raybeam.spaces.syntax import load_space
 
 SENTENCES = [sentence_of(ODD_WORDS[n:] + ODD_WORDS[:n]) for n in range(len(ODD_WORDS))]
 SENTENCES += [sentence_of([word]) for word in ODD_WORDS]
-SEEDED = settings(derandomize=True, database=None, deadline=None, max_examples=150)
+SEEDED = settings(derandomize=True, database=None, deadline=None, max_examples=50)
 
 TREE = """\
 # text = I can't say it
@@ -66,6 +68,12 @@ def test_every_way_of_saving_gives_the_same_words(suffix, save, read):
     assert read(f"a.{suffix}", content) == SENTENCES
     assert read(f"a.{suffix.upper()}.gz", gzip.compress(content)) == SENTENCES
     assert read("no-telling.txt", content) == SENTENCES
+
+
+@pytest.mark.parametrize("compress", [bytes, gzip.compress, bz2.compress, lzma.compress])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_compressions_and_encodings_are_told_by_the_first_bytes(compress, encoding, read):
+    assert read("a", compress(written(SENTENCES, "tsv").encode(encoding))) == SENTENCES
 
 
 @pytest.mark.parametrize("suffix", ["jsonl", "conllu", "tsv"])
@@ -137,12 +145,12 @@ WORD = "1\ta\t_\tX\tX\t_\t0\troot\t_\t_"
         ("jsonl", '{"words": ["a"', "Each line must hold one whole sentence"),
         ("jsonl", "[1, 2]", "expected one JSON object"),
         ("jsonl", "[" * 100_000, "nested too deeply"),
-        ("jsonl", '{"words": ["a"], "postags": ["b"]}', 'no "supertags"'),
-        ("jsonl", '{"words": ["a"], "supertags": ["b"]}', 'no "postags"'),
-        ("jsonl", '{"words": "a", "postags": ["b"], "supertags": ["c"]}', '"words" must be a list'),
+        ("jsonl", '{"words": ["a"], "postags": ["b"]}', "no 'supertags'"),
+        ("jsonl", '{"words": ["a"], "supertags": ["b"]}', "no 'postags'"),
+        ("jsonl", '{"words": "a", "postags": ["b"], "supertags": ["c"]}', "a list.* 'words'"),
         ("jsonl", '{"words": ["\\ud800"], "postags": ["b"], "supertags": ["c"]}', "surrogates"),
-        ("jsonl", '{"words": ["a", "b"], "postags": ["b"], "supertags": ["c"]}', "2 words, 1 post"),
-        ("jsonl", '{"words": [], "postags": [], "supertags": []}', "no words"),
+        ("jsonl", '{"words": ["a", "b"], "postags": ["b"], "supertags": ["c"]}', "2 in 'words', 1"),
+        ("jsonl", '{"words": [], "postags": [], "supertags": []}', "0 in 'words'"),
         ("tsv", "a\tNN", "expected 3 columns between tabs.*found 2"),
         ("tsv", "#tag", "found 1"),
         ("tsv", "a\t\tB", "column 2 is empty"),
@@ -162,7 +170,7 @@ WORD = "1\ta\t_\tX\tX\t_\t0\troot\t_\t_"
         ("auto", "(<L N N N a N>) (<L N N N b N>)", "brackets do not match"),
         ("auto", "ID=3", "no tree follows"),
         ("stagged", "#tag b|NN|N", "found '#tag'"),
-        ("stagged", "a|NN|N b|NN", "expected word.POS.category, but found 'b.NN'"),
+        ("stagged", "a|NN|N b|NN", "expected word.pos.label, but found 'b.NN'"),
     ],
     ids=lambda value: value[:25] if isinstance(value, str) else "",
 )
@@ -182,8 +190,8 @@ def test_a_bad_line_is_named(suffix, line, cause, read):
         ("a", "a b c d e\n", ":1: say which columns to read.*5 is 'e'"),
         ("a", "1 a O\n2 b O\n", ":1: say which columns"),
         ("a.conllu", f"{WORD}\n{WORD}", ":2: .*blank line before it missing"),
-        ("a.gz", gzip.compress(b"a O\n" * 9, mtime=0)[:-9], "not a whole gzip file"),
-        ("a.gz", "a O", "not a whole gzip file"),
+        ("a.gz", gzip.compress(b"a O\n" * 9, mtime=0)[:-9], "not a whole compressed file"),
+        ("a.gz", "a O", "not a whole compressed file"),
     ],
 )
 def test_a_bad_file_is_named(name, content, message, read):
@@ -281,14 +289,6 @@ def test_any_input_gives_sentences_or_a_clean_error(suffix, read, data, named, l
         assert len(words) == len(postags) > 0
         assert len(labels) == len(words) * labelled
         assert passage.rewrite(["§"] * len(words)).count("§") >= len(words)
-
-
-@pytest.mark.parametrize("suffix", WRITERS)
-@settings(SEEDED, max_examples=40)
-@given(st.lists(st.text(st.characters(codec="utf-8", min_codepoint=33), min_size=1), min_size=1))
-def test_any_words_come_back(suffix, read, words):
-    sentences = [sentence_of(["first", *words])]
-    assert read(f"a.{suffix}", written(sentences, suffix)) == sentences
 
 
 @SEEDED

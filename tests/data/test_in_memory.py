@@ -94,10 +94,10 @@ GOOD = (["a", "b", "c", "d"], ["A", "B", "A", "B"])
 @pytest.mark.parametrize(
     ("train", "message"),
     [
-        ([GOOD, (["a", "b"], ["A"]), GOOD], "<train>:2: the lists differ in length: 2 words, 1"),
+        ([GOOD, (["a", "b"], ["A"]), GOOD], "<train>:2: .*found 2 in 'words', 1 in"),
         ([GOOD, ("a b", "A B")], "<train>:2: a sentence is"),
-        ([GOOD, ([1, 2], ["A", "B"])], '<train>:2: "words" must be a list of strings'),
-        ([GOOD, ([], [])], "<train>:2: the sentence has no words"),
+        ([GOOD, ([1, 2], ["A", "B"])], "<train>:2: expected a list of strings.* in 'words'"),
+        ([GOOD, ([], [])], "<train>:2: .*found 0 in 'words'"),
         ([[("a", "A"), ("b",)], [("c", "C")]], "<train>:1: the words differ"),
         ([[["a", "b"], ["A", "B"]]], "cannot tell the words from the labels"),
         ([], "<train>:1: there are no sentences"),

@@ -187,6 +187,25 @@ LAYOUTS = {
         None,
         False,
     ),
+    "a title": ("a.csv", "My corpus,,\n,,\n" + KAGGLE.to_csv(index=False), None, True),
+    "cells quoted as needed": (
+        "a.tsv",
+        rows_of("{word}\t{label}").replace('"', '""""').replace(",", '","'),
+        None,
+        False,
+    ),
+    "rows of differing widths": (
+        "a",
+        rows_of("{word}\tx\tx\t{label}").replace("x\tB", "B"),
+        "word=1,label=-1",
+        False,
+    ),
+    "JSON Lines with a word each": (
+        "a",
+        WORD_ROWS.to_json(orient="records", lines=True),
+        None,
+        True,
+    ),
     "lists in cells": ("a.csv", LISTS.to_csv(index=False), None, False),
     "NumPy lists in cells": (
         "a.csv",
@@ -343,11 +362,14 @@ def test_a_hub_repository_with_shards():
 
 
 @pytest.mark.parametrize("names", ["train/seq.in train/seq.out", "train.words.txt train.tags.txt"])
-def test_words_and_labels_in_separate_files_are_named(names):
+def test_words_and_labels_may_be_in_separate_files(names):
     for name, column in zip(names.split(), ["tokens", "tags"], strict=True):
         save(f"c/{name}", "\n".join(SPACED[column]))
-    with pytest.raises(InputError, match=r"seq.in/seq.out layout.*paste c/train"):
-        load_corpus("c")
+    save(
+        f"c/{names.split()[0]}".replace("seq.in", "label").replace("train.", "intents."), "a\nb\nc"
+    )
+    splits = load_corpus("c").splits
+    assert splits["train"] + splits["dev"] == WITHOUT_POS
 
 
 @pytest.mark.parametrize(
@@ -357,7 +379,7 @@ def test_words_and_labels_in_separate_files_are_named(names):
             "a.json",
             '[\n{"words": ["a"], "tags": ["O"]},\n\n{"words": ["a"]}]',
             None,
-            ':4: no "tags"',
+            ":4: no 'tags'",
         ),
         ("a.json", '[\n{"words": ["a"], "tags": ["O"]},\n]', None, ":3: not valid JSON"),
         ("a.json", '{\n "data": []\n}', None, ":1: expected an array"),
@@ -365,7 +387,7 @@ def test_words_and_labels_in_separate_files_are_named(names):
             "a.json",
             '{"text": "a b", "label": [[0, 1, "X"]]}',
             None,
-            "character offsets are not read",
+            "Offsets are not read",
         ),
         ("a.json", '{"tokens": ["a"], "upos": ["X"]}', None, "--columns word=tokens,label=upos"),
         (
@@ -377,15 +399,15 @@ def test_words_and_labels_in_separate_files_are_named(names):
         ("a.json", '{"tokens": ["a"], "tags": [null]}', None, "list of strings or of integers"),
         ("a.json", '{"tokens": ["a"], "tags": [%s]}' % ("1" * 5000), None, "too many digits"),
         ("a.json", json_lines(RECORDS), "label=ner", "asks for 'ner', but .* 'ner_tags'"),
-        ("a.json", json_lines(RECORDS), "word=1,label=2", "fields have no numbers"),
         ("a.parquet", HUB_PARQUET[:-9], None, "not a whole Parquet file"),
         ("a", parquet([{"tokens": ["a"], "ner_tags": [-1]}], [CLASSES]), None, ":1: .* holds -1"),
-        ("a.csv", "word,tag\na,O\n,,O\n", None, ":3: expected 2 cells"),
+        ("a.csv", "word,tag\na,O\n,,O\n", None, ":3: expected 2 columns"),
         ("a.csv", 'word,tag\n",O\na,O\n', None, ":2: not valid CSV"),
         ("a.csv", 'word,tag\n",O\na,O\n",O\n', None, ":2: a quote is left open"),
         ("a.csv", "tokens,tags\n['a'],[0]\n['b',[0]\n['c'],[0]\n", None, ":3: expected a list"),
         ("a.csv", "word,tag\na,\n", None, ":2: column 'tag' is empty"),
-        ("a.csv", "My corpus,\nword,tag\na,O\n", None, ":1: the header is on line 2"),
+        ("a", "a b c O\nd e O\nf g h O\n", "word=1,label=4", ":2: .*--columns word=1,label=-1"),
+        ("a", "a b c O\nd\nf g h O\n", "word=1,label=-1", ":2: expected 4 columns"),
         ("a.csv", "text,tags\na b,O O\nc d,O O\ne f,O\n", None, ":4: .*2 in 'text', 1 in 'tags'"),
         ("a", "Mira,B-PER\nsang,O\nit,O\n", None, "looks like CSV.*--columns word=1,label=2"),
         ("a", "a\tO\n", "word=tokens,label=tags", "no header names the columns"),

@@ -74,8 +74,8 @@ def test_a_file_as_people_save_it_is_the_same_corpus(folder, tmp_path, text, suf
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("chat ʃ a", "train.tsv:6: expected a source, a tab and a target.*An empty target needs"),
-        ("chat\tʃ a\t12", "train.tsv:6: expected 2 columns, but found 3.*--columns source=1"),
+        ("chat ʃ a", "train.tsv:6: expected 2 columns between tabs.*found 1"),
+        ("chat\tʃ a\t12", "train.tsv:6: expected 2 columns between tabs.*found 3"),
         ("\tʃ a", "train.tsv:6: the source is empty"),
         ("a\t" + "b" * 5001, "train.tsv:6: a source or target may have at most 5,000 characters"),
     ],
@@ -115,7 +115,7 @@ def test_the_wrong_kind_of_corpus_names_the_way_out(folder):
     assert dataset(folder(rows_of("{word}\t{label}")), format="pairs").reading.units
     with pytest.raises(InputError, match=r"toy has a label for each word.*task=tagging"):
         dataset("toy")
-    with pytest.raises(InputError, match="every target is empty"):
+    with pytest.raises(InputError, match=r"dev.tsv:1: expected a source, a tab and a target"):
         dataset(folder(TEXT, dev="a\t\nb\t\n"))
 
 

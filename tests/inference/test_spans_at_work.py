@@ -100,8 +100,15 @@ def test_patience_counts_across_an_interrupt(monkeypatch, before_epoch):
     ("keys", "sentence", "message"),
     [
         ("task=spans", "a/DET b/NOUN", "task=spans needs labels that mark spans"),
-        ("select=f1", "a/B-PER b/0", "has the label '0'"),
-        ("task=spans", "a/B-PER b/E-PER", "a label that can stand alone"),
+        ("task=tagging select=f1", "a/B-PER b/0", "has the label '0'"),
+        *(
+            (
+                keys,
+                "a/B-PER b/I-PER c/B-PER d/I-PER e/B-PER f/E-PER",
+                "train.txt:6: the label 'E-PER'",
+            )
+            for keys in ("", "task=spans")
+        ),
     ],
 )
 def test_labels_that_do_not_suit_are_refused_before_training(keys, sentence, message):

@@ -107,7 +107,7 @@ def test_the_method(keys, method):
         (BIO, "task=tagging", "tagging f1"),
         (BIO, "recipe=fast task=tagging", "tagging accuracy"),
         (["Ada/B-PER King/E-PER", "Oslo/S-LOC is/O"], "", "spans f1"),
-        ([*BIO, "Al/B-PER Gore/E-PER"], "", "tagging f1"),  # the mask would forbid all BIO spans
+        ([*BIO, "Al/B-PER Gore/E-PER"], "task=tagging", "tagging f1"),
         (["dogs/N bark/V", "cats/N"], "", "tagging accuracy"),
     ],
 )

@@ -17,7 +17,9 @@ SCHEMES = {  # a label set, its well-formed sequences, and some gold sentences
     BIOES: (r"(O |S-X |B-(.) (I-\2 )*E-\2 )*", ["B-X I-X I-X E-X", "S-X B-Y E-Y", "O"]),
     "U-X L-X B-X I-X O": (r"(O |U-X |B-X (I-X )*L-X )*", ["B-X I-X L-X U-X", "U-X O"]),
     "B M E S": (r"(S |B (M )*E )*", ["B M M E", "S B E"]),
-    "O B-X E-X B-Y": (r"(O |B-X E-X )*", ["B-X E-X O", "O B-Y"]),  # no `Y` can end
+    "S-X B-X E-X B-Y": (r"(S-X |B-X E-X )*", ["B-X E-X S-X", "S-X B-Y"]),  # no `Y` can end
+    "O B-X I-X E-X": (r"(O |E-X |B-X (I-X )*)*", ["B-X I-X E-X B-X", "E-X O"]),
+    "O X-B X-I": (r"(O |X-B (X-I )*)*", ["X-B X-I O X-B"]),
     "O I-X I-Y": (r".*", ["I-X I-X O I-Y"]),
 }
 

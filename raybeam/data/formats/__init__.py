@@ -7,7 +7,7 @@ and in `raybeam.data.reading.FORMATS`.
 from array import array
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from itertools import zip_longest
+from itertools import chain, zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ from raybeam.data.corpus import Sentence
 from raybeam.data.formats import columns, conllu, csv, inline, records, roles, shapes
 from raybeam.data.formats.cells import holds_sentences
 from raybeam.data.formats.checks import checked
-from raybeam.data.formats.passages import MAX_WORDS, LineError, Passage
+from raybeam.data.formats.passages import LineError, Passage
 from raybeam.data.formats.tables import InputFile, Row, Table, naming
 from raybeam.data.reading import WITHOUT_PAIRS, Column, Columns, Reading
 from raybeam.data.spans import nearly_mark_spans, stray_labels
@@ -110,7 +110,7 @@ def place_of(files: Sequence[LabelledFile], word: int) -> str:
 
 def name_strays(files: Sequence[LabelledFile]) -> str | None:
     """Where the labels mostly mark spans, name the first few others."""
-    labels = [label for file in files for sentence in file.sentences for label in sentence.labels]
+    labels = list(chain.from_iterable(s.labels for file in files for s in file.sentences))
     if files[0].holds_pairs or not nearly_mark_spans(kinds := dict.fromkeys(labels)):
         return None
     strays = stray_labels(kinds)
@@ -154,7 +154,8 @@ def _read(file: InputFile, table: Table) -> tuple[Iterator[Passage], Columns, bo
     if not table.data:
         return (Passage.between(row.line) for row in table.rows), Columns(), False
     if table.format == "conllu":
-        chosen, passages = Columns("FORM"), conllu.passages(file, table)
+        chosen = conllu.choose(file, table)
+        passages = conllu.passages(file, table, chosen)
     elif file.labelled and file.reading.label == "tree":
         raise LineError(1, f"trees are read from CoNLL-U, not {table.format}")
     elif roles.holds_pairs(file, table):
@@ -173,7 +174,7 @@ def _read(file: InputFile, table: Table) -> tuple[Iterator[Passage], Columns, bo
 def _as_sentence(passage: Passage, table: Table) -> Passage:
     """Converters keep CoNLL-2003's `-DOCSTART-` as a sentence, which it is not."""
     words = passage.sentence.words if passage.sentence else ()
-    if len(words) > MAX_WORDS:
+    if len(words) > shapes.MAX_WORDS:
         raise shapes.too_long(table, passage.numbers[0])
     if words != ("-DOCSTART-",):
         return passage

@@ -1,7 +1,8 @@
 """What a column seems to hold, and so which columns are most likely right."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from itertools import groupby, pairwise
 
@@ -22,20 +23,26 @@ class Profile:
     def __init__(self, sentences: Iterable[Sequence[object]]) -> None:
         self.sentences = [list(map(str, values)) for values in sentences]
         self.values = [value for values in self.sentences for value in values]
-        self.distinct = len(set(self.values))
+        self.counts = Counter(self.values)
+        self.distinct = len(self.counts)
+
+    def share(self, fits: Callable[[str], object]) -> float:
+        return sum(n for value, n in self.counts.items() if fits(value)) / max(len(self.values), 1)
 
     @cached_property
     def is_numbers(self) -> bool:
-        return share(map(is_number, self.values)) > 0.9
+        return self.share(is_number) > 0.9
 
     @cached_property
     def is_span_labels(self) -> bool:
-        fitting = share(value == OUTSIDE or span_type(value) for value in self.values)
-        return fitting > 0.9 and any(map(span_type, self.values))
+        fitting = self.share(lambda value: value == OUTSIDE or span_type(value))
+        return fitting > 0.9 and any(map(span_type, self.counts))
 
     @property
     def is_chunk_labels(self) -> bool:
-        return share(kind in PHRASE_TYPES for kind in map(span_type, self.values) if kind) > 0.5
+        return 2 * self.share(lambda value: span_type(value) in PHRASE_TYPES) > self.share(
+            span_type
+        )
 
     @cached_property
     def is_heads(self) -> bool:
@@ -46,11 +53,12 @@ class Profile:
     @cached_property
     def is_ids(self) -> bool:
         """Whether the values count the words or the sentences, as `3`, `s1_t3` or `1-3` do."""
+        if self.distinct < 2 or not all(map(_numbers_in, self.counts)):
+            return False
         numbers = [[_numbers_in(value) for value in values] for values in self.sentences]
         pairs = [pair for row in numbers for pair in pairwise(row)]
-        if len(pairs) < 3 or self.distinct < 2 or not all(n for row in numbers for n in row):
-            return False
-        return all(a < b for a, b in pairs) or all(a == b for a, b in pairs) or self.is_sentence_ids
+        are_ordered = all(a < b for a, b in pairs) or all(a == b for a, b in pairs)
+        return len(pairs) > 2 and (are_ordered or self.is_sentence_ids)
 
     @cached_property
     def is_sentence_ids(self) -> bool:

@@ -32,7 +32,7 @@ def holds_sentences(table: Table, chosen: Columns) -> bool:
     """Whether most rows hold a list of words, or several words and as many labels."""
 
     def holds_sentence(words: Any, *labels: Any) -> bool:
-        if isinstance(words, list) or (is_printed_list(words) and words[1] in "'\""):
+        if list in map(type, (words, *labels)) or (is_printed_list(words) and words[1] in "'\""):
             return True
         lengths = {len(items_of(cell)) for cell in (words, *labels)}
         return len(lengths) == 1 and lengths.pop() > 1 and bool(labels or table.is_named)

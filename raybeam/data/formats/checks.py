@@ -7,11 +7,12 @@ from itertools import chain
 from raybeam.data.formats.advice import Profile, suggest_columns
 from raybeam.data.formats.cells import holds_sentences
 from raybeam.data.formats.passages import LineError, Passage
-from raybeam.data.formats.tables import InputFile, Table, share
+from raybeam.data.formats.tables import InputFile, Table
 from raybeam.data.reading import Columns
 from raybeam.data.spans import OUTSIDE, span_type
 
 WORDS_CHECKED = 5000
+TAGGED = re.compile(r".[/|][A-Z(]")
 FEW_WORDS = 10  # fewer than this can look like anything
 
 
@@ -41,7 +42,7 @@ def checked(
     as_it_is = f"If it is right as it is, give {chosen.option()}."
     if problem := next(of_columns, None):
         better = suggest_columns(table, holds_sentences(table, chosen))
-        if better and better != chosen and table.format != "conllu":
+        if better and better != chosen and table.format not in ("conllu", "auto"):
             raise LineError(table.start, f"{problem} Most likely {better.option()} is right.")
     if problem := problem or next(of_text, None):
         raise LineError(table.start, f"{problem} {as_it_is}")
@@ -52,7 +53,7 @@ def _wrong_words(words: Profile, postags: Profile, labels: Profile) -> Iterator[
     """Words such as `w1` and `w2` may be meant, unless another column has real ones."""
     has_text = any(
         column.distinct > len(column.values) / 10
-        and share(value.isalpha() and not value.isupper() for value in column.values) > 0.5
+        and column.share(lambda value: value.isalpha() and not value.isupper()) > 0.5
         for column in (postags, labels)
     )
     if (words.is_numbers and len(words.values) > 3) or (words.is_ids and has_text):
@@ -64,7 +65,7 @@ def _wrong_words(words: Profile, postags: Profile, labels: Profile) -> Iterator[
 
 def _wrong_tags(words: Profile, postags: Profile, labels: Profile, table: Table) -> Iterator[str]:
     count, shown = len(labels.values), f"the labels ({_examples(labels.values)})"
-    several = list(filter(_joins_span_labels, dict.fromkeys(labels.values)))
+    several = list(filter(_joins_span_labels, labels.counts))
     spaced = [label for label in labels.values if " " in label and not span_type(label)]
     if several or 2 * len(spaced) > count:  # but `B-Work of art` is one tag
         yield f"labels such as {(several or spaced)[0][:40]!r} hold several tags, and not one."
@@ -83,14 +84,14 @@ def _wrong_tags(words: Profile, postags: Profile, labels: Profile, table: Table)
     none_repeats = labels.distinct == count and len(labels.sentences) > 1 and not table.is_named
     if none_repeats or (count >= 50 and labels.distinct > 0.8 * count):
         yield f"{shown} are nearly all distinct."
-    columns = (Profile([table.values(name)]) for name in table.names)
-    if len(words.sentences) == 1 and any(column.is_sentence_ids for column in columns):
+    better = suggest_columns(table) if len(words.sentences) == 1 else None
+    if better and better.sentence and table.format != "conllu":
         yield f"the file is one sentence of {count:,} words."
 
 
 def _odd_words(profile: Profile, table: Table) -> Iterator[str]:
     words = profile.values
-    if '""""' in words or share(re.fullmatch(r"""(["']).+\1""", word) for word in words) > 0.9:
+    if '""""' in words or profile.share(re.compile(r"""(["']).+\1""").fullmatch) > 0.9:
         example = '""""' if '""""' in words else words[0]
         yield f"words such as {example[:40]!r} are in quotes. Save the file without quoting."
     if set(words) == {"_"} and len(words) >= FEW_WORDS:
@@ -100,7 +101,7 @@ def _odd_words(profile: Profile, table: Table) -> Iterator[str]:
         yield f"{unsplit[0][:40]!r} is read as one word, because its spaces are no-break spaces."
     if 2 * len(phrases := [word for word in words if len(word.split()) > 3]) > len(words):
         yield f"words such as {phrases[0][:40]!r} are whole sentences, but each word needs a label."
-    joined = [word for word in words if re.search(r".[/|][A-Z(]", word) and "://" not in word]
+    joined = [word for word in words if TAGGED.search(word) and "://" not in word]
     if table.format == "stagged" and len(joined) > max(2, 0.2 * len(words)):  # as in `the/NP/N`
         yield f"words such as {joined[0][:40]!r} seem to include a tag. Save the file as columns."
     prefix = re.match("[a-z-]{2,12}:(?!//)", words[0])  # as in WikiANN's `en:Oslo`

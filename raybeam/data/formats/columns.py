@@ -54,7 +54,11 @@ class Layout:
     def split(self, text: str) -> list[str]:
         if not self.tabs:
             cells = split_at_spaces(text)
-            if len(cells) + 1 == self.width and text.rstrip(" ") == " ".join([" ", *cells]):
+            if (
+                cells
+                and len(cells) + 1 == self.width
+                and text.rstrip(" ") == " ".join([" ", *cells])
+            ):
                 cells.insert(0, " ")  # the word is a space
         elif " " in text or text.endswith("\t"):
             cells = [trimmed(cell) for cell in self._unpadded(text).split("\t")]
@@ -69,8 +73,7 @@ class Layout:
         after_words = False
         for line in lines:
             text = line.text
-            row = Row(line, cells := self.split(text))
-            if not (text.strip(" \t") and any(cells)) or DOCUMENT_START.match(text):
+            if not any(cells := self.split(text)) or DOCUMENT_START.match(text):
                 row = Row(line, (), "break")
             elif text[0] == "#" and not after_words and self._is_comment(text):
                 row = Row(line, cells, "break")
@@ -78,6 +81,8 @@ class Layout:
                 row = Row(line, (), "aside" if after_words and "/>" in text else "break")
             elif self.numbered and RANGE.match(text):
                 row = Row(line, (), "aside")
+            else:
+                row = Row(line, cells, "data")
             after_words = row.kind != "break"
             yield row
 

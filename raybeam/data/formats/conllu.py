@@ -31,21 +31,26 @@ def read(file: InputFile) -> Table:
     width = max((text.rstrip(" \t").count("\t") + 1 for text in file.sample), default=0)
 
     def row_of(line: Line) -> Row:
-        if line.is_blank or NO_WORD.match(line.text):
-            return Row(line, (), "break" if line.is_blank else "aside")
-        cells = line.text.rstrip(" \t").split("\t")
-        return Row(line, list(map(trimmed, cells)) if " " in line.text else cells)
+        if not (text := line.text.rstrip(" \t")) or NO_WORD.match(text):
+            return Row(line, (), "aside" if text else "break")
+        cells = text.split("\t")
+        return Row(line, list(map(trimmed, cells)) if " " in text else cells)
 
     names = [*names, *range(len(names) + 1, width + 1)]
     return Table("conllu", names, map(row_of, file.lines()))
 
 
-def passages(file: InputFile, table: Table) -> Iterator[Passage]:
+def choose(file: InputFile, table: Table) -> Columns:
     """`--label` chooses among the standard columns, and `--columns` among any others."""
-    names, chosen = table.names, given_columns(file, table)
-    if file.reading.asked_columns and file.labelled and chosen.label in STANDARD:
+    given = given_columns(file, table)
+    if file.reading.asked_columns and file.labelled and given.label in STANDARD:
         problem = "in CoNLL-U, --columns is for labels outside the ten standard columns"
         raise LineError(1, f"{problem}; choose a label with --label")
+    return given._replace(word=given.word or "FORM")
+
+
+def passages(file: InputFile, table: Table, chosen: Columns) -> Iterator[Passage]:
+    names = table.names
     required = 1 + max(n for n, name in enumerate(names) if name in STANDARD)
     kind = file.reading.label or "supertag"
 
@@ -149,7 +154,7 @@ def _tree(lines: list[Line], column: Sequence[str]) -> tuple[int, ...]:
 
 
 def _check_head(line: Line, head: str, number: int, length: int) -> None:
-    if not re.fullmatch("[0-9]{1,9}", head):
+    if not (head.isascii() and head.isdigit() and len(head) < 10):
         hint = "; without trees, give --label upos or xpos" if head == UNSET else ""
         raise LineError(line, f"the head must be a word's number or 0, not {head!r}{hint}")
     if int(head) > length:

@@ -53,11 +53,14 @@ def is_header(file: InputFile, cells: Sequence[str]) -> bool:
     for ones, others in (words, tags), (usual("source"), usual("target", "features")):
         if ones and others and len(ones | others) > 1:
             return True
-    if file.suffix == ".csv" and usual("source" if file.reading.wants_pairs else "word"):
-        return not any(" " in cell for cell in cells) or not file.reading.wants_pairs
+    if file.suffix == ".csv" and usual("word", "source"):
+        return not any(cell.count(" ") > 1 for cell in cells) or not file.reading.wants_pairs
     if len(cells) < 2 or not all(re.fullmatch(r"\w+( ?[\w/]{2,})?", cell) for cell in cells):
         return False
-    return bool(named) or (file.reading.wants_pairs and any(map(SIDE.match, cells)))
+    is_unbroken = file.labelled and len(file.heights) < 3 and len(file.sample) > 20
+    return bool(named) or (
+        (file.reading.wants_pairs or is_unbroken) and any(map(SIDE.match, cells))
+    )
 
 
 def _find_header(
@@ -73,7 +76,7 @@ def _find_header(
             if _is_unknown_header(file, row, below, is_csv):
                 return row, row.line.number
             stands_apart = n and row.line.number > data[n - 1].line.number + 1
-            has_title = stands_apart and len(file.heights) == 2 and below
+            has_title = stands_apart and len(file.heights) == 2 and len(below) > 5
             return None, row.line.number if has_title else 0
     return None, 0
 

@@ -15,7 +15,7 @@ from raybeam.data.formats.passages import LineError
 from raybeam.data.formats.records import ClassNames, table_of
 from raybeam.data.formats.roles import usual_columns
 from raybeam.data.formats.tables import InputFile, Row, Table, naming
-from raybeam.data.reading import Reading
+from raybeam.data.reading import Column, Reading
 from raybeam.errors import InputError, quoted
 from raybeam.text import Line
 
@@ -61,7 +61,7 @@ def _of_frame(columns: Mapping[Any, Any] | pd.DataFrame) -> Table:
         raise LineError(1, f"the dict is no table of columns: {error}") from None
     indices = [name for name in frame.index.names if name and name not in frame.columns]
     frame = frame.reset_index(indices) if indices else frame
-    names = [name if isinstance(name, str) else n for n, name in enumerate(frame.columns, 1)]
+    names: list[Column] = [c if isinstance(c, str) else n for n, c in enumerate(frame.columns, 1)]
     if len(set(names)) < len(names):
         raise LineError(1, "two columns have the same name")
     frame = frame.convert_dtypes().astype(object)  # integers next to a gap have become floats

@@ -10,7 +10,7 @@ from raybeam.errors import InputError, quoted
 from raybeam.text import Line
 
 DOCUMENT_START = re.compile(r"-DOCSTART-([ \t]|$)")
-MAX_WORDS = 5000
+TOKEN = re.compile(r"[^ \t\n]+")
 
 
 class LineError(InputError):
@@ -49,7 +49,7 @@ def sentence_of(
 
 def split_at_spaces(text: str) -> list[str]:
     """Unlike `str.split`, this leaves a no-break space or U+2028 inside its word."""
-    return re.findall(r"[^ \t\n]+", text)
+    return TOKEN.findall(text)
 
 
 def trimmed(cell: str) -> str:

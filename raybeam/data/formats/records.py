@@ -83,18 +83,18 @@ def read_parquet(file: InputFile) -> Table:
 def table_of(
     name: str, records: Iterable[tuple[Line, Any]], classes: ClassNames | None = None
 ) -> Table:
-    """The first record's fields are the columns. So are those in an object such as `translation`."""
+    """The columns are the first record's fields, and those of an object such as `translation`."""
     names: list[Column] = []
 
     def rows() -> Iterator[Row]:
         for line, record in records:
-            if not isinstance(record, dict):
+            if not (record and isinstance(record, dict)):
                 raise LineError(line, f"expected one JSON object for each sentence, {SHAPE}")
             fields = {k: v for k, v in record.items() if not isinstance(v, dict)}
             for inner in (value for value in record.values() if isinstance(value, dict)):
                 fields |= {k: v for k, v in inner.items() if k not in fields}
             if not names:
-                names.extend(fields)
+                names.extend(fields or record)
             if "postags" in fields and "postags" not in names:
                 raise LineError(line, 'this sentence has "postags", but the first has none')
             values = map(fields.get, names)

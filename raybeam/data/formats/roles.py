@@ -41,17 +41,17 @@ def holds_pairs(file: InputFile, table: Table) -> bool:
         return True
     if reading.columns or reading.format == "columns" or not file.labelled:
         return False
+    if _features(table):
+        return True
     if usual_columns(names, "word") and usual_columns(names, "label"):
+        return False
+    if table.format in ("stagged", "auto") or _has_sentences(table):
+        return False
+    if len(texts := _texts(table)) < 2:
         return False
     if usual_columns(names, "source") and (targets := usual_columns(names, "target")):
         return not Profile(map(items_of, table.values(targets[0]))).is_span_labels
-    if len(texts := _texts(table)) < 2 or table.format in ("stagged", "auto"):
-        return False
-    firsts, seconds = map(table.values, texts[:2])
-    if _features(table):  # blank lines may divide the paradigms, each of which has one lemma
-        blocks = [{str(row.cells[0]) for row in block} for block in table.blocks()]
-        return len(blocks) == 1 or all(len(lemmas) == 1 for lemmas in blocks)
-    return len(table.blocks()) == 1 and hold_pairs(firsts, seconds)
+    return len(table.blocks()) == 1 and hold_pairs(*map(table.values, texts[:2]))
 
 
 def given_columns(file: InputFile, table: Table) -> Columns:
@@ -90,9 +90,8 @@ def choose_for_words(file: InputFile, table: Table) -> Columns:
     example = suggest_columns(table) or Columns(word=1, label=table.width)
     shown = ", ".join(f"{n} is {cell!r}" for n, cell in enumerate(table.data[0].cells[:12], 1))
     why = "this looks like CSV without a known header, so " * (table.format == "csv")
-    raise LineError(
-        line, f"{why}say which columns to read, as in {example.option()}. Here {shown}."
-    )
+    advice = f"say which columns to read, as in {example.option()}"
+    raise LineError(line, f"{why}{advice}. Here {shown}.")
 
 
 def choose_for_pairs(file: InputFile, table: Table) -> Columns:
@@ -106,35 +105,34 @@ def choose_for_pairs(file: InputFile, table: Table) -> Columns:
     if given.word and (given.label or not file.labelled):
         return given
     is_corpus = file.labelled and not (reading.from_model or reading.lexicon is not None)
-    taken = {n % table.width for column in given if column for n in table.places(column)}
-    features = _features(table) if is_corpus and not given.word else None
-    free = [c for c in _texts(table) if table.names.index(c) not in taken and c != features]
-    sources = [given.word] if given.word else _varied(table, usual_columns(free, "source"))
+    lacks_join = "+" in (reading.columns or "") and not given.word  # the model's source has parts
+    if lacks_join and table.width == 2 and not usual_columns(table.names, "target"):
+        given, lacks_join = Columns("{}+{}".format(*table.names)), False
+    features = _features(table) if (is_corpus or lacks_join) and not given.word else None
+    if lacks_join and table.width > 2 and not features:
+        raise LineError(line, "say which columns make the source, as in --columns source=1+3")
+    taken = {n % table.width for c in (*given, features) if c for n in table.places(c)}
+    free = [column for column in _texts(table) if table.names.index(column) not in taken]
+    # Beside other candidates, a column `source` with few values says where each row is from.
+    varied = _varied(table, free) if table.is_named and free[2:] else free
+    sources = [given.word] if given.word else usual_columns(varied, "source")
     targets = [given.label] if given.label else usual_columns(free, "target")
-    source = next((c for c in [*sources, *free] if c not in targets), table.names[0])
-    others = [column for column in targets or free if column != source]
+    source = next((c for c in [*sources, *varied, *free] if c not in targets), table.names[0])
+    parts = f"{source}+{features}" if features else source
     if not file.labelled:
-        return Columns(source)
-    if not others:
+        return Columns(parts)
+    if not (others := [column for column in targets or free if column != source]):
         raise NoLabels(line, f"expected a source, a tab and a target. {FOR_TAGGING}")
-    chosen = Columns(f"{source}+{features}" if features else source, label=others[0])
+    chosen = Columns(parts, label=others[0])
     has_order = sources or targets or table.format not in ("jsonl", "json", "parquet")
-    problem = _doubt(table, chosen) if is_corpus and not (features or reading.format) else ""
-    if len(sources) > 1 or len(others) > 1 or not has_order:
+    are_tags = _distinct(table, others[0]) <= 0.8 * len(table.data) and _has_sentences(table)
+    if sources[1:] or others[1:] or not has_order or (free[2:] and not sources):
         problem = f"cannot tell which of {_listed(table.names)} is the source, and which the target"
-    if not problem:
+    elif is_corpus and are_tags and not (features or reading.format == "pairs"):
+        problem = "blank lines divide the rows into sentences, so cannot tell if they are pairs"
+    else:
         return chosen
     raise LineError(line, f"{problem}. Say so, as in {chosen.option(pairs=True)}. {FOR_TAGGING}")
-
-
-def _doubt(table: Table, chosen: Columns) -> str:
-    sources, targets = (list(map(str, table.values(c))) for c in (chosen.word, chosen.label) if c)
-    are_tags = len(set(targets)) <= 0.8 * len(targets) and not hold_pairs(sources, targets)
-    if are_tags and sum(len(rows) > 1 for rows in table.blocks()) > 1:
-        return "blank lines divide the rows into sentences, so it is unclear that these are pairs"
-    if len(sources) >= 50 and 20 * len(set(sources)) < len(sources) and table.width > 2:
-        return f"column {chosen.word!r} has so few values that it is unclear if it is the source"
-    return ""
 
 
 def _by_name(file: InputFile, table: Table, given: Columns) -> Columns:
@@ -160,10 +158,8 @@ def _by_name(file: InputFile, table: Table, given: Columns) -> Columns:
 
 def _by_layout(table: Table, labelled: bool) -> Columns | None:
     rows = [row.cells for block in table.blocks()[:1] for row in block]
-    counts = [cells[0] for cells in rows[:3]] in (
-        list("012")[: len(rows)],
-        list("123")[: len(rows)],
-    )
+    firsts = "".join(str(cells[0]) + "," for cells in rows[:3])
+    counts = firsts and ("0,1,2,".startswith(firsts) or "1,2,3,".startswith(firsts))
     if table.format == "csv" or (table.width > 2 and counts):
         return None
     if table.width == 7 and all(cells[0] == cells[1] for cells in rows):
@@ -176,24 +172,17 @@ def _by_layout(table: Table, labelled: bool) -> Columns | None:
 def _of_model(file: InputFile, table: Table) -> Columns:
     """A model's names hold where a file has them, and its numbers for rows like its corpus's.
 
-    Rows to be predicted may also lack a target's column, or the last one if that held the label.
+    Rows that are to be predicted may also lack the last column, if that held the label.
     """
     stored, width = Columns.parse(file.reading.columns or ""), file.reading.width
     if table.is_named != stored.has_names:
         return Columns()
-    if table.is_named or width in (None, table.width) or (table.is_ragged and stored.counts_back):
+    if table.is_named or not width or width == table.width:
         return Columns._make(_find(table, column) for column in stored)
-    assert width
-    label = int(stored.label or 0) % (width + 1)
-    may_lack = not file.labelled and (label == width or bool(file.reading.units))
-    if table.width + 1 != width or not (may_lack or isinstance(stored.word, str)):
+    if file.labelled or width != table.width + 1 or isinstance(stored.word, str):
         return Columns()
-
-    def shifted(column: Column) -> Column | None:
-        numbers = (int(part) % (width + 1) for part in parts_of(column))
-        return _find(table, "+".join(str(n - (n > label)) for n in numbers))
-
-    return Columns._make(column and shifted(column) for column in stored._replace(label=None))
+    from_left = Columns._make(n and int(n) % (width + 1) for n in stored)
+    return from_left._replace(label=None) if from_left.label == width else Columns()
 
 
 def _find(table: Table, wanted: Column | None) -> Column | None:
@@ -212,26 +201,46 @@ def _find(table: Table, wanted: Column | None) -> Column | None:
 
 
 def _texts(table: Table) -> list[Column]:
-    """The columns, without those beside two others that are empty, or that number the rows."""
-    if table.width <= 2:
-        return list(table.names)
-    filled = [c for c in table.names if any(table.values(c)) and str(c).lower() != "id"]
+    """The columns without an index. Beside two others, those without text are left out too."""
+    names = [c for c in table.names if not re.fullmatch("(?i)id|index|unnamed: 0", str(c))]
+    filled = [c for c in names if any(table.values(c)) or len(names) <= 2]
     texts = [c for c in filled if share(map(is_number, table.values(c))) < 1]
     return texts if len(texts) > 1 else filled
 
 
 def _features(table: Table) -> Column | None:
-    """The column with the features of an inflected form, beside its lemma and the form."""
-    if len(texts := _texts(table)) != 3 or usual_columns(table.names, "sentence"):
+    """The column with the features of an inflected form, beside its lemma and the form.
+
+    It looks like features, or else tells apart the rows of a lemma. Blank lines may divide those.
+    """
+    if len(texts := _texts(table)) != 3 or table.format in ("stagged", "auto"):
         return None
-    fitting = (c for c in texts[1:] if share(FEATURES.match(str(v)) for v in table.values(c)) > 0.7)
-    return next(fitting, None)
+    lemma = next(iter(usual_columns(texts, "source")), texts[0])
+    if table.is_named and not re.match("(?i)lemma|source|src|input", str(lemma)):
+        return None
+    place, blocks = table.places(lemma)[0], table.blocks()
+    if blocks[1:] and any(len({str(row.cells[place]) for row in rows}) > 1 for rows in blocks):
+        return None
+    others = sorted((c for c in texts if c != lemma), key=lambda c: _distinct(table, c))
+    for column in others:
+        if share(FEATURES.match(str(value)) for value in table.values(column)) > 0.7:
+            return column
+    rows, lemmas = len(table.data), _distinct(table, lemma)
+    are_paradigms = rows >= 20 and 2 * max(lemmas, _distinct(table, others[0])) <= rows
+    return others[0] if are_paradigms and _distinct(table, lemma, others[0]) == rows else None
 
 
 def _varied(table: Table, columns: Sequence[Column]) -> list[Column]:
-    """Beside `input`, a `source` with few values says where each row is from."""
-    counts = {column: len(set(map(str, table.values(column)))) for column in columns}
-    return [column for column in columns if 2 * counts[column] > max(counts.values())]
+    most = max(_distinct(table, column) for column in columns)
+    return [column for column in columns if 4 * _distinct(table, column) > most]
+
+
+def _distinct(table: Table, *columns: Column) -> int:
+    return len(set(map(str, zip(*map(table.values, columns), strict=True))))
+
+
+def _has_sentences(table: Table) -> bool:
+    return sum(len(rows) > 1 for rows in table.blocks()) > 1
 
 
 def _first(columns: Sequence[Column]) -> Column | None:

@@ -6,46 +6,42 @@ from typing import Any
 
 from raybeam.data.formats.advice import suggest_columns
 from raybeam.data.formats.cells import LIST, is_printed_list, items_of
-from raybeam.data.formats.passages import (
-    MAX_WORDS,
-    LineError,
-    NoLabels,
-    Passage,
-    sentence_of,
-    unbroken,
-)
+from raybeam.data.formats.passages import LineError, NoLabels, Passage, sentence_of, unbroken
 from raybeam.data.formats.records import as_json
 from raybeam.data.formats.tables import InputFile, Row, Table, share
 from raybeam.data.pairs import joined, pair_of
 from raybeam.data.reading import Column, Columns, Units
 
+MAX_WORDS = 5000
 VARIANT = re.compile(r"(?<=\S)\([0-9]{1,2}\)$")  # as in CMUdict's READ(2)
 OPEN_QUOTE = "a quote is left open, so that this cell runs over several lines"
 
 
 def word_rows(file: InputFile, table: Table, chosen: Columns) -> Iterator[Passage]:
+    names = chosen.word, chosen.pos, chosen.label if file.labelled else None
+    places = [table.places(name)[0] if name else None for name in names]
+    width = table.width
+
     def parse(group: list[Row]) -> Passage:
         rows = [row for row in group if row.kind == "data"]
-        cells = [_cells(table, chosen, row) for row in rows]
-
-        def column(name: Column | None) -> list[str]:
-            place = table.places(name)[0] if name else None
-            values = [] if place is None else [row[place] for row in cells]
-            for row, value in zip(rows, values, strict=False):
-                if not value or (value == " " and name != chosen.word):
-                    raise LineError(row.line, f"column {name!r} is empty")
-                if isinstance(value, list) or "\n" in value:
-                    raise LineError(row.line, OPEN_QUOTE if "\n" in value else "expected one word")
-            return values
+        cells = [r.cells if len(r.cells) == width else _cells(table, chosen, r) for r in rows]
+        columns = [[] if place is None else [row[place] for row in cells] for place in places]
+        for name, values in zip(names, columns, strict=True):
+            if not all(values) or list in map(type, values):
+                n = next(n for n, value in enumerate(values) if not value or type(value) is list)
+                raise LineError(rows[n].line, f"column {name!r} is empty, or is no single word")
+            if " " in values and name != chosen.word:
+                raise LineError(rows[values.index(" ")].line, f"column {name!r} is empty")
+            if "\n" in _checked(rows[0], "".join(values)):
+                raise LineError(rows[["\n" in x for x in values].index(True)].line, OPEN_QUOTE)
 
         def rewrite(labels: Sequence[str]) -> str:
             rest = iter(labels)
             texts = [table.write(r, next(rest)) if r.kind == "data" else r.line.text for r in group]
             return "\n".join(texts)
 
-        names = chosen.word, chosen.pos, chosen.label if file.labelled else None
-        sentence, numbers = sentence_of(*map(column, names)), [row.line.number for row in rows]
-        return Passage([row.line for row in group], sentence, rewrite, numbers)
+        numbers = [row.line.number for row in rows]
+        return Passage([row.line for row in group], sentence_of(*columns), rewrite, numbers)
 
     return grouped(table, chosen, parse)
 
@@ -64,6 +60,9 @@ def grouped(
         return parse(rows)
 
     for row in table.rows:
+        if row.kind == "data" and ids is None and len(group) < 2 * MAX_WORDS:  # the common case
+            group.append(row)
+            continue
         ends = row.kind == "break" and (ids is None or bool(row.line.text.strip(' \t,;"')))
         if ids is not None and row.kind == "data":
             previous, current = current, str(_cells(table, chosen, row)[ids]).strip() or current
@@ -85,29 +84,46 @@ def too_long(table: Table, line: int) -> LineError:
     better = suggest_columns(table)
     advice = f" If so, {better.option()} is right." if better and better.sentence else ""
     problem = f"the sentence that starts here has over {MAX_WORDS:,} words"
-    return LineError(
-        line, f"{problem}. Most likely the breaks between sentences are missing.{advice}"
-    )
+    cause = "Most likely the breaks between sentences are missing"
+    return LineError(line, f"{problem}. {cause}.{advice}")
 
 
 def sentence_rows(file: InputFile, table: Table, chosen: Columns) -> Iterator[Passage]:
     """Predictions are written as the words are: as a list, a printed list, or text."""
     names = chosen.word, chosen.pos, chosen.label if file.labelled else None
-    printed = {c for c in names if c and share(map(is_printed_list, table.values(c))) >= 0.5}
+    places = {name: table.places(name)[0] for name in names if name}
+    printed = {c for c in places if share(map(is_printed_list, table.values(c))) >= 0.5}
+    listed = {c for c in places if isinstance(table.values(c)[0], list)}
+
+    def strings(row: Row, name: Column, cell: Any) -> list[str]:
+        """A cell's items. Tags may be integers, which stand for any names that the file has."""
+        if cell is None:
+            raise LineError(row.line, f"no {name!r}, which the first sentence has")
+        items = items_of(cell, name in printed)
+        types, classes = set(map(type, items)), table.classes.get(name)
+        if types == {int} and classes and not 0 <= min(items) <= max(items) < len(classes):
+            number = min(items) if min(items) < 0 else max(items)
+            kind = NoLabels if row.line.number == 1 else LineError
+            raise kind(row.line, f"{name!r} holds {number}, which is none of its classes")
+        if types == {int} and name != chosen.word:
+            return [classes[number] if classes else str(number) for number in items]
+        is_text = isinstance(cell, str) and not (name in printed and LIST.fullmatch(cell))
+        if types - {str} or (is_text and name in printed | listed):
+            problem = f"expected a list of strings or of integers in {name!r}"
+            raise LineError(row.line, f"{problem}, not {str(cell)[:40]!r}. Offsets are not read.")
+        _checked(row, "".join(items))
+        return items
 
     def parse(row: Row) -> Passage:
-        cells = {c: _cells(table, chosen, row)[table.places(c)[0]] for c in names if c}
-        lists = {
-            c: _strings(table, row, c, cell, c in printed, c == chosen.word)
-            for c, cell in cells.items()
-        }
+        cells = _cells(table, chosen, row)
+        lists = {name: strings(row, name, cells[place]) for name, place in places.items()}
         length, *other_lengths = set(map(len, lists.values()))
         if other_lengths or not length:
             found = ", ".join(f"{len(items)} in {name!r}" for name, items in lists.items())
             raise LineError(row.line, f"expected words, and a tag for each, but found {found}")
 
         def rewrite(labels: Sequence[str]) -> str:
-            if isinstance(next(iter(cells.values())), list):
+            if chosen.word in listed:
                 return table.write(row, labels)
             if chosen.word in printed:
                 return table.write(row, as_json(labels))
@@ -134,10 +150,9 @@ def pair_rows(file: InputFile, table: Table, chosen: Columns) -> Iterator[Passag
             raise LineError(row.line, f"the source is empty in {row.line.text[:40]!r}")
         if table.format == "csv" and "\n" in "".join([*texts, target]):
             raise LineError(row.line, OPEN_QUOTE)
-        if table.format == "lexicon" or VARIANT.sub("", texts[0]) in seen:
-            texts[0] = VARIANT.sub("", texts[0])
-        if " " not in texts[0]:
-            seen.add(texts[0])
+        if (bare := VARIANT.sub("", texts[0])) in seen or table.format == "lexicon":
+            texts[0] = bare
+        seen.add(texts[0] if file.labelled else "")
         pair = pair_of("\t".join(texts), target, units)
         return Passage([row.line], pair, lambda x: table.write(row, joined(x, units.target)))
 
@@ -166,28 +181,6 @@ def _cells(table: Table, chosen: Columns, row: Row) -> Sequence[Any]:
     raise LineError(row.line, problem)
 
 
-def _strings(
-    table: Table, row: Row, name: Column, cell: Any, is_printed: bool, is_words: bool
-) -> list[str]:
-    """A cell's items. Tags may be integers, which stand for their names if the file has them."""
-    if cell is None:
-        raise LineError(row.line, f"no {name!r}, which the first sentence has")
-    items = items_of(cell, is_printed)
-    types, classes = set(map(type, items)), table.classes.get(name)
-    if types == {int} and classes:
-        if unnamed := [number for number in items if not 0 <= number < len(classes)]:
-            problem = f"{name!r} holds {unnamed[0]}, which is none of its classes"
-            raise (NoLabels if row.line.number == 1 else LineError)(row.line, problem)
-        return [classes[number] for number in items]
-    if types == {int} and not is_words:
-        return list(map(str, items))
-    if types - {str} or (is_printed and not LIST.fullmatch(str(cell))):
-        problem = f"expected a list of strings or of integers in {name!r}, not {str(cell)[:40]!r}"
-        raise LineError(row.line, f"{problem}. Character offsets are not read.")
-    _check_text(row, "".join(items))
-    return items
-
-
 def _text(row: Row, cell: Any) -> str:
     """One side of a pair, which a record may give as a list of tokens."""
     if isinstance(cell, list) and all(isinstance(x, str) and x and " " not in x for x in cell):
@@ -197,13 +190,13 @@ def _text(row: Row, cell: Any) -> str:
         raise LineError(row.line, f"{problem}; not {str(cell)[:40]}")
     if len(cell) > MAX_WORDS:
         raise LineError(row.line, f"a source or target may have at most {MAX_WORDS:,} characters")
-    _check_text(row, cell)
-    return cell.strip(" ")
+    return _checked(row, cell).strip(" ")
 
 
-def _check_text(row: Row, text: str) -> None:
+def _checked(row: Row, text: str) -> str:
     """An escape in JSON can spell half a character."""
     try:
         text.encode()
     except UnicodeError as error:
         raise LineError(row.line, str(error)) from None
+    return text
