@@ -11,7 +11,7 @@ from raybeam.config import Config, is_option
 from raybeam.config.ids import run_id
 from raybeam.config.recipes import BASIS, Profile, departures
 from raybeam.data.encoding import Dataset
-from raybeam.data.spans import mark_spans, stray_labels
+from raybeam.data.spans import mark_spans, nearly_mark_spans, stray_labels
 from raybeam.errors import InputError, quoted
 from raybeam.spaces.distributions import Distribution
 from raybeam.spaces.space import Grid, Point, Space
@@ -130,3 +130,8 @@ class Defaults:
             found = f"has the label {quoted(stray[0])}" if stray else "has no label but O"
             such = "such as B-PER, I-PER and O"
             raise InputError(f"{who} needs labels that mark spans, {such}, but {name} {found}.")
+        if is_open and not names_task and nearly_mark_spans(labels):
+            raise InputError(
+                f"The labels of {name} mark spans, except for {quoted(stray[0])}. Correct that "
+                "label, or give task=tagging to predict them all as plain labels."
+            )

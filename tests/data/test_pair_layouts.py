@@ -23,6 +23,7 @@ INFLECTED = "{w}\t{w}t\tN;PL\n{w}\t{w}n\tN;GEN;SG"
 # The files by name, each with its header and its row; and the pair that a row should give.
 LAYOUTS = {
     "two columns": ({"{s}.tsv": "{w}\t{phones}"}, SPELT),
+    "commas and no header": ({"{s}.csv": "{w},{phones}"}, SPELT),
     "a lexicon": ({"{s}.dict": "{w} {phones}"}, SPELT),
     "CMUdict": ({"{s}.txt": (";;; # A lexicon\n;;;\n", "{w}(2)  {phones} # a name")}, SPELT),
     "JSON Lines": ({"{s}.jsonl": '{{"id": {n}, "source": "{w}", "target": "{phones}"}}'}, SPELT),
@@ -39,7 +40,8 @@ LAYOUTS = {
     "languages": ({"{s}.csv": ("English,Spanish\n", '{0},"{1}"')}, PHRASES),
     "sides of equal length": ({"{s}.tsv": "{0}\t{1}"}, ("We saw {w}.", "Ni vidis {w}n.")),
     "quoted speech": ({"{s}.tsv": "{0}\t{1}"}, ('"Go to {w}," he said.', '"Iru al {w}, jes."')),
-    "a quoted target": ({"{s}.tsv": "{0}\t{1}"}, ("Go to {w} now.", '"Iru al {w}, jes."')),
+    "a quoted target": ({"{s}.tsv": "{0}\t{1}"}, ("Go to {w}, now.", '"Iru al {w}, jes."')),
+    "quoted for its commas": ({"{s}.tsv": '{0}\t"{1}"'}, PHRASES),
     "parallel files": ({"{s}.src": "{w}", "{s}.tgt": "{phones}"}, SPELT),
     "parallel files in folders": ({"{s}/source.txt": "{0}", "{s}/target.txt": "{1}"}, PHRASES),
 }
@@ -139,6 +141,19 @@ def test_a_lemma_and_its_features_make_a_source(header, rows, columns, capsys):
     assert predicted(corpus, header.replace("form\t", "") + "ab\tN;PL\n") == [
         ("ab N;PL", "ab\tN;PL\tx")
     ]
+
+
+@pytest.mark.parametrize("rows", ["{w}\t{phones}", INFLECTED])
+def test_a_stray_blank_line_makes_no_sentences_of_pairs(rows):
+    save({"{s}.tsv": rows})
+    clean, train = load_corpus(".").fingerprint(), Path("train.tsv")
+    train.write_text(train.read_text().replace("\nloba", "\n\nloba", 1))
+    assert load_corpus(".").fingerprint() == clean
+
+
+def test_commas_after_the_words_are_not_taken_for_a_lexicon():
+    save({"{s}.txt": "{w},{phones}"})
+    assert texts(load_corpus("."), "dev") == expected(SPELT, "dev")
 
 
 def test_features_of_any_form_are_not_dropped():

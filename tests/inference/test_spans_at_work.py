@@ -118,6 +118,16 @@ def test_labels_that_do_not_suit_are_refused_before_training(keys, sentence, mes
     assert not Path("results").exists()
 
 
+@pytest.mark.parametrize("spelling", ["B-PER I-PER E-PER B-LOC", "PER-B PER-I PER-I LOC-B"])
+def test_other_schemes_are_learned_too(spelling):
+    first, inner, last, alone = spelling.split()
+    sentences = [f"Ada/{first} de/{inner} King/{last} left/O Rome/{alone}", f"Oslo/{alone} won/O"]
+    write("corpus/train.txt", 16 * sentences)
+    write("corpus/dev.txt", sentences)
+    assert in_process(f"{TRAIN} task=spans epochs=6").exit_code == 0
+    assert pd.read_parquet("results/runs").dev_f1.item() == 1
+
+
 def test_a_model_without_span_labels_gives_no_spans():
     write("corpus/train.txt", 2 * ["a/DET b/NOUN"])
     in_process(f"{TRAIN} epochs=1")

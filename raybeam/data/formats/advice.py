@@ -40,9 +40,8 @@ class Profile:
 
     @property
     def is_chunk_labels(self) -> bool:
-        return 2 * self.share(lambda value: span_type(value) in PHRASE_TYPES) > self.share(
-            span_type
-        )
+        phrases = self.share(lambda value: span_type(value) in PHRASE_TYPES)
+        return 2 * phrases > self.share(span_type)
 
     @cached_property
     def is_heads(self) -> bool:
@@ -70,9 +69,8 @@ class Profile:
     def copies(self, words: "Profile") -> bool:
         """Whether most values are the word itself, as lemmas are."""
         pairs = zip(self.values, words.values, strict=False)
-        return (
-            share(a.casefold() == b.casefold() for a, b in pairs if any(map(str.isalpha, b))) > 0.5
-        )
+        alike = (a in (b, b.lower()) for a, b in pairs if any(map(str.isalpha, b)))
+        return share(alike) > 0.5
 
 
 def hold_pairs(sources: Sequence[object], targets: Sequence[object]) -> bool:
@@ -125,7 +123,8 @@ def suggest_columns(table: Table, by_sentence: bool = False) -> Columns | None:
     if not (label := next(iter(entities or spans or worded[::-1] or tags[::-1]), None)):
         return None
     postags = [n for n in tags[: tags.index(label)] if n in texts and usable[n].distinct > 1]
-    label = -1 if table.is_ragged and label == table.width else label
+    if table.is_ragged and label == table.width:
+        return Columns(word, label=-1)
     return Columns(word, next(iter(postags), None), label, next(iter(ids), None))
 
 

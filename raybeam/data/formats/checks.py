@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import chain
 
-from raybeam.data.formats.advice import Profile, suggest_columns
+from raybeam.data.formats.advice import Profile, hold_pairs, suggest_columns
 from raybeam.data.formats.cells import holds_sentences
 from raybeam.data.formats.passages import LineError, Passage
 from raybeam.data.formats.tables import InputFile, Table
@@ -40,6 +40,13 @@ def checked(
         of_columns = chain(of_columns, _wrong_tags(words, postags, labels, table))
         of_text = chain(of_text, _odd_sentences(words, ends_with_break=not start[-1].sentence))
     as_it_is = f"If it is right as it is, give {chosen.option()}."
+    if (
+        table.width == 2
+        and table.format != "stagged"
+        and hold_pairs(*map(table.values, table.names))
+    ):
+        sides = Columns(table.names[0], label=table.names[1])
+        as_it_is = f"If these are pairs, give {sides.option(pairs=True)}. {as_it_is}"
     if problem := next(of_columns, None):
         better = suggest_columns(table, holds_sentences(table, chosen))
         if better and better != chosen and table.format not in ("conllu", "auto"):

@@ -158,8 +158,11 @@ def _quotes(cells: Sequence[str]) -> re.Pattern[str] | None:
     """Quotation marks are text, unless the cells show that a spreadsheet has added them."""
     if any('"' in cell and not QUOTED.fullmatch(cell) for cell in cells):
         return None
-    are_all_quoted = share(cell[0] == '"' for cell in cells if not is_number(cell)) == 1
-    return QUOTED if are_all_quoted or any(map(SURELY_QUOTED.fullmatch, cells)) else SURELY_QUOTED
+    texts = [cell for cell in cells if not is_number(cell)]
+    are_all = share(cell[0] == '"' for cell in texts) == 1
+    are_for_commas = {(cell[0] == '"', "," in cell) for cell in texts} == {(1, 1), (0, 0)}
+    is_sheet = are_all or are_for_commas or any(map(SURELY_QUOTED.fullmatch, cells))
+    return QUOTED if is_sheet else SURELY_QUOTED
 
 
 def _entry(line: Line) -> Row:

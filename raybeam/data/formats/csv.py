@@ -24,7 +24,7 @@ def read(file: InputFile) -> Table:
 
 
 def recognise(file: InputFile) -> bool:
-    """Without the suffix, commas are text, unless they divide a header or else unbroken lines."""
+    """Without the suffix, commas are text, unless they divide a header or precede any space."""
     layout, delimiter, reading = Layout.of(file.sample), _delimiter(file), file.reading
     if layout.tabs:
         return False
@@ -32,8 +32,11 @@ def recognise(file: InputFile) -> bool:
     has_header = any(is_header(file, cells) for cells in first_rows)
     if file.suffix == ".csv" or reading.format == "csv":
         return bool(delimiter or has_header or reading.wants_pairs)
-    is_unbroken = layout.width == 1 and (file.labelled or bool(reading.columns))
-    return bool(delimiter) and (has_header or (is_unbroken and not reading.units))
+    if not delimiter or has_header:
+        return bool(delimiter)
+    is_even = len(set(map(len, first_rows))) == 1 or layout.width == 1
+    is_labelled = file.labelled or bool(reading.columns and not reading.units)
+    return is_labelled and is_even and file.most_lines(lambda text: delimiter in text.split(" ")[0])
 
 
 def _sample(file: InputFile, delimiter: str) -> list[list[str]]:

@@ -58,9 +58,8 @@ def is_header(file: InputFile, cells: Sequence[str]) -> bool:
     if len(cells) < 2 or not all(re.fullmatch(r"\w+( ?[\w/]{2,})?", cell) for cell in cells):
         return False
     is_unbroken = file.labelled and len(file.heights) < 3 and len(file.sample) > 20
-    return bool(named) or (
-        (file.reading.wants_pairs or is_unbroken) and any(map(SIDE.match, cells))
-    )
+    may_be_pairs = file.reading.wants_pairs or is_unbroken
+    return bool(named) or (may_be_pairs and any(map(SIDE.match, cells)))
 
 
 def _find_header(

@@ -39,19 +39,19 @@ def holds_pairs(file: InputFile, table: Table) -> bool:
     reading, names = file.reading, table.names
     if reading.wants_pairs or table.format == "lexicon":
         return True
-    if reading.columns or reading.format == "columns" or not file.labelled:
+    is_said = reading.columns or reading.format == "columns" or table.format in ("stagged", "auto")
+    if is_said or not file.labelled:
         return False
     if _features(table):
         return True
-    if usual_columns(names, "word") and usual_columns(names, "label"):
+    sources = usual_columns(names, "source")
+    if usual_columns(names, "word") and (usual_columns(names, "label") or not sources):
         return False
-    if table.format in ("stagged", "auto") or _has_sentences(table):
+    if _has_sentences(table) or len(texts := _texts(table)) < 2:
         return False
-    if len(texts := _texts(table)) < 2:
-        return False
-    if usual_columns(names, "source") and (targets := usual_columns(names, "target")):
+    if sources and (targets := usual_columns(names, "target")):
         return not Profile(map(items_of, table.values(targets[0]))).is_span_labels
-    return len(table.blocks()) == 1 and hold_pairs(*map(table.values, texts[:2]))
+    return hold_pairs(*map(table.values, texts[:2]))
 
 
 def given_columns(file: InputFile, table: Table) -> Columns:
@@ -203,8 +203,9 @@ def _find(table: Table, wanted: Column | None) -> Column | None:
 def _texts(table: Table) -> list[Column]:
     """The columns without an index. Beside two others, those without text are left out too."""
     names = [c for c in table.names if not re.fullmatch("(?i)id|index|unnamed: 0", str(c))]
-    filled = [c for c in names if any(table.values(c)) or len(names) <= 2]
-    texts = [c for c in filled if share(map(is_number, table.values(c))) < 1]
+    sides = usual_columns(names, "source") + usual_columns(names, "target")
+    filled = [c for c in names if c in sides or any(table.values(c)) or len(names) <= 2]
+    texts = [c for c in filled if c in sides or share(map(is_number, table.values(c))) < 1]
     return texts if len(texts) > 1 else filled
 
 
@@ -213,20 +214,20 @@ def _features(table: Table) -> Column | None:
 
     It looks like features, or else tells apart the rows of a lemma. Blank lines may divide those.
     """
-    if len(texts := _texts(table)) != 3 or table.format in ("stagged", "auto"):
+    if len(texts := _texts(table)) != 3:
         return None
     lemma = next(iter(usual_columns(texts, "source")), texts[0])
     if table.is_named and not re.match("(?i)lemma|source|src|input", str(lemma)):
         return None
-    place, blocks = table.places(lemma)[0], table.blocks()
-    if blocks[1:] and any(len({str(row.cells[place]) for row in rows}) > 1 for rows in blocks):
+    lemmas = ({str(row.cells[table.places(lemma)[0]]) for row in rows} for rows in table.blocks())
+    if _has_sentences(table) and any(len(in_block) > 1 for in_block in lemmas):
         return None
     others = sorted((c for c in texts if c != lemma), key=lambda c: _distinct(table, c))
     for column in others:
         if share(FEATURES.match(str(value)) for value in table.values(column)) > 0.7:
             return column
-    rows, lemmas = len(table.data), _distinct(table, lemma)
-    are_paradigms = rows >= 20 and 2 * max(lemmas, _distinct(table, others[0])) <= rows
+    rows, most = len(table.data), max(_distinct(table, lemma), _distinct(table, others[0]))
+    are_paradigms = rows >= max(20, 2 * most)
     return others[0] if are_paradigms and _distinct(table, lemma, others[0]) == rows else None
 
 
@@ -240,7 +241,9 @@ def _distinct(table: Table, *columns: Column) -> int:
 
 
 def _has_sentences(table: Table) -> bool:
-    return sum(len(rows) > 1 for rows in table.blocks()) > 1
+    """Whether blank lines divide the rows into sentences, and are not just a stray one or two."""
+    heights = [len(rows) for rows in table.blocks() if len(rows) > 1]
+    return len(heights) > 3 or (len(heights) > 1 and sum(heights) < 15 * len(heights))
 
 
 def _first(columns: Sequence[Column]) -> Column | None:
