@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
+from itertools import zip_longest
 from pathlib import Path
 
 from raybeam.data.reading import Column, Columns, Reading
@@ -50,7 +51,7 @@ def find_splits(
 def files_of(entries: Sequence[Path], split: str, reading: Reading) -> list[Path]:
     """A split is one file, its numbered shards, two parallel files, or a folder of files."""
     files = [file for entry in entries for file in _files_in(entry)]
-    if sides := parallel_files(files, reading):
+    if sides := parallel_files(files, reading) or _with_partner(files, reading):
         return list(sides.values())
     if not all(re.fullmatch("[0-9]{2}", entry.name) for entry in entries):  # CCGbank's sections
         _check_shards(entries, split)
@@ -67,6 +68,17 @@ def parallel_files(files: Sequence[Path], reading: Reading) -> dict[Column, Path
         sides = [_side(parts, pattern) for pattern in patterns]
         if sides[0] and sides[1] and sides[0] != sides[1]:
             return {columns[0]: sides[0], columns[1]: sides[1]}
+    return {}
+
+
+def _with_partner(files: Sequence[Path], reading: Reading) -> dict[Column, Path]:
+    """A source's file that is named alone finds the target's, whose name differs in one part."""
+    first, *others = files
+    for path in sorted(first.parent.iterdir()) if first.is_file() and not others else ():
+        sides = parallel_files([first, path], reading)
+        differences = sum(a != b for a, b in zip_longest(_parts(first), _parts(path)))
+        if list(sides.values()) == [first, path] and differences == 1:
+            return sides
     return {}
 
 

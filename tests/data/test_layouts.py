@@ -339,6 +339,11 @@ def test_words_are_not_mistaken_for_headers_markup_or_comments(content, words):
     assert read("a", content)[0].words == words
 
 
+def test_a_sentence_between_quotation_marks_keeps_them():
+    content = 'We won\tO O\n"Look Orla . "\tO B-PER O O\nThey lost\tO O\n'
+    assert read("a.tsv", content)[1].words == ('"Look', "Orla", ".", '"')
+
+
 def test_integer_labels_without_names_stay_numbers():
     assert read("a.json", '{"tokens": ["a", "b", "c"], "tags": [0, 1, 2]}')[0].labels == tuple(
         "012"

@@ -9,8 +9,8 @@ import pytest
 
 from raybeam.data.formats import read_passages, read_sentences
 from raybeam.data.pairs import joined, source_text
-from raybeam.data.reading import Reading, Units
-from raybeam.data.sources import load_corpus
+from raybeam.data.reading import DataRequest, Reading, Units
+from raybeam.data.sources import load_corpus, load_requested
 from raybeam.errors import InputError
 
 STEMS = [
@@ -25,7 +25,7 @@ LAYOUTS = {
     "two columns": ({"{s}.tsv": "{w}\t{phones}"}, SPELT),
     "commas and no header": ({"{s}.csv": "{w},{phones}"}, SPELT),
     "a lexicon": ({"{s}.dict": "{w} {phones}"}, SPELT),
-    "CMUdict": ({"{s}.txt": (";;; # A lexicon\n;;;\n", "{w}(2)  {phones} # a name")}, SPELT),
+    "CMUdict": ({"{s}.txt": (";;; # A lexicon\n;;;\n" * 60, "{w}(2)  {phones} # a name")}, SPELT),
     "JSON Lines": ({"{s}.jsonl": '{{"id": {n}, "source": "{w}", "target": "{phones}"}}'}, SPELT),
     "lists of tokens": ({"{s}.json": '{{"src": "{w}", "tgt": {listed}}}'}, SPELT),
     "input_text": ({"{s}.csv": ("input_text,target_text\n", "{w},{phones}")}, SPELT),
@@ -34,6 +34,7 @@ LAYOUTS = {
     "an index and no names": ({"{s}.csv": (",0,1\n", "{n},{w},{phones}")}, SPELT),
     "numbered rows": ({"{s}.tsv": "{n}\t{w}\t{phones}"}, SPELT),
     "a title": ({"{s}.tsv": ("A lexicon\t\n\t\nsource\ttarget\n", "{w}\t{phones}")}, SPELT),
+    "notes": ({"{s}.csv": ("Made,today\nBy,me\n,\nsource,target\n", "{w},{phones}")}, SPELT),
     "a title and no header": ({"{s}.tsv": ("A lexicon\t\n\t\n", "{w}\t{phones}")}, SPELT),
     "provenance": ({"{s}.csv": ("source,input,output\n", "wiki,{w},{phones}")}, SPELT),
     "an unknown header": ({"{s}.tsv": ("written\tspoken\n", "{w}\t{phones}")}, SPELT),
@@ -188,6 +189,20 @@ def test_splits_may_be_called_trn_and_tst():
         splits={"trn": STEMS[:40], "dev": STEMS[40:55], "tst": STEMS[55:]},
     )
     assert list(map(len, load_corpus(".").splits.values())) == [40, 15, 5]
+
+
+def test_a_sources_file_that_is_named_alone_finds_its_targets():
+    save({"{s}.src": "{w}", "{s}.tgt": "{phones}"})
+    corpus = load_requested(DataRequest(None, train="train.src", dev="dev.src"))
+    assert texts(corpus, "dev") == expected(SPELT, "dev")
+
+
+def test_two_words_with_a_space_are_refused_with_columns_that_work():
+    save({"{s}.txt": "{w} {w}n"})
+    with pytest.raises(InputError, match="If these are pairs, give --columns source=1,target=2"):
+        load_corpus(".")
+    corpus = load_corpus(".", Reading(columns="source=1,target=2"))
+    assert texts(corpus, "dev") == expected(("{w}", "{w}n"), "dev")
 
 
 def test_parallel_files_must_be_equally_long():

@@ -123,7 +123,7 @@ def test_other_schemes_are_learned_too(spelling):
     first, inner, last, alone = spelling.split()
     sentences = [f"Ada/{first} de/{inner} King/{last} left/O Rome/{alone}", f"Oslo/{alone} won/O"]
     write("corpus/train.txt", 16 * sentences)
-    write("corpus/dev.txt", sentences)
+    write("corpus/dev.txt", [sentence.replace("won", "left") for sentence in sentences])
     assert in_process(f"{TRAIN} task=spans epochs=6").exit_code == 0
     assert pd.read_parquet("results/runs").dev_f1.item() == 1
 

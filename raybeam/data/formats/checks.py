@@ -88,7 +88,8 @@ def _wrong_tags(words: Profile, postags: Profile, labels: Profile, table: Table)
         yield f"the POS tags ({_examples(postags.values)}) mostly repeat the words."
     if labels.copies(words):
         yield f"{shown} mostly repeat the words."
-    none_repeats = labels.distinct == count and len(labels.sentences) > 1 and not table.is_named
+    is_enough = count >= 2 * FEW_WORDS or (len(labels.sentences) > 1 and not table.is_named)
+    none_repeats = labels.distinct == count and is_enough
     if none_repeats or (count >= 50 and labels.distinct > 0.8 * count):
         yield f"{shown} are nearly all distinct."
     better = suggest_columns(table) if len(words.sentences) == 1 else None

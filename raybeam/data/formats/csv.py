@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -40,7 +41,7 @@ def recognise(file: InputFile) -> bool:
 
 
 def _sample(file: InputFile, delimiter: str) -> list[list[str]]:
-    lines = (f"{text}\n" for text in file.sample if text.strip(" \t") and text[:2] != "# ")
+    lines = (f"{text}\n" for text in file.sample if not re.match(r"[ \t]*$|# |;;;( |$)", text))
     with suppress(csv.Error):
         return list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True))
     return []

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 
 from raybeam.data.formats.passages import split_at_spaces
 from raybeam.data.formats.roles import usual_columns
@@ -38,8 +38,8 @@ def with_header(
     return Table(name, names, map(marked, rows) if top else rows, write)
 
 
-def is_header(file: InputFile, cells: Sequence[str]) -> bool:
-    """`word` and `text` are also ordinary words, so one known name is seldom enough."""
+def is_header(file: InputFile, cells: Sequence[str], is_first: bool = True) -> bool:
+    """`word` and `text` are also ordinary words, so only in the first row may one name do."""
     given = Columns.parse(file.reading.columns) if file.reading.columns else Columns()
     wanted = {p.casefold() for c in given if c for p in [c, *parts_of(c)] if isinstance(p, str)}
     named = [cell for cell in cells if cell.casefold() in wanted]
@@ -53,9 +53,11 @@ def is_header(file: InputFile, cells: Sequence[str]) -> bool:
     for ones, others in (words, tags), (usual("source"), usual("target", "features")):
         if ones and others and len(ones | others) > 1:
             return True
-    if file.suffix == ".csv" and usual("word", "source"):
+    if is_first and file.suffix == ".csv" and usual("word", "source"):
         return not any(cell.count(" ") > 1 for cell in cells) or not file.reading.wants_pairs
-    if len(cells) < 2 or not all(re.fullmatch(r"\w+( ?[\w/]{2,})?", cell) for cell in cells):
+    if not (is_first and cells[1:]) or not all(
+        re.fullmatch(r"\w+( ?[\w/]{2,})?", cell) for cell in cells
+    ):
         return False
     is_unbroken = file.labelled and len(file.heights) < 3 and len(file.sample) > 20
     may_be_pairs = file.reading.wants_pairs or is_unbroken
@@ -66,6 +68,10 @@ def _find_header(
     file: InputFile, data: Sequence[Row], width: int, is_csv: bool
 ) -> tuple[Row | None, int]:
     """Return the header, and the number of the line above which there are only titles."""
+    for above, row in pairwise(data[:HEADER_ROWS]):
+        stands_apart = row.line.number > above.line.number + 1 and row.cells != data[0].cells
+        if stands_apart and is_header(file, row.cells, is_first=False):
+            return row, row.line.number
     for n, row in enumerate(data[:HEADER_ROWS]):
         cells, below = row.cells, data[n + 1 :]
         has_index = bool(below) and not cells[0] and all(cells[1:width]) and width > 2
@@ -74,7 +80,7 @@ def _find_header(
         if sum(map(bool, cells)) >= min(2, width):
             if _is_unknown_header(file, row, below, is_csv):
                 return row, row.line.number
-            stands_apart = n and row.line.number > data[n - 1].line.number + 1
+            stands_apart = n > 0 and row.line.number > data[n - 1].line.number + 1
             has_title = stands_apart and len(file.heights) == 2 and len(below) > 5
             return None, row.line.number if has_title else 0
     return None, 0

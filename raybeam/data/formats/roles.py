@@ -40,7 +40,7 @@ def holds_pairs(file: InputFile, table: Table) -> bool:
     if reading.wants_pairs or table.format == "lexicon":
         return True
     is_said = reading.columns or reading.format == "columns" or table.format in ("stagged", "auto")
-    if is_said or not file.labelled:
+    if is_said or not file.labelled or "spaces" in table.between:
         return False
     if _features(table):
         return True
@@ -50,7 +50,8 @@ def holds_pairs(file: InputFile, table: Table) -> bool:
     if _has_sentences(table) or len(texts := _texts(table)) < 2:
         return False
     if sources and (targets := usual_columns(names, "target")):
-        return not Profile(map(items_of, table.values(targets[0]))).is_span_labels
+        answers = Profile(map(items_of, table.values(targets[0])))
+        return not (answers.is_span_labels or (answers.is_numbers and answers.distinct < 10))
     return hold_pairs(*map(table.values, texts[:2]))
 
 
@@ -87,7 +88,7 @@ def choose_for_words(file: InputFile, table: Table) -> Columns:
         return chosen
     if table.width == 1:
         raise NoLabels(line, "expected a word and its label, with a tab or spaces between them")
-    example = suggest_columns(table) or Columns(word=1, label=table.width)
+    example = suggest_columns(table) or Columns(1, label=-1 if table.is_ragged else table.width)
     shown = ", ".join(f"{n} is {cell!r}" for n, cell in enumerate(table.data[0].cells[:12], 1))
     why = "this looks like CSV without a known header, so " * (table.format == "csv")
     advice = f"say which columns to read, as in {example.option()}"
