@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
+from statistics import fmean
 from typing import Self
 
 import numpy as np
@@ -39,6 +40,11 @@ class WordVectors:
         index = _index(self)
         rows = np.array([index.get(word, index.get(word.lower(), -1)) for word in words])
         return self.table[rows].astype(np.float32) * (rows >= 0)[:, None]
+
+    def coverage(self, words: Iterable[str]) -> float:
+        """Return the share of these words that `look_up` finds a vector for."""
+        index = _index(self)
+        return fmean(word in index or word.lower() in index for word in words)
 
 
 @cache

@@ -134,12 +134,15 @@ class Dataset:
     splits: dict[str, Split]
     reading: Reading = field(default_factory=Reading)
     of_files: bool = False  # as opposed to sentences in memory
+    misfit: str | None = None  # the corpus's
 
     @classmethod
     def of(cls, corpus: Corpus) -> Self:
         splits = {name: Split(list(map(_interned, own))) for name, own in corpus.splits.items()}
         of_files = any(map(Path.exists, corpus.files.get("train", ())))
-        return cls(corpus.name, corpus.fingerprint(), splits, corpus.reading, of_files)
+        return cls(
+            corpus.name, corpus.fingerprint(), splits, corpus.reading, of_files, corpus.misfit
+        )
 
     def vocabulary(self, min_count: int = MIN_COUNT, spelling: bool = False) -> Vocabulary:
         keys = min_count, spelling

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Self
+from unicodedata import east_asian_width
 
 import numpy as np
 import torch
@@ -13,7 +14,7 @@ from raybeam.assets.plugins.files import PluginFile
 from raybeam.config.keys import Precision
 from raybeam.data.batching import Batch, DeviceSplit
 from raybeam.data.corpus import Sentence
-from raybeam.errors import InputError, printable
+from raybeam.errors import InputError, printable, quoted
 from raybeam.inference.choice import find_model
 from raybeam.inference.code import given_code
 from raybeam.models.pipeline import Pipeline
@@ -109,6 +110,7 @@ class Predictor:
     def encode(self, sentences: Sequence[Sentence]) -> DeviceSplit:
         if self.needs_postags and sentences and not any(s.has_postags for s in sentences):
             raise InputError(f"The model needs POS tags, and got none. {WITHOUT_POS}")
+        self._check_characters(sentences)
         sentences = self.pipeline.vocabulary.with_placeholder_pos(sentences)
         self.check_memory(max((len(sentence.words) for sentence in sentences), default=0))
         return DeviceSplit(self.pipeline.encode(sentences), CPU)
@@ -137,9 +139,25 @@ class Predictor:
                 split = DeviceSplit(encoder.with_encodings(split.encoded), CPU)
             return decoder.evaluate(split, self.beam_size, self.scoring)
 
+    def _check_characters(self, sentences: Sequence[Sentence]) -> None:
+        """A model of Chinese characters would take a whole line of them for one unknown word."""
+        known = self.pipeline.vocabulary.words
+        if known and sum(len(word) == 1 and _is_wide(word) for word in known) > 0.9 * len(known):
+            words = [word for sentence in sentences for word in sentence.words]
+            runs = [word for word in words if sum(map(_is_wide, word)) > 1]
+            if len(runs) > len(words) / 2:
+                raise InputError(
+                    f"The model reads one character at a time, but was given {quoted(runs[0])} as "
+                    "a word. Split the text into characters, with spaces between them."
+                )
+
     def _decoder(self, precision: Precision) -> Decoder:
         backend = replace(Backend.choose(self.card.config, CPU), precision=precision)
         return Decoder(backend.path(self.pipeline), backend)
+
+
+def _is_wide(character: str) -> bool:
+    return east_asian_width(character) in ("W", "F")
 
 
 def _distinct(beam: Iterable[Hypothesis]) -> list[Hypothesis]:

@@ -15,7 +15,7 @@ from raybeam.spaces.distributions import Distribution
 from raybeam.spaces.space import Grid, Point, Space
 from raybeam.store.folder import ResultsFolder
 from raybeam.store.schema import KEYS, Row
-from raybeam.tasks.corpora import check_labels, profile_of
+from raybeam.tasks.corpora import check_fit, profile_of
 
 
 def stored_sweep(space: Space, fingerprints: Collection[str], folder: ResultsFolder) -> list[Row]:
@@ -100,7 +100,7 @@ class Defaults:
     def points(self, space: Space) -> list[Point]:
         points = space.points(self)
         names_task = None not in space.tasks() or "task" in self.shared
-        check_labels([point.config for point in points], self.dataset, names_task)
+        check_fit([point.config for point in points], self.dataset, names_task)
         return points
 
     def departs(self, space: Space) -> bool:

@@ -3,18 +3,20 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
+from itertools import chain
 
+from raybeam.assets import registry
+from raybeam.assets.vectors import WordVectors
 from raybeam.config import components
 from raybeam.config.keys import Config
 from raybeam.config.recipes import Profile
 from raybeam.data.corpus import Corpus
-from raybeam.data.encoding import Dataset, Ragged
+from raybeam.data.encoding import Dataset
 from raybeam.data.overlap import is_copy
 from raybeam.data.reading import DataRequest
 from raybeam.data.sources import load_requested
 from raybeam.data.spans import (
-    can_label_one_word,
-    ends_every_span,
     mark_spans,
     nearly_mark_spans,
     stray_labels,
@@ -52,31 +54,47 @@ def profile_of(dataset: Dataset) -> Profile:
     train, labels = dataset.splits["train"], dataset.vocabulary().labels
     output = "trees" if train.sentences[0].heads else "labels"
     output = "sequences" if dataset.reading.units else output
-    spans = fits = output == "labels" and mark_spans(labels)
-    if spans:
-        ids = Ragged.of(dataset.vocabulary().label_ids(s.labels) for s in train.sentences)
-        fits = can_label_one_word(labels) and ends_every_span(labels, *ids)
-    return Profile(len(train.sentences), output, spans, fits, len(labels))
+    spans = output == "labels" and mark_spans(labels)
+    return Profile(len(train.sentences), output, spans, spans and not dataset.misfit, len(labels))
 
 
-def check_labels(configs: Iterable[Config], dataset: Dataset, names_task: bool) -> None:
-    """Refuse a task or metric that the labels do not suit, and labels that leave the task open."""
-    name, labels = dataset.name, dataset.vocabulary().labels
-    stray = stray_labels(labels)
+def check_fit(configs: Sequence[Config], dataset: Dataset, names_task: bool) -> None:
+    """Refuse a task, a metric or vectors that do not suit the corpus."""
     for config in {(config.task, config.select): config for config in configs}.values():
-        task = config.component("task").traits
-        who = f"task={config.task}" if task.needs_spans else "select=f1"
-        if (task.needs_spans or config.select == "f1") and not mark_spans(labels):
-            found = f"has the label {quoted(stray[0])}" if stray else "has no label but O"
-            such = "such as B-PER, I-PER and O"
-            raise InputError(f"{who} needs labels that mark spans, {such}, but {name} {found}.")
-        if task.needs_spans and not can_label_one_word(labels):
-            raise InputError(f"{who} needs a label that can stand alone, such as O or S-PER.")
-        if task.output == "labels" and not names_task and nearly_mark_spans(labels):
+        _check_labels(config, dataset, names_task)
+    for name, share in coverages(configs, dataset).items():
+        if not share:
+            first = registry.find(name, WordVectors).words[:200].tobytes().partition(b"\n")[0]
             raise InputError(
-                f"The labels of {name} mark spans, except for {quoted(stray[0])}. Correct that "
-                "label, or give task=tagging to predict them all as plain labels."
+                f"{name} has a vector for no word of {dataset.name}. "
+                f"Its words are such as {quoted(first.decode(errors='replace'))}."
             )
+
+
+def coverages(configs: Iterable[Config], dataset: Dataset) -> dict[str, float]:
+    """Return the share of the training words that each of the loaded vectors covers."""
+    names = {config.vectors for config in configs if config.vectors}
+    return {
+        name: dataset.once(name, partial(vectors.coverage, chain(*dataset.splits["train"].text)))
+        for name in sorted(names)
+        if (vectors := registry.get(name, WordVectors))
+    }
+
+
+def _check_labels(config: Config, dataset: Dataset, names_task: bool) -> None:
+    """Labels that almost mark spans leave the task open, so they need one to be named."""
+    name, labels, task = dataset.name, dataset.vocabulary().labels, config.component("task").traits
+    stray, is_open = stray_labels(labels), task.output == "labels" and not names_task
+    cure = "Correct that label, or give task=tagging to predict them all as plain labels."
+    if dataset.misfit and (task.needs_spans or is_open):
+        raise InputError(f"{name}: {dataset.misfit} {cure}")
+    if (task.needs_spans or config.select == "f1") and not mark_spans(labels):
+        who = f"task={config.task}" if task.needs_spans else "select=f1"
+        found = f"has the label {quoted(stray[0])}" if stray else "has no label but O"
+        such = "such as B-PER, I-PER and O"
+        raise InputError(f"{who} needs labels that mark spans, {such}, but {name} {found}.")
+    if is_open and nearly_mark_spans(labels):
+        raise InputError(f"The labels of {name} mark spans, except for {quoted(stray[0])}. {cure}")
 
 
 def _ambiguous(names: Mapping[str, str]) -> list[str]:
@@ -91,7 +109,7 @@ def _load(source: DataRequest | Corpus, outputs: Mapping[str, str], tasks: int) 
             raise InputError(f"task={tree_task} reads trees, so all runs need --label tree.")
         source = source._replace(reading=replace(source.reading, label="tree"))
     pair_task = next((task for task, output in outputs.items() if output == "sequences"), None)
-    if pair_task and isinstance(source, DataRequest) and source.reading.format in (None, "pairs"):
+    if pair_task and isinstance(source, DataRequest):
         units = source.reading.units or "auto"
         source = source._replace(reading=replace(source.reading, units=units))
     corpus = source if isinstance(source, Corpus) else load_requested(source)

@@ -14,7 +14,7 @@ from raybeam.spaces.space import Space
 from raybeam.store.encoders import find_encoder
 from raybeam.store.folder import ResultsFolder
 from raybeam.store.schema import Row
-from raybeam.tasks.corpora import Data, check_labels, load_datasets, profile_of
+from raybeam.tasks.corpora import Data, check_fit, load_datasets, profile_of
 from raybeam.training import launch
 from raybeam.training.progress import Progress
 from raybeam.training.request import Request
@@ -25,7 +25,7 @@ def request_run(space: Space, data: Data, out: str, command: str) -> Request:
     folder, datasets = ResultsFolder.open(out), load_datasets([data], space.tasks())
     (dataset,) = datasets.values()
     (point,) = space.points(partial(Config.resolve, corpus=profile_of(dataset)))
-    check_labels([config := point.config], dataset, names_task="task" in space.keys)
+    check_fit([config := point.config], dataset, names_task="task" in space.keys)
     if config.encoder:
         with suppress(InputError):  # a run that has finished needs none
             find_encoder(folder.storage, config.encoder)

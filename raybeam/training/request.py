@@ -7,12 +7,13 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
 
+from raybeam.assets.registry import short_name
 from raybeam.config.run import Run
 from raybeam.spaces.space import Space
 from raybeam.store.folder import ResultsFolder
 from raybeam.store.inventory import Inventory
 from raybeam.store.schema import SETTLED, Row
-from raybeam.tasks.corpora import Datasets
+from raybeam.tasks.corpora import Datasets, coverages
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,8 @@ class Request:
         for now, dataset in self.datasets.items():
             if share := dataset.reading.hold_out:
                 yield f"{dataset.name} has no dev split, so {100 * share:g}% of train is held out."
+            for name, share in coverages((run.config for run in self.runs), dataset).items():
+                yield f"{short_name(name)} covers {share:.1%} of the words of {dataset.name}."
             earlier = sweeps[sweeps.dataset == dataset.name].data_fingerprint.unique()
             if len(earlier) and now not in earlier:
                 yield (

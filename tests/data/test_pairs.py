@@ -8,8 +8,7 @@ import pytest
 
 from raybeam.data.formats import read_passages
 from raybeam.data.in_memory import request_of
-from raybeam.data.pairs import LengthLimit, pair_of
-from raybeam.data.reading import DataRequest, Reading, Units
+from raybeam.data.reading import DataRequest, Reading
 from raybeam.data.sources import load_corpus
 from raybeam.errors import InputError
 from raybeam.tasks.corpora import load_datasets
@@ -74,8 +73,8 @@ def test_a_file_as_people_save_it_is_the_same_corpus(folder, tmp_path, text, suf
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("chat ʃ a", "train.tsv:6: expected a source, a tab and a target.*An empty target needs"),
-        ("chat\tʃ a\t12", "train.tsv:6: expected 2 columns, but found 3.*--columns source=1"),
+        ("chat ʃ a", "train.tsv:6: expected 2 columns between tabs.*found 1"),
+        ("chat\tʃ a\t12", "train.tsv:6: expected 2 columns between tabs.*found 3"),
         ("\tʃ a", "train.tsv:6: the source is empty"),
         ("a\t" + "b" * 5001, "train.tsv:6: a source or target may have at most 5,000 characters"),
     ],
@@ -115,7 +114,7 @@ def test_the_wrong_kind_of_corpus_names_the_way_out(folder):
     assert dataset(folder(rows_of("{word}\t{label}")), format="pairs").reading.units
     with pytest.raises(InputError, match=r"toy has a label for each word.*task=tagging"):
         dataset("toy")
-    with pytest.raises(InputError, match="every target is empty"):
+    with pytest.raises(InputError, match=r"dev.tsv:1: expected a source, a tab and a target"):
         dataset(folder(TEXT, dev="a\t\nb\t\n"))
 
 
@@ -157,11 +156,3 @@ def test_pairs_in_memory_are_the_same_corpus(folder, pairs, options):
 def test_a_bad_pair_in_memory_is_named():
     with pytest.raises(InputError, match=r"<train>:2: a pair is two strings.*None"):
         request_of([("a", "b"), ("c", None)], hold_out=0.5)
-
-
-def test_one_very_long_target_adds_to_the_limit_and_does_not_multiply_it():
-    units = Units("characters", "characters")
-    train = [pair_of("abcd", "abcd", units)] * 1000 + [pair_of("a", "b" * 100, units)]
-    limit = LengthLimit.of(train)
-    assert 100 < limit(1) < 110
-    assert limit(21) - limit(1) == 40

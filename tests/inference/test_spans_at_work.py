@@ -100,8 +100,15 @@ def test_patience_counts_across_an_interrupt(monkeypatch, before_epoch):
     ("keys", "sentence", "message"),
     [
         ("task=spans", "a/DET b/NOUN", "task=spans needs labels that mark spans"),
-        ("select=f1", "a/B-PER b/0", "has the label '0'"),
-        ("task=spans", "a/B-PER b/E-PER", "a label that can stand alone"),
+        ("task=tagging select=f1", "a/B-PER b/0", "has the label '0'"),
+        *(
+            (
+                keys,
+                "a/B-PER b/I-PER c/B-PER d/I-PER e/B-PER f/E-PER",
+                "train.txt:6: the label 'E-PER'",
+            )
+            for keys in ("", "task=spans")
+        ),
     ],
 )
 def test_labels_that_do_not_suit_are_refused_before_training(keys, sentence, message):
@@ -111,9 +118,30 @@ def test_labels_that_do_not_suit_are_refused_before_training(keys, sentence, mes
     assert not Path("results").exists()
 
 
+@pytest.mark.parametrize("spelling", ["B-PER I-PER E-PER B-LOC", "PER-B PER-I PER-I LOC-B"])
+def test_other_schemes_are_learned_too(spelling):
+    first, inner, last, alone = spelling.split()
+    sentences = [f"Ada/{first} de/{inner} King/{last} left/O Rome/{alone}", f"Oslo/{alone} won/O"]
+    write("corpus/train.txt", 16 * sentences)
+    write("corpus/dev.txt", [sentence.replace("won", "left") for sentence in sentences])
+    assert in_process(f"{TRAIN} task=spans epochs=6").exit_code == 0
+    assert pd.read_parquet("results/runs").dev_f1.item() == 1
+
+
 def test_a_model_without_span_labels_gives_no_spans():
     write("corpus/train.txt", 2 * ["a/DET b/NOUN"])
     in_process(f"{TRAIN} epochs=1")
     assert in_process("predict results corpus/dev.txt --spans").exit_code == 2
     with pytest.raises(raybeam.InputError, match="mark no spans"):
         raybeam.load_model("results").spans(["a"])
+
+
+def test_a_model_of_characters_refuses_lines_that_are_not_split():
+    rows = "小\tB-PER\n岚\tI-PER\n住\tO\n在\tO\n青\tB-LOC\n湾\tI-LOC\n。\tO\n\n"
+    Path("zh").mkdir()
+    Path("zh/train.conll").write_text(rows * 12, encoding="utf-8")
+    assert in_process("train hidden_dim=4 word_dim=4 epochs=1 --data zh").exit_code == 0
+    refused = in_process("predict results --spans", input="小岚住在青湾。\n小岚住。\n")
+    assert (refused.exit_code, "Split the text into characters" in refused.stderr) == (2, True)
+    split = in_process("predict results --spans", input="小 岚 住 在 青 湾 。\n")
+    assert len(json.loads(split.stdout)["words"]) == 7

@@ -113,7 +113,7 @@ def test_the_method(keys, method):
         (BIO, "task=tagging", "tagging f1"),
         (BIO, "recipe=fast task=tagging", "tagging accuracy"),
         (["Ada/B-PER King/E-PER", "Oslo/S-LOC is/O"], "", "spans f1"),
-        ([*BIO, "Al/B-PER Gore/E-PER"], "", "tagging f1"),  # the mask would forbid all BIO spans
+        ([*BIO, "Al/B-PER Gore/E-PER"], "task=tagging", "tagging f1"),
         (["dogs/N bark/V", "cats/N"], "", "tagging accuracy"),
     ],
 )
@@ -308,3 +308,8 @@ def test_no_recipe_or_preset_removes_an_axis():
     runs = plan({"beam_size": [2, 8], "loss": "log_beam", "lr": 0.5}, "preset=bso recipe=fast").runs
     keys = [(run.config.beam_size, run.config.loss, run.config.lr) for run in runs]
     assert keys == [(k, "cost_sensitive_margin_last", 0.5) for k in (2, 8)]
+
+
+def test_a_recipe_on_the_command_line_leaves_a_search_its_distribution():
+    space = {"lr": {"loguniform": [1e-4, 1e-2]}, "search": {"samples": 6}}
+    assert len({run.config.lr for run in plan(space, "recipe=fast").runs}) == 6

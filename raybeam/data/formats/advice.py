@@ -1,17 +1,20 @@
-"""What a column seems to hold. This only words errors and warnings, and never decides a reading."""
+"""What a column seems to hold, and so which columns are most likely right."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from itertools import groupby, pairwise
 
-from raybeam.data.reading import Column, Columns
+from raybeam.data.formats.cells import items_of
+from raybeam.data.formats.tables import Table, is_number, share
+from raybeam.data.reading import Columns
 from raybeam.data.spans import OUTSIDE, span_type
 from raybeam.data.trees import word_off_the_tree
 
-NUMBER = re.compile(r"-?[0-9]+([.:_-][0-9]+)*")
 PLACEHOLDERS = {"", " ", "_", "-", "*", "-X-"}
 PHRASE_TYPES = {"NP", "VP", "PP", "NC", "VC", "PC"}  # those of chunks, as against entities
+MANY = 20  # fewer labels may well be all distinct
 
 
 class Profile:
@@ -20,20 +23,25 @@ class Profile:
     def __init__(self, sentences: Iterable[Sequence[object]]) -> None:
         self.sentences = [list(map(str, values)) for values in sentences]
         self.values = [value for values in self.sentences for value in values]
-        self.distinct = len(set(self.values))
+        self.counts = Counter(self.values)
+        self.distinct = len(self.counts)
+
+    def share(self, fits: Callable[[str], object]) -> float:
+        return sum(n for value, n in self.counts.items() if fits(value)) / max(len(self.values), 1)
 
     @cached_property
     def is_numbers(self) -> bool:
-        return share(map(NUMBER.fullmatch, self.values)) > 0.9
+        return self.share(is_number) > 0.9
 
     @cached_property
     def is_span_labels(self) -> bool:
-        fitting = share(value == OUTSIDE or span_type(value) for value in self.values)
-        return fitting > 0.9 and any(map(span_type, self.values))
+        fitting = self.share(lambda value: value == OUTSIDE or span_type(value))
+        return fitting > 0.9 and any(map(span_type, self.counts))
 
     @property
     def is_chunk_labels(self) -> bool:
-        return share(kind in PHRASE_TYPES for kind in map(span_type, self.values) if kind) > 0.5
+        phrases = self.share(lambda value: span_type(value) in PHRASE_TYPES)
+        return 2 * phrases > self.share(span_type)
 
     @cached_property
     def is_heads(self) -> bool:
@@ -44,11 +52,12 @@ class Profile:
     @cached_property
     def is_ids(self) -> bool:
         """Whether the values count the words or the sentences, as `3`, `s1_t3` or `1-3` do."""
+        if self.distinct < 2 or not all(map(_numbers_in, self.counts)):
+            return False
         numbers = [[_numbers_in(value) for value in values] for values in self.sentences]
         pairs = [pair for row in numbers for pair in pairwise(row)]
-        if len(pairs) < 3 or self.distinct < 2 or not all(n for row in numbers for n in row):
-            return False
-        return all(a < b for a, b in pairs) or all(a == b for a, b in pairs) or self.is_sentence_ids
+        are_ordered = all(a < b for a, b in pairs) or all(a == b for a, b in pairs)
+        return len(pairs) > 2 and (are_ordered or self.is_sentence_ids)
 
     @cached_property
     def is_sentence_ids(self) -> bool:
@@ -60,22 +69,39 @@ class Profile:
     def copies(self, words: "Profile") -> bool:
         """Whether most values are the word itself, as lemmas are."""
         pairs = zip(self.values, words.values, strict=False)
-        return (
-            share(a.casefold() == b.casefold() for a, b in pairs if any(map(str.isalpha, b))) > 0.5
-        )
+        alike = (a in (b, b.lower()) for a, b in pairs if any(map(str.isalpha, b)))
+        return share(alike) > 0.5
 
 
-def share(votes: Iterable[object]) -> float:
-    """The share of true values, or 0 if there are none at all."""
-    counted = list(map(bool, votes))
-    return sum(counted) / max(len(counted), 1)
+def hold_pairs(sources: Sequence[object], targets: Sequence[object]) -> bool:
+    """Whether the second column holds targets, and not a label for each word of the first."""
+    distinct = dict.fromkeys(zip(map(_spaced, sources), map(_spaced, targets), strict=True))
+    words, labels = (Profile(items_of(pair[side]) for pair in distinct) for side in (0, 1))
+    lengths = zip(map(len, words.sentences), map(len, labels.sentences), strict=True)
+    if share(one == other > 1 for one, other in lengths) > 0.5:
+        return not labels.is_span_labels and labels.distinct >= max(MANY, 0.7 * words.distinct)
+    varied = len({target for _, target in distinct}) / max(len(distinct), 1)
+    spaced = share(
+        row[1:] and row[0] != OUTSIDE and not span_type(row[0]) for row in labels.sentences
+    )
+    is_long = len(distinct) >= MANY
+    return (spaced > 0.5 and len(distinct) > 1 and varied > 0.5) or (is_long and varied > 0.8)
 
 
-def suggest_columns(sentences: Sequence[Mapping[Column, Sequence[object]]]) -> Columns | None:
+def suggest_columns(table: Table, by_sentence: bool = False) -> Columns | None:
     """The columns that most likely hold the words, POS tags and labels, if there are such."""
-    names = [name for name in sentences[0] if all(name in cells for cells in sentences)]
-    profiles = {name: Profile(cells[name] for cells in sentences) for name in names}
-    ids = [name for name in names if len(sentences) == 1 and profiles[name].is_sentence_ids]
+    blocks = table.blocks()
+    profiles = {
+        name: Profile(
+            map(items_of, table.values(name))
+            if by_sentence
+            else ([row.cells[n] for row in rows] for rows in blocks)
+        )
+        for n, name in enumerate(table.names)
+    }
+    longest = max((len(column.values) for column in profiles.values()), default=0)
+    profiles = {name: column for name, column in profiles.items() if len(column.values) == longest}
+    ids = [name for name in profiles if len(blocks) == 1 and profiles[name].is_sentence_ids]
     usable = {
         name: column
         for name, column in profiles.items()
@@ -97,7 +123,13 @@ def suggest_columns(sentences: Sequence[Mapping[Column, Sequence[object]]]) -> C
     if not (label := next(iter(entities or spans or worded[::-1] or tags[::-1]), None)):
         return None
     postags = [n for n in tags[: tags.index(label)] if n in texts and usable[n].distinct > 1]
+    if table.is_ragged and label == table.width:
+        return Columns(word, label=-1)
     return Columns(word, next(iter(postags), None), label, next(iter(ids), None))
+
+
+def _spaced(cell: object) -> str:
+    return " ".join(map(str, items_of(cell)))
 
 
 def _numbers_in(value: str) -> list[int]:
