@@ -38,7 +38,6 @@ def load_datasets(sources: Sequence[Data], tasks: Collection[str | None]) -> Dat
     for source in sources:
         dataset = source if isinstance(source, Dataset) else _load(source, outputs, len(tasks))
         _check_pairs(dataset, outputs)
-        _refuse_copies(dataset)
         loaded.setdefault(dataset.fingerprint, (dataset, source))
 
     names = {fingerprint: dataset.name for fingerprint, (dataset, _) in loaded.items()}
@@ -59,7 +58,8 @@ def profile_of(dataset: Dataset) -> Profile:
 
 
 def check_fit(configs: Sequence[Config], dataset: Dataset, names_task: bool) -> None:
-    """Refuse a task, a metric or vectors that do not suit the corpus."""
+    """Refuse a task, a metric or vectors that do not suit the corpus, and copied splits."""
+    _refuse_copies(dataset)
     for config in {(config.task, config.select): config for config in configs}.values():
         _check_labels(config, dataset, names_task)
     for name, share in coverages(configs, dataset).items():

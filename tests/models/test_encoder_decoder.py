@@ -60,7 +60,7 @@ def test_log_likelihood_is_teacher_forcing_for_empty_and_long_targets():
 def test_the_shapes_of_a_cuda_graph_change_no_loss():
     pipeline, search = pipeline_of(), PRESETS["beam_dagger"]
     padded = losses(
-        pipeline, SPLIT.gather(torch.tensor([*ALL, -1]), steps=8), check=False, **search
+        pipeline, SPLIT.batch_of_shape(torch.tensor([*ALL, -1]), words=8), check=False, **search
     )
     assert padded.tolist() == pytest.approx(
         [*losses(pipeline, SPLIT.batch(ALL), **search).tolist(), 0]

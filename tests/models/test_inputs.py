@@ -104,7 +104,9 @@ def test_dropout_is_for_training_alone():
 def test_lookahead_shows_the_next_words_and_no_padding():
     trainer = small_trainer(model="simplified", lookahead=3)
     batch, _ = search_arguments(trainer)
-    x, alone = trainer.model.embed(batch), torch.cat(trainer.model.look_up(batch), dim=2)
+    model = trainer.model
+    x = model.embed(batch)
+    alone = torch.cat([model.word(batch.words.T), model.pos(batch.postags.T)], dim=2)
     for row, length in enumerate(batch.lengths):
         words = torch.cat([alone[:length, row], torch.zeros(3, alone.shape[2])])
         assert_close(

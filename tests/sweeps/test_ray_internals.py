@@ -71,4 +71,4 @@ def test_the_autoscaler_logs_its_failures_in_the_words_that_we_look_for(ray):
 def test_no_other_module_uses_them():
     files = Path(raybeam.__file__).parent.rglob("*.py")
     users = [file.name for file in files if re.search(r"\bray[\w.]*\._[a-z]", file.read_text())]
-    assert users == ["ray_internals.py"]
+    assert users == ["internals.py"]
