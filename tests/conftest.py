@@ -1,18 +1,53 @@
-import pytest
-import torch
+"""Slow imports wait until they are needed, as xdist loads this file before starting its workers."""
 
-from raybeam.store.folder import ResultsFolder
-from raybeam.training.trainer import Trainer
+import gc
+import os
+
+import pytest
+
+
+def pytest_collection():
+    gc.disable()  # most of what imports create is there to stay
+
+
+def pytest_collection_finish():
+    gc.freeze()
+    gc.enable()
+
+
+@pytest.fixture(scope="module", autouse=True)
+def frozen_heap():
+    """Keep the collector from scanning, again and again, what earlier files have imported."""
+    gc.collect()
+    gc.freeze()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def frugal():
+    """Each worker has one core, and no test cuts the power."""
+    import pyarrow
+    import torch
+
+    pyarrow.set_cpu_count(1)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "fsync", lambda _: None)
+        if not torch.cuda.is_available():  # it would format a traceback for each absent device
+            patch.setattr(torch, "manual_seed", torch.default_generator.manual_seed)
+        yield
 
 
 @pytest.fixture(autouse=True)
 def seeded():
+    import torch
+
     torch.set_num_threads(1)
     torch.manual_seed(0)
 
 
 @pytest.fixture
 def results_folder(tmp_path):
+    from raybeam.store.folder import ResultsFolder
+
     folder = ResultsFolder.open(str(tmp_path / "results"))
     folder.create()
     return folder
@@ -21,6 +56,8 @@ def results_folder(tmp_path):
 @pytest.fixture
 def before_epoch(monkeypatch):
     """Do something once, as that epoch is about to be trained."""
+    from raybeam.training.trainer import Trainer
+
     actions, train_epoch = {}, Trainer.train_epoch
 
     def act_and_train(self, epoch, *rest):
@@ -32,5 +69,7 @@ def before_epoch(monkeypatch):
 
 
 def pytest_runtest_setup(item):
+    import torch
+
     if item.get_closest_marker("gpu") and not torch.cuda.is_available():
         pytest.skip("no CUDA device")

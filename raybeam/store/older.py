@@ -27,7 +27,7 @@ def with_implied_keys(table: str, rows: pa.Table) -> pa.Table:
     """Give each key the value that it had before it had a column."""
     columns = {*rows.column_names} & {*TABLES[table].names}  # a metric may be named like a key
     for key, value in IMPLIED.items():
-        if value is not None and key in columns:
+        if value is not None and key in columns and rows[key].null_count:
             rows = _filled(rows, key, value)
     return rows
 

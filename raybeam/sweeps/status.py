@@ -118,8 +118,9 @@ def with_out(command: str, location: str) -> str:
 
 
 def _runs(runs: pd.DataFrame) -> list[tuple[Run, Row]]:
-    rows = runs.astype(object).where(runs.notna(), None).to_dict("records")
-    return [(_run(row), row) for row in rows]  # type: ignore[arg-type,misc]
+    names, values = list(runs), runs.to_numpy(object, na_value=None)
+    rows = [dict(zip(names, row, strict=True)) for row in values]
+    return [(_run(row), row) for row in rows]
 
 
 def _run(row: Row) -> Run:

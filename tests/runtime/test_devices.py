@@ -232,7 +232,13 @@ def trial(out, device, precision, cuda_graphs):
     train_and_record(run, dataset, ResultsFolder.open(out), backend)
 
 
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize(
+    "device",
+    [
+        pytest.param("cpu", marks=pytest.mark.integration),
+        pytest.param("cuda", marks=pytest.mark.gpu),
+    ],
+)
 def test_several_processes_share_a_device(device, tmp_path):
     ResultsFolder.open(str(tmp_path)).create()
     cases = [("float32", False), ("bfloat16", False)]

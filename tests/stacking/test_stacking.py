@@ -95,6 +95,7 @@ def test_the_paper_makes_24_stacks_of_20_which_share_a_gpu_as_far_as_they_fit(pl
     assert 3 <= len(stacking.loads) < 12
 
 
+@pytest.mark.integration
 def test_two_nodes_of_four_gpus_are_kept_busy_and_none_is_oversubscribed(planned, results_folder):
     """Ray reserves what the trials that start first ask for."""
     with simulated_cluster() as head, connect(Placement(head.address)):

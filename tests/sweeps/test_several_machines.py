@@ -6,10 +6,8 @@ import tomllib
 from importlib.resources import files
 from pathlib import Path
 
-import botocore.session
 import pytest
 import yaml
-from botocore.validate import validate_parameters
 from launches import (
     assert_same_results,
     assert_tidy,
@@ -67,8 +65,12 @@ def test_a_cluster_file_installs_this_checkout_and_opens_nothing(name, ray):
     assert not any(word in commands for word in ("ray-wheels", "pip install", "0.0.0.0"))
 
 
+@pytest.mark.integration
 def test_the_aws_file_against_ec2s_own_description(ray):
     """Ray's schema lets misspelt keys and instance types pass."""
+    import botocore.session
+    from botocore.validate import validate_parameters
+
     config, schema = prepared("cluster.yaml"), files("ray.autoscaler") / "ray-schema.json"
     provider = json.loads(schema.read_bytes())["properties"]["provider"]
     assert config["provider"].keys() <= provider["properties"].keys()
