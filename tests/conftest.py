@@ -2,6 +2,8 @@
 
 import gc
 import os
+from dataclasses import replace
+from functools import cache
 
 import pytest
 
@@ -24,13 +26,22 @@ def frozen_heap():
 
 @pytest.fixture(scope="session", autouse=True)
 def frugal():
-    """Each worker has one core, and no test cuts the power."""
+    """Each worker has one core, no test cuts the power, and what never changes is made once."""
     import pyarrow
     import torch
+    from typer.main import get_command
 
+    from raybeam.data.toy import toy_corpus
+
+    def copy_of_toy():
+        return replace(toy, splits={name: text.copy() for name, text in toy.splits.items()})
+
+    toy = toy_corpus()
     pyarrow.set_cpu_count(1)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(os, "fsync", lambda _: None)
+        patch.setattr("raybeam.data.sources.toy_corpus", copy_of_toy)
+        patch.setattr("typer.testing._get_command", cache(get_command))
         if not torch.cuda.is_available():  # it would format a traceback for each absent device
             patch.setattr(torch, "manual_seed", torch.default_generator.manual_seed)
         yield

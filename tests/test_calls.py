@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 import torch
 from corpora import write_toy
-from launches import assert_same_results, in_process
+from launches import assert_same_results, assert_tidy, in_process
 
 import raybeam
 from examples.window_scorer import Window
@@ -156,13 +156,21 @@ def test_dir_shows_the_public_names():
     assert {name for name in dir(raybeam) if name[0] != "_"} == set(raybeam.__all__) > {"train"}
 
 
-def test_the_snippets_of_the_manual(without_ray, capsys):
+def test_the_snippets_of_the_manual(without_ray, capsys, monkeypatch):
+    monkeypatch.setattr("raybeam.config.recipes.MAX_EPOCHS", 1)
     snippets = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.S)
     Path("script.py").write_text("\n".join(snippets))
     variables = runpy.run_path("script.py", run_name="__main__")
     assert "['DET/subject', 'NOUN/subject', 'PART/subject', 'VERB']" in capsys.readouterr().out
     assert list(variables["runs"].status) == ["finished", "finished"]
     assert variables["run"].loss.startswith("focal.py:focal@")
+
+
+def test_a_small_sweep_on_a_private_ray():
+    runs = raybeam.sweep({"seed": [0, 1]}, data="corpus", max_concurrent=1, **TINY)
+    assert list(runs.status) == ["finished", "finished"]
+    assert len(pd.read_parquet("results/epochs")) == 4
+    assert_tidy(Path("results"))
 
 
 PROGRAM = """

@@ -120,8 +120,9 @@ def test_the_search_spaces_of_the_manual(tmp_path):
 
 
 def test_the_readme_from_a_corpus_to_tags(tmp_path, monkeypatch):
-    """On a few sentences, and without the sweeps."""
+    """On a few sentences, in few updates, and without the sweeps."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("raybeam.config.recipes.MIN_UPDATES", 1)
     write_toy(tmp_path / "DIR", sentences=8)
     Path("FILE").write_text("the fox ga\n")
     quick = [c for c in commands(ROOT / "README.md") if c[0] != "sweep" and "s3:" not in c[-1]]

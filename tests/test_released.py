@@ -10,6 +10,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 from launches import in_process, stamps
+from studies import report
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from typer.main import get_command
 
@@ -134,7 +135,7 @@ def test_results_in_format_2_open_whole_and_take_more_runs(format1):
     swept = in_process("sweep space.yaml --data corpus --out packed")
     assert (swept.exit_code, "3 runs, 3 already done" in swept.stdout) == (0, True)
     assert in_process("status packed").stdout.endswith("Nothing is left to train.\n")
-    assert in_process("report packed").exit_code == 0
+    assert report("packed", charts=False).exit_code == 0
     cells = pd.read_csv(next(packed.glob("report/grid-*.csv")))
     assert sorted(cells["mean"] / 100) == pytest.approx(sorted(format1["dev_accuracy"].values()))
     for table in TABLES:

@@ -2,6 +2,8 @@
 
 import io
 import json
+import shutil
+from contextlib import chdir
 from pathlib import Path
 
 import pytest
@@ -16,16 +18,22 @@ CORPUS, OUT = f"corpus{CODES}", f"out{CODES}"
 TRAIN = f"model=simplified hidden_dim=8 pos_dim=0 epochs=1 --data {CORPUS} --out {OUT}"
 
 
-@pytest.fixture(autouse=True)
-def beside_a_model_with_codes_everywhere(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    Path(CORPUS).mkdir()
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    (corpus := tmp_path_factory.mktemp("original") / CORPUS).mkdir()
     labels = [f"A{CODES}", f"B{CODES}"]
     rows = ({"words": [f"w{CODES}", "x"], "labels": labels[::step]} for step in (1, -1) * 3)
     text = "".join(f"{json.dumps(row)}\n" for row in rows)
-    Path(CORPUS, "train.jsonl").write_text(text + '{"words": ["x"], "labels": ["C"]}\n')
-    Path(CORPUS, "dev.jsonl").write_text(text)
-    assert in_process(f"train {TRAIN}").exit_code == 0
+    Path(corpus, "train.jsonl").write_text(text + '{"words": ["x"], "labels": ["C"]}\n')
+    Path(corpus, "dev.jsonl").write_text(text)
+    with chdir(corpus.parent):
+        assert in_process(f"train {TRAIN}").exit_code == 0
+    return corpus.parent
+
+
+@pytest.fixture(autouse=True)
+def beside_a_model_with_codes_everywhere(original, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(original, tmp_path / "copy"))
 
 
 def test_messages_and_tables_spell_out_control_codes():

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from configs import config_of
 from launches import in_process
-from studies import simulate
+from studies import report, simulate
 
 import raybeam
 from raybeam.config import recipes
@@ -178,7 +178,7 @@ def test_a_copy_of_train_is_refused_and_an_overlap_is_stated(capsys):
         plan({}, data=corpus(BIO, BIO[::-1]))
     raybeam.train(data=corpus(BIO, [BIO[0], "Bo/B-PER"]), **TINY | {"progress": True})
     assert "Of the dev split of mine, 75% is also in train." in capsys.readouterr().out
-    in_process("report results")
+    report("results", charts=False)
     assert "75% of dev is also in train" in Path("results/report/index.html").read_text()
 
 

@@ -30,6 +30,7 @@ TRIAL = "ray::ImplicitFunc"
 AGENTS = ("ray::DashboardAgent", "ray::RuntimeEnvAgent")  # may idle for a minute once Ray is dead
 
 
+@pytest.mark.integration
 def test_a_sweep_trains_what_the_folder_lacks_and_a_failing_run_stops_no_other(tmp_path):
     results, keys = tmp_path / "results", "recipe=fast model=simplified epochs=2 beam_size=4"
     write_toy(tmp_path / "corpus", sentences=12)

@@ -46,8 +46,8 @@ def paper_cells(study: Study, split: Split = "dev") -> pd.DataFrame:
 def _cells(study: Study, runs: pd.DataFrame, number: int, split: Split) -> pd.DataFrame:
     """Return one table's cells in the paper's order. Those that have no runs are empty."""
     measured = over_seeds(runs, CELL, f"{split}_score", runs.seed.nunique())
-    cells = _layout(study).merge(measured, on=CELL, how="left").query("table == @number")
-    return cells.fillna({"seeds": 0, "note": ""}).astype({"seeds": int})
+    cells = _layout(study).merge(measured, on=CELL, how="left")
+    return cells[cells.table == number].fillna({"seeds": 0, "note": ""}).astype({"seeds": int})
 
 
 def cell_runs(study: Study, table: int | None = None) -> pd.DataFrame:
