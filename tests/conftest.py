@@ -48,9 +48,12 @@ def frugal():
 
 
 @pytest.fixture(autouse=True)
-def seeded():
+def seeded(request):
+    import pyarrow
     import torch
 
+    may_use_s3 = request.keywords.get("integration") or request.keywords.get("slow")
+    pyarrow.set_io_thread_count(8 if may_use_s3 else 1)
     torch.set_num_threads(1)
     torch.manual_seed(0)
 

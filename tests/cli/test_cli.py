@@ -159,7 +159,7 @@ def test_train_exits_with_1_if_there_is_no_model():
     ],
 )
 def test_what_is_not_imported(modules, absent):
-    code = f"import sys, {modules}; print(*sys.modules)"
+    code = f"import gc; gc.disable(); import sys, {modules}; print(*sys.modules); gc.freeze()"
     assert not absent & set(
         subprocess.check_output([sys.executable, "-c", code], text=True).split()
     )

@@ -19,6 +19,7 @@ from taggers import (
     trained,
 )
 from torch.testing import assert_close
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from benchmarks.operators import Operators
 from raybeam.config.keys import Config
@@ -39,6 +40,25 @@ strategies = pytest.mark.parametrize("strategy", STRATEGIES)
 losses = pytest.mark.parametrize("loss", LOSSES)
 CUDA = Backend(torch.device("cuda"))
 
+KNOWN_RESULTS = {}
+
+
+class KnownShapes(TorchDispatchMode):
+    """torch is slow to work out a meta tensor's shape, so each distinct call is made only once."""
+
+    def __torch_dispatch__(self, operator, _, args=(), kwargs=None):
+        if operator.is_view or operator._schema.is_mutable:
+            return operator(*args, **kwargs or {})
+        given = (
+            (x.device, x.dtype, x.shape, x.stride()) if torch.is_tensor(x) else x for x in args
+        )
+        if known := KNOWN_RESULTS.get(call := (operator, repr([*given, kwargs]))):
+            return torch.empty_strided(*known[:2], dtype=known[2], device="meta")
+        result = operator(*args, **kwargs or {})
+        if torch.is_tensor(result) and result.is_meta and "tensor(" not in call[1]:
+            KNOWN_RESULTS[call] = result.shape, result.stride(), result.dtype
+        return result
+
 
 @strategies
 @losses
@@ -50,7 +70,8 @@ def test_no_value_is_read_on_the_host(strategy, loss, keys):
     trainer = small_trainer(
         backend=Backend(torch.device("meta")), strategy=strategy, loss=loss, **keys
     )
-    total, gradients = losses_and_gradients(trainer, trainer.path.scorer, rows=[1, 3])
+    with KnownShapes():
+        total, gradients = losses_and_gradients(trainer, trainer.path.scorer, rows=[1, 3])
     assert total.shape == (2,)
     assert all(gradient.is_meta for gradient in gradients.values())
 
@@ -85,7 +106,8 @@ def toy_dataset(task):
 def test_no_value_is_read_on_the_host_by_the_other_models(keys):
     dataset = toy_dataset(keys.get("task"))
     trainer = small_trainer(dataset, Backend(torch.device("meta")), **keys)
-    trainer._backward(trainer.splits["train"].batch(np.array([1, 3])))
+    with KnownShapes():
+        trainer._backward(trainer.splits["train"].batch(np.array([1, 3])))
     assert all(parameter.grad.is_meta for parameter in trainer.parameters)
 
 

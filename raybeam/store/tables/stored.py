@@ -72,7 +72,8 @@ class StoredTable:
             unknown = [field for field in declared if field.name not in wanted.names]
             content = lean_parquet(pa.schema([*wanted, *unknown]).empty_table())
             self.storage.write(self.path(SCHEMA_FILE), content)
-            schemas = wanted, self._read(self._list()[0], [STAMP])[0].schema
+            others = {file: stamp for file, stamp in self._list()[0].items() if file != SCHEMA_FILE}
+            schemas = wanted, self._read(others, [STAMP])[0].schema
 
     def write(self, owner: str, rows: Sequence[Row], grows_to: int | None = None) -> None:
         """Replace the file `OWNER.parquet`. Columns that a row omits are null.
