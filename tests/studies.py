@@ -58,9 +58,11 @@ def simulate(
     return path
 
 
-def report(path, *arguments, charts=True):
-    """Charts take most of the time, so tests of the page's text do without them."""
+def report(path, *arguments, charts=True, images=True):
+    """Charts take most of the time, so other tests do without them, or without their images."""
     with pytest.MonkeyPatch.context() as patch:
+        if not images:
+            patch.setattr("raybeam.report.charts.Chart.render", lambda *_: b"")
         if not charts:
             patch.setattr("raybeam.report.files.ReportFiles.chart", lambda *_: None)
         return CliRunner().invoke(app, ["report", str(path), *arguments], catch_exceptions=False)

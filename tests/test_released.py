@@ -109,7 +109,7 @@ def test_results_in_format_1_open_whole(format1):
     swept = in_process("sweep space.yaml --data corpus")
     assert (swept.exit_code, "3 runs, 3 already done" in swept.stdout) == (0, True)
     assert in_process("status results").exit_code == 0
-    assert in_process("report results").exit_code == 0
+    assert report("results", images=False).exit_code == 0
 
     for table, rows in format1["rows"].items():
         assert len(pd.read_parquet(f"results/{table}")) == rows

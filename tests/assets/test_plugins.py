@@ -30,7 +30,7 @@ QUICK = "hidden_dim=16 epochs=3 batch_size=8 lr=0.03 --data corpus"
 @pytest.fixture(autouse=True)
 def beside_a_corpus(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    write_toy(tmp_path / "corpus", sentences=60)
+    write_toy(tmp_path / "corpus", sentences=16)
 
 
 def train(keys, out="results"):
@@ -105,6 +105,7 @@ def test_a_search_space_with_options():
 
 
 def test_a_run_that_draws_random_numbers_goes_on_as_if_never_stopped(monkeypatch):
+    write_toy(Path("corpus"), sentences=60)
     keys, train_epoch = "model=transformer strategy=mixed beam_warmup=0.6", Trainer.train_epoch
     assert train(keys, out="undisturbed").dev_accuracy > 0.4
 
@@ -148,7 +149,7 @@ def test_a_models_extra_state_is_resumed_and_stored(before_epoch):
     assert_same_results("results", "undisturbed")
 
     model = Predictor.load("results", code=["mine.py"]).pipeline.model
-    assert model.batches == 8 * run.best_epoch
+    assert model.batches == 2 * run.best_epoch
     assert repr(model.more) == "[(1, 'é'), {2: None}, {0.5}, Counter({'a': 2}), tensor([7])]"
 
 

@@ -29,7 +29,7 @@ def write(path, sentences):
 def corpus(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("corpus").mkdir()
-    write("corpus/train.txt", 12 * SENTENCES)
+    write("corpus/train.txt", 2 * SENTENCES)
     write("corpus/dev.txt", DEV)
 
 
@@ -47,6 +47,7 @@ def script_dev_scores(monkeypatch, scores):
 
 
 def test_training_evaluating_and_predicting():
+    write("corpus/train.txt", 12 * SENTENCES)
     trained = in_process(f"{TRAIN} task=spans epochs=6")
     assert (trained.exit_code, "Add task=spans" in trained.stdout) == (0, False)
     model, words = raybeam.load_model("results"), ["Ada", "King", "left", "Rome"]

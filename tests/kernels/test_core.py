@@ -30,8 +30,10 @@ RULES = [
 def assert_same(ours, theirs):
     assert ours.keys() == theirs.keys()
     for name, expected in theirs.items():
-        noise = 2e-5 * max(1, expected.abs().max().item() if expected.numel() else 0)
-        assert_close({name: ours[name]}, {name: expected}, rtol=1e-4, atol=noise)
+        found, expected = ours[name].numpy(), expected.numpy()  # far quicker than assert_close
+        noise = 2e-5 * abs(expected).max(initial=1)
+        assert (found.shape, found.dtype) == (expected.shape, expected.dtype), name
+        assert np.allclose(found, expected, rtol=1e-4, atol=noise), name
 
 
 def assert_core_is_plain(trainer, rows=range(6), name="core"):

@@ -115,7 +115,7 @@ def test_no_line_joins_names(sweep):
 def test_the_page_on_two_corpora_says_nothing_of_the_paper(sweep):
     sweep(data="first")
     results = sweep(percent=lambda c, k: 140 - additive(c, k), data="second")
-    assert report(results).exit_code == 0
+    assert report(results, images=False).exit_code == 0
     kinds = {file.stem.partition("-")[0] for file in (results / "report").glob("[!.]*")}
     assert kinds == {"index", "ranking", "keys", "grid", "curves", "time", "corpora"}
     page = html.unescape((results / "report/index.html").read_text())

@@ -7,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 from configs import config_of
+from corpora import write_toy
 from launches import in_process
 from studies import report, simulate
 
@@ -199,10 +200,11 @@ def test_a_path_means_what_it_does_in_the_shell():
 
 
 def test_a_model_trained_without_a_beam_gets_ordinary_beam_search():
+    few = write_toy(Path("few"), sentences=12)
     for k, decoder in (1, "log_softmax"), (2, "accumulated"):
-        run = raybeam.train(beam_size=k, out=f"k{k}", **TINY | {"epochs": 1})
-        assert f"k=4, {decoder}" in in_process(f"evaluate k{k} toy -k 4").stdout
-        assert f"k={k}, accumulated" in in_process(f"evaluate k{k} toy").stdout
+        run = raybeam.train(data=few, beam_size=k, out=f"k{k}", **TINY | {"epochs": 1})
+        assert f"k=4, {decoder}" in in_process(f"evaluate k{k} few -k 4").stdout
+        assert f"k={k}, accumulated" in in_process(f"evaluate k{k} few").stdout
         (beam,) = run.model.beams([["the"]], beam_size=17)
         assert (sum(math.exp(one.score) for one in beam) == pytest.approx(1)) == (k == 1)
 
