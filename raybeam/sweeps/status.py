@@ -118,8 +118,8 @@ def with_out(command: str, location: str) -> str:
 
 
 def _runs(runs: pd.DataFrame) -> list[tuple[Run, Row]]:
-    names, values = list(runs), runs.to_numpy(object, na_value=None)
-    rows = [dict(zip(names, row, strict=True)) for row in values]
+    values = runs.to_numpy(object, na_value=None)  # type: ignore[arg-type]
+    rows = [dict(zip(runs.columns.tolist(), row, strict=True)) for row in values]
     return [(_run(row), row) for row in rows]
 
 
