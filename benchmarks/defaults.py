@@ -20,7 +20,7 @@ from benchmarks import peers
 from raybeam.data.corpus import Corpus, Sentence
 from raybeam.data.encoding import Dataset
 from raybeam.data.spans import span_f1, spans_of
-from raybeam.tasks.plain import PlainTask
+from raybeam.tasks.plugins import PluginTask
 
 TOOLS = "lookup", "crfsuite", "spacy", "raybeam"
 SPLITS = "dev", "test"
@@ -58,7 +58,7 @@ def measure(tool: str, case: Case, corpus: Corpus, scratch: Path) -> list[list[f
     if tool == "lookup":
         train, vocabulary = corpus.splits["train"], Dataset.of(corpus).vocabulary()
         golds = [corpus.splits[split] for split in SPLITS]
-        found = (PlainTask.measure(x, PlainTask.look_up(train, x), vocabulary) for x in golds)
+        found = (PluginTask.measure(x, PluginTask.look_up(train, x), vocabulary) for x in golds)
         return [[measures.metrics[metric] for measures in found]]
     if tool == "raybeam":
         seeds = range(case.seeds)

@@ -34,7 +34,7 @@ from raybeam.stacking.stack import check_stack, stack_backend
 from raybeam.stacking.streams import MAX_STREAMS
 from raybeam.stacking.timing import seconds_for_stacks
 from raybeam.text import count, duration
-from raybeam.training.timing import DECODING_COST, Sample
+from raybeam.training.timing import DECODING_COST, TimedBatches
 
 Baseline = Callable[[str, int], float]  # its tokens a second, by model and beam size
 
@@ -52,8 +52,8 @@ class Bench:
     device: torch.device
     sentences: int
 
-    def sample(self, config: Config) -> Sample:
-        return Sample(self.dataset, config.batch_size, self.sentences)
+    def sample(self, config: Config) -> TimedBatches:
+        return TimedBatches(self.dataset, config.batch_size, self.sentences)
 
     def backend(self, config: Config) -> Backend:
         return stack_backend(config, on_gpu=self.device.type == "cuda")

@@ -1,4 +1,4 @@
-"""A user's paths and text files, and the safe way to print what they hold."""
+"""Reading a user's paths and text files, and spelling counts and durations."""
 
 import bz2
 import gzip

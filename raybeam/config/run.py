@@ -33,7 +33,7 @@ class Run:
         keys = c.model_dump()
         deciding = "recipe", "model", "task", "encoder", "freeze_encoder"
         usual = fill_in({key: keys[key] for key in deciding}, Profile())
-        usual |= {"recipe": "auto", "task": "tagging", "freeze_encoder": False}
+        usual |= {"recipe": "auto", "task": Profile().task, "freeze_encoder": False}
         named = {"model", "strategy", "loss", "beam_size", "seed", "preset", "own_keys"}
         changed = {k: v for k, v in keys.items() if k not in named and v != usual[k]}
         if c.encoder:

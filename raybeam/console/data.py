@@ -1,4 +1,4 @@
-"""`raybeam data`"""
+"""`raybeam data`: what is read from a corpus."""
 
 import json
 import unicodedata
@@ -13,7 +13,6 @@ from raybeam.data.reading import DataRequest, Units
 from raybeam.data.sources import load_requested
 from raybeam.data.spans import mark_spans
 from raybeam.errors import printable
-from raybeam.tasks.seq2seq import Seq2Seq
 from raybeam.text import count
 
 WORDS_SHOWN, LABELS_SHOWN, PAIRS_SHOWN = 12, 8, 5
@@ -37,6 +36,8 @@ def show_data(request: DataRequest, as_json: bool) -> None:
 
 
 def _describe_pairs(corpus: Corpus, units: Units) -> None:
+    from raybeam.tasks.seq2seq import Seq2Seq  # which loads torch
+
     train, dev = corpus.splits["train"], corpus.splits["dev"]
     say(
         f"\nFingerprint {corpus.fingerprint()}. These are pairs, for task=seq2seq. Sources are "

@@ -8,7 +8,7 @@ from raybeam.errors import InputError
 from raybeam.inference.picture import draw
 from raybeam.inference.predictor import Predictor
 from raybeam.inference.recording import record_search
-from raybeam.tasks.plain import move_names
+from raybeam.tasks.plugins import move_names
 from raybeam.text import count, user_path
 
 
@@ -28,10 +28,8 @@ def explain(predictor: Predictor, sentences: Sequence[Sentence], number: int, ou
         f"decoded with k={k}, {scoring}"
     )
     caption, headings = pipeline.task_class.headings(sentence, len(steps), predictor.card.reading)
-    moves, title = (
-        move_names(config, pipeline.vocabulary.labels),
-        title + f": {caption}" * bool(caption),
-    )
+    moves = move_names(config, pipeline.vocabulary.labels)
+    title += f": {caption}" if caption else ""
     picture = draw(steps, moves, headings, title, as_page=suffix == ".html")
     try:
         path.write_text(picture, encoding="utf-8")

@@ -32,7 +32,7 @@ def introduction(config: Config, dataset: Dataset, given: Collection[str]) -> It
     read = " and ".join([source, *(name for name, is_read in inputs.items() if is_read)])
     read = f"what {config.model} reads" if "model" in config.plugins else read
     given = {*given, *PRESETS.get(config.preset or "", ())}
-    yield f"task={config.task} predicts {predicted[task.output]}, from {read}."
+    yield f"task={config.task} predicts {predicted.get(task.output, task.output)}, from {read}."
     if chosen := [f"{key}={spell(getattr(config, key))}" for key in CHOSEN if key not in given]:
         yield f"recipe={config.recipe} chose {' '.join(chosen)}."
 
@@ -56,7 +56,7 @@ def scores(row: Row, split: str) -> str:
 def against_lookup(config: Config, dataset: Dataset, row: Row) -> str:
     """Set a finished run's scores beside those of a table of the training words."""
     from raybeam.models.pipeline import vocabulary_of
-    from raybeam.tasks.plain import task_class
+    from raybeam.tasks.plugins import task_class
 
     task, metric, found = task_class(config), config.select, []
     for name in (name for name in dataset.splits if name != "train"):

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from raybeam.data.corpus import Corpus, Sentence
 from raybeam.data.reading import Reading
 from raybeam.data.spelling import count_features
+from raybeam.errors import InputError
 
 Ints = NDArray[np.int64]
 T = TypeVar("T")
@@ -83,10 +84,16 @@ class Vocabulary:
         )
 
     @classmethod
-    def from_json(cls, content: bytes) -> Self:
-        stored = json.loads(content)
-        own = {f.name: stored.pop(f.name) for f in fields(cls) if f.name in stored}
-        return cls(**own, notes={name: note for name, note in stored.items() if note is not None})
+    def from_stored(cls, stored: Mapping[str, Any]) -> Self:
+        own = {key: stored[key] for key in stored.keys() & {f.name for f in fields(cls)}}
+        return cls(**own, notes={key: stored[key] for key in stored if key not in own})
+
+    def with_notes(self, notes: dict[str, Any]) -> Self:
+        if taken := notes.keys() & {f.name for f in fields(self)}:
+            raise InputError(
+                f"A task cannot note {min(taken)}, since the vocabulary has that name."
+            )
+        return replace(self, notes=notes)
 
     def to_json(self) -> bytes:
         """The notes stand beside the lists."""

@@ -12,7 +12,7 @@ from raybeam.errors import InputError
 from raybeam.inference.predictor import Predictor
 from raybeam.models.base import model_class
 from raybeam.search.decoding import keep_best, require_finite
-from raybeam.tasks.plain import task_class
+from raybeam.tasks.plugins import task_class
 
 POSTAGS_CHECKED = 20
 WORDS_ESTIMATED = 32  # by then the beam is full, and a stream keeps no earlier steps

@@ -1,16 +1,6 @@
 """The core's C interface, as cpp/core.cpp defines it."""
 
-from ctypes import (
-    POINTER,
-    PyDLL,
-    Structure,
-    c_bool,
-    c_char_p,
-    c_double,
-    c_float,
-    c_int64,
-    c_void_p,
-)
+from ctypes import POINTER, PyDLL, Structure, c_bool, c_char_p, c_double, c_float, c_int64, c_void_p
 from functools import cache
 from typing import Any, Self
 

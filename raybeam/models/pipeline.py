@@ -1,7 +1,7 @@
 """A run's model, with the vocabulary and the task that are needed to apply it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, Self
 
@@ -19,7 +19,7 @@ from raybeam.models.inputs import Embedder
 from raybeam.search.guards import component_name
 from raybeam.search.interfaces import Task
 from raybeam.tasks.base import TaskBase
-from raybeam.tasks.plain import move_names, task_class
+from raybeam.tasks.plugins import move_names, task_class
 
 ENCODER_ADAM = {"betas": (0.9, 0.999), "eps": 1e-8, "weight_decay": 0.01}
 """BERT's settings. The recipes' large epsilon would drown an encoder's small gradients."""
@@ -101,7 +101,7 @@ def vocabulary_of(config: Config, dataset: Dataset) -> Vocabulary:
     """Return what a run knows of its training split, with its task's notes."""
     learn = partial(task_class(config).learn, dataset.splits["train"].sentences)
     notes = dataset.once(("notes", config.task), learn)
-    return replace(dataset.vocabulary(config.min_count, config.spelling), notes=notes)
+    return dataset.vocabulary(config.min_count, config.spelling).with_notes(notes)
 
 
 def sizes_of(config: Config, vocabulary: Vocabulary) -> Sizes:

@@ -12,7 +12,7 @@ from raybeam.models.base import Sizes, model_class
 from raybeam.models.encoders.loading import shape_of
 from raybeam.models.encoders.pieces import MAX_PIECES
 from raybeam.models.pipeline import sizes_of, vocabulary_of
-from raybeam.tasks.plain import task_class
+from raybeam.tasks.plugins import task_class
 
 CORE_BUDGET, CPU_BUDGET, GPU_BUDGET = 3 * 2**24, 2**27, 2**28
 """The most numbers that one search may keep for its backward pass."""
@@ -29,6 +29,7 @@ NUMBERS_PER_FEATURE = 24
 BYTES_PER_INDEXED_WORD = 160  # a string and a number in a dict
 
 MAX_TRIALS_PER_GPU = 16
+PLUGIN_WEIGHTS = 2**23  # which a GPU keeps free for a model that is not measured
 CUDA_CONTEXT_BYTES = 2**30  # with cuBLAS's and cuDNN's workspaces
 PROCESS_BYTES, CUDA_LIBRARY_BYTES = 2**29, 2**30  # Python with torch and Ray, and what CUDA adds
 
@@ -126,8 +127,7 @@ def host_bytes(config: Config, dataset: Dataset, on_gpu: bool) -> int:
 def gpu_bytes(config: Config, dataset: Dataset) -> int:
     """Return a generous estimate of a run's peak memory on a GPU."""
     sizes = training_sizes(config, dataset)
-    like = {"model": "main", "own_keys": None} if "model" in config.plugins else {}
-    weights = weight_count(config.model_copy(update=like), dataset)
+    weights = PLUGIN_WEIGHTS if "model" in config.plugins else weight_count(config, dataset)
     longest = max(int(split.lengths.max()) for split in dataset.splits.values())
     per_token = config.beam_size * activations_per_token(config, sizes, longest)
     per_token += model_class(config).input_count(config, sizes)

@@ -17,8 +17,8 @@ from raybeam.runtime.precision import choose_precision
 from raybeam.stacking.optimizer import StackOptimizer
 from raybeam.stacking.path import StackPath
 from raybeam.tasks.base import Prediction
+from raybeam.training.comparison import compare, movement, movement_of
 from raybeam.training.evaluation import Decoder, Evaluation
-from raybeam.training.graph_check import compare, movement, movement_of
 from raybeam.training.optimization import learning_rate
 from raybeam.training.trainer import Trainer
 from raybeam.training.updates import Updater

@@ -6,11 +6,11 @@ from raybeam.config.keys import Config
 from raybeam.runtime.backend import Backend
 from raybeam.stacking.stack import Stack
 from raybeam.stacking.streams import overlapped
-from raybeam.training.timing import Sample, seconds_of
+from raybeam.training.timing import TimedBatches, seconds_of
 
 
 def seconds_for_stacks(
-    stacks: Sequence[tuple[Sequence[Config], Sample]], backend: Backend
+    stacks: Sequence[tuple[Sequence[Config], TimedBatches]], backend: Backend
 ) -> float:
     with backend.arithmetic():
         built = [(Stack(configs, sample.dataset, backend), sample) for configs, sample in stacks]

@@ -14,8 +14,8 @@ from raybeam.runtime.backend import Backend
 from raybeam.stacking.stack import Stack, check_stack
 from raybeam.stacking.streams import overlapped
 from raybeam.store.folder import ResultsFolder
+from raybeam.training.comparison import cause_of
 from raybeam.training.events import Ended, Event
-from raybeam.training.graph_check import cause_of
 from raybeam.training.history import LOSS_DIVERGED, SCORES_DIVERGED, History
 from raybeam.training.trainer import Trainer
 from raybeam.training.updates import EpochStatistics
@@ -40,16 +40,11 @@ def train_stacks(
     """Train each run from its last checkpoint on. An error in a stack fails none of its runs."""
 
     def train(runs: Sequence[Run]) -> Iterator[Event]:
-        dataset, left, cause, out_of_memory = (
-            datasets[runs[0].data_fingerprint],
-            [*runs],
-            None,
-            False,
-        )
+        dataset = datasets[runs[0].data_fingerprint]
+        left, cause, out_of_memory = list(runs), None, False
         try:
-            for event in _train_stack(
-                [History(r, dataset, folder, backend) for r in runs], backend, place
-            ):
+            histories = [History(run, dataset, folder, backend) for run in runs]
+            for event in _train_stack(histories, backend, place):
                 if isinstance(event, Ended):
                     left.remove(event.run)
                 yield event

@@ -21,7 +21,7 @@ from raybeam.store.schema import Row
 
 
 class BestEpoch(TypedDict):
-    """The first epoch with the best dev score, by the metric that `select` names."""
+    """The first epoch with the best dev score, by `select` and then by the task's tie break."""
 
     epoch: int
     weights: dict[str, Tensor]

@@ -17,7 +17,7 @@ from raybeam.store.inventory import Inventory
 from raybeam.store.model_card import CONFIG, VOCABULARY, WEIGHTS, read_model_files
 from raybeam.store.schema import FOLDER_FORMAT, PACKED_FORMAT, TABLES, Row
 from raybeam.store.storage import Storage
-from raybeam.store.tables.stored import StoredTable
+from raybeam.store.tables.table import StoredTable
 
 MARKER = "raybeam.json"
 CACHE_SECONDS = 300.0  # between updates of the tables' cache during a sweep

@@ -15,7 +15,7 @@ from raybeam.store.older import with_accuracy_names
 from raybeam.store.schema import BY_PRECEDENCE, RESULTS, RUN_TABLES, TABLES, Row
 from raybeam.store.storage import Storage
 from raybeam.store.tables.scan import PACK, SCHEMA_FILE, Scan, own_file
-from raybeam.store.tables.stored import StoredTable
+from raybeam.store.tables.table import StoredTable
 
 BRIEF = {
     "epochs": ["run_id", "epoch", "dev_accuracy", "dev_f1"],

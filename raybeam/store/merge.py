@@ -15,19 +15,11 @@ from raybeam.store.folder import ResultsFolder
 from raybeam.store.inventory import Inventory
 from raybeam.store.leases import delete_leftovers, hold_lease
 from raybeam.store.repair import repair, retire
-from raybeam.store.schema import (
-    BY_PRECEDENCE,
-    OWNER,
-    RESULTS,
-    RUN_TABLES,
-    SETTLED,
-    TABLES,
-    widened,
-)
+from raybeam.store.schema import BY_PRECEDENCE, OWNER, RESULTS, RUN_TABLES, SETTLED, TABLES, widened
 from raybeam.store.sharing import shareable
 from raybeam.store.stops import delete_stops
 from raybeam.store.tables.scan import PACK, SCHEMA_FILE, own_file
-from raybeam.store.tables.stored import concat, without_empty_columns
+from raybeam.store.tables.table import concat, without_empty_columns
 
 IS_SEARCH = pc.field("search").is_valid()
 

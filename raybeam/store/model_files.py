@@ -22,6 +22,7 @@ from raybeam.store.model_card import (
     read_model_files,
     sha256,
 )
+from raybeam.store.older import without_empty_limit
 from raybeam.store.storage import Storage
 
 VECTORS = "features.vectors.words", "features.vectors.table"  # those of `vectors=FILE`
@@ -63,7 +64,7 @@ def model_files(
 def read_model(storage: Storage) -> tuple[Card, Vocabulary, dict[str, Tensor], EncoderFiles | None]:
     """Read a model, and register its word vectors if it has any."""
     card, files = read_model_files(storage)
-    vocabulary = Vocabulary.from_json(files[VOCABULARY])
+    vocabulary = Vocabulary.from_stored(without_empty_limit(json.loads(files[VOCABULARY])))
     encoder = encoder_of_model(storage, card.config, files)
     weights = safetensors.torch.load(files[WEIGHTS])
     if card.config.vectors and weights.keys() >= set(VECTORS):

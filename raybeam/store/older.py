@@ -51,5 +51,10 @@ def with_path(stored: str) -> str:
     return f"{folder}@{hash_of(stored)}" if folder else stored
 
 
+def without_empty_limit(vocabulary: dict[str, Any]) -> dict[str, Any]:
+    """Until 0.4.0, every task's vocabulary had the note of pairs."""
+    return {key: value for key, value in vocabulary.items() if (key, value) != ("limit", None)}
+
+
 def _filled(rows: pa.Table, column: str, values: Any) -> pa.Table:
     return rows.set_column(rows.column_names.index(column), column, rows[column].fill_null(values))

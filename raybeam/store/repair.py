@@ -10,7 +10,7 @@ from raybeam.store.inventory import Inventory
 from raybeam.store.leases import LeaseError, hold_lease
 from raybeam.store.schema import RUN_TABLES
 from raybeam.store.tables.scan import Scan, own_file
-from raybeam.store.tables.stored import StoredTable
+from raybeam.store.tables.table import StoredTable
 
 
 def repair(folder: ResultsFolder, notify: Callable[[str], None]) -> None:

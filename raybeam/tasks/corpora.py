@@ -16,11 +16,7 @@ from raybeam.data.encoding import Dataset
 from raybeam.data.overlap import is_copy
 from raybeam.data.reading import DataRequest
 from raybeam.data.sources import load_requested
-from raybeam.data.spans import (
-    mark_spans,
-    nearly_mark_spans,
-    stray_labels,
-)
+from raybeam.data.spans import mark_spans, nearly_mark_spans, stray_labels
 from raybeam.errors import InputError, quoted
 from raybeam.text import user_path
 

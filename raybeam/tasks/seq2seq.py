@@ -80,10 +80,8 @@ class Seq2Seq(EditDistance, TaskBase):
         for i, distance, target in _nearest_targets(gold, outputs):
             tokens[i], correct[i] = 1, distance == 0
             edits, symbols = edits + distance, symbols + len(target)
-        counts, rate = (
-            {"correct": correct, "tokens": tokens},
-            {"edit_rate": edits / max(symbols, 1)},
-        )
+        counts = {"correct": correct, "tokens": tokens}
+        rate = {"edit_rate": edits / max(symbols, 1)}
         return Measures(counts, rate, "exact match", "sources", tie_break="edit_rate")
 
     @staticmethod

@@ -64,11 +64,13 @@ class History:
     ) -> EpochStored:
         """Store the epoch and the trainer's `state_dict`. Keep the weights if they are the best."""
         state, row, tie_break = self.state, self._epoch_row(statistics), dev.measures.tie_break
+        if (select := self.run.config.select) not in dev.measures.metrics:
+            raise InputError(f"The task measures no {select}. Give select=accuracy.")
         row["train_accuracy"] = train.measures.metrics["accuracy"]
         row |= {f"dev_{name}": value for name, value in dev.measures.metrics.items()}
 
         def merit(scores: Row) -> tuple[float, float]:
-            return scores[self.run.config.select], -scores[tie_break] if tie_break else 0
+            return scores[select], -scores[tie_break] if tie_break else 0
 
         scores = self._eval_row("best", row["epoch"], "dev", dev)
         if state.best is None or merit(scores) > merit(state.best["dev"]):

@@ -34,7 +34,7 @@ def request_run(space: Space, data: Data, out: str, command: str) -> Request:
 
 
 def train_locally(request: Request, compute: ComputeOptions, progress: Progress) -> list[Row]:
-    """Train the missing runs one by one, and return `request.results()`."""
+    """Train what the folder lacks, and return `request.results()`."""
     if missing := launch.prepare(request, progress):
         _train(request, missing, compute, progress)
     else:
@@ -46,7 +46,6 @@ def train_locally(request: Request, compute: ComputeOptions, progress: Progress)
 def _train(
     request: Request, missing: Sequence[Run], compute: ComputeOptions, progress: Progress
 ) -> None:
-    """torch is imported only when there is something to train."""
     from raybeam.runtime.limits import check_training
     from raybeam.runtime.self_check import check_gpus
     from raybeam.training.run import train_run

@@ -13,8 +13,8 @@ from raybeam.runtime.backend import Backend
 from raybeam.store.encoders import find_encoder
 from raybeam.store.folder import ResultsFolder
 from raybeam.store.schema import Row
+from raybeam.training.comparison import with_checked_graphs
 from raybeam.training.events import Due, Event, Notice
-from raybeam.training.graph_check import with_checked_graphs
 from raybeam.training.history import LOSS_DIVERGED, SCORES_DIVERGED, History
 from raybeam.training.plugin_check import compute
 from raybeam.training.records import CHECK_FILE

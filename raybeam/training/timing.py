@@ -18,7 +18,7 @@ TIMED_SENTENCES = 32  # the minimum for each run
 DECODING_COST = 0.4  # the time to decode a token, relative to training on it
 
 
-class Sample:
+class TimedBatches:
     """Some minibatches of an epoch, from short to long."""
 
     def __init__(self, dataset: Dataset, batch_size: int, sentences: int = TIMED_SENTENCES) -> None:

@@ -42,12 +42,8 @@ class Updater:
     optimizer: Optimizer
 
     def __init__(self, path: PlainPath, dataset: Dataset, backend: Backend) -> None:
-        self.path, self.backend, self.pipeline, self.config = (
-            path,
-            backend,
-            path.pipeline,
-            path.config,
-        )
+        self.path, self.backend = path, backend
+        self.pipeline, self.config = path.pipeline, path.config
         splits = self.pipeline.prepare(dataset)
         splits = splits | {"train_sample": splits["train"].sample(TRAIN_SAMPLE_SIZE)}
         self.splits = {name: DeviceSplit(split, backend.device) for name, split in splits.items()}

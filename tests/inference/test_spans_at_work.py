@@ -145,3 +145,13 @@ def test_a_model_of_characters_refuses_lines_that_are_not_split():
     assert (refused.exit_code, "Split the text into characters" in refused.stderr) == (2, True)
     split = in_process("predict results --spans", input="小 岚 住 在 青 湾 。\n")
     assert len(json.loads(split.stdout)["words"]) == 7
+
+
+def test_a_task_that_measures_no_f1_is_told_what_to_select():
+    Path("mine.py").write_text(
+        "from raybeam.tasks.tagging import *\n"
+        "class Mine(WordTagging):\n    measure = staticmethod(TaskBase.measure)"
+    )
+    train = "train task=mine.py:Mine hidden_dim=4 word_dim=4 epochs=1 --data corpus"
+    assert "The task measures no f1. Give select=accuracy." in in_process(train).stdout
+    assert in_process(f"{train} select=accuracy").exit_code == 0

@@ -31,7 +31,7 @@ from raybeam.runtime.backend import Backend
 from raybeam.runtime.memory import CUDA_CONTEXT_BYTES, gpu_bytes
 from raybeam.search.entry import LOSSES, STRATEGIES
 from raybeam.store.folder import ResultsFolder
-from raybeam.training.graph_check import with_checked_graphs
+from raybeam.training.comparison import with_checked_graphs
 from raybeam.training.trainer import Trainer
 
 models = pytest.mark.parametrize("model", TAGGERS)

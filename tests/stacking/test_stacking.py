@@ -37,8 +37,8 @@ from raybeam.sweeps.ray import stack_planner as planning
 from raybeam.sweeps.ray.cluster import Cluster
 from raybeam.sweeps.ray.connection import connect
 from raybeam.sweeps.ray.machine import Machine
+from raybeam.training.comparison import Mismatch
 from raybeam.training.events import Notice, Started
-from raybeam.training.graph_check import Mismatch
 from raybeam.training.local import train_locally
 from raybeam.training.progress import Progress
 from raybeam.training.records import record_end

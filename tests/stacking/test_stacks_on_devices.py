@@ -33,8 +33,8 @@ from raybeam.stacking.streams import overlapped
 from raybeam.stacking.taggers import stacked_class
 from raybeam.stacking.training import HandedBack, train_stacks
 from raybeam.training import updates
+from raybeam.training.comparison import Mismatch, with_checked_graphs
 from raybeam.training.events import Notice
-from raybeam.training.graph_check import Mismatch, with_checked_graphs
 from raybeam.training.trainer import Trainer
 
 models = pytest.mark.parametrize("model", TAGGERS)

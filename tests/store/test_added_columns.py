@@ -18,7 +18,7 @@ from raybeam.store.inventory import Inventory
 from raybeam.store.repair import repair
 from raybeam.store.schema import TABLES, metric_label
 from raybeam.store.storage import Storage
-from raybeam.store.tables import stored
+from raybeam.store.tables import table as stored
 from raybeam.store.tables.scan import PACK, SCHEMA_FILE
 
 EVAL = {"checkpoint": "best", "split": "dev", "accuracy": 1.0, "correct": [1], "tokens": [1]}

@@ -8,14 +8,7 @@ import threading
 import pandas as pd
 import pytest
 from corpora import write_toy
-from launches import (
-    assert_same_results,
-    assert_tidy,
-    epochs_seen,
-    in_process,
-    raiser,
-    stamps,
-)
+from launches import assert_same_results, assert_tidy, epochs_seen, in_process, raiser, stamps
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from raybeam.store import leases
@@ -24,6 +17,7 @@ from raybeam.store.storage import Storage
 
 # At this rate the best epoch is not the last, so it has to come out of a checkpoint.
 KEYS = "model=simplified hidden_dim=8 beam_size=2 batch_size=4 epochs=3 lr=0.05 final_lr=9"
+KEYS += " recipe=fast"
 TRAIN = f"train {KEYS} --data corpus"
 
 

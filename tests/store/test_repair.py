@@ -15,7 +15,7 @@ from raybeam.store import leases
 from raybeam.store.folder import ResultsFolder
 from raybeam.store.leases import hold_lease
 from raybeam.store.schema import TABLES
-from raybeam.store.tables import stored
+from raybeam.store.tables import table as stored
 
 KEYS = "model=simplified strategy=continue hidden_dim=8 beam_size=2 epochs=2 recipe=fast"
 TRAIN = f"train {KEYS} --data corpus"

@@ -9,7 +9,8 @@ from launches import wait_for
 
 from raybeam.store.folder import ResultsFolder
 from raybeam.store.schema import TABLES
-from raybeam.store.tables import parquet, stored
+from raybeam.store.tables import parquet
+from raybeam.store.tables import table as stored
 
 
 def test_the_cache_never_stands_in_for_a_file_that_has_changed(tmp_path, monkeypatch):

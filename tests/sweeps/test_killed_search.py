@@ -2,15 +2,7 @@
 
 import pytest
 from corpora import write_toy
-from launches import (
-    assert_same_results,
-    epochs_seen,
-    family,
-    kill,
-    launch,
-    raybeam,
-    wait_for,
-)
+from launches import assert_same_results, epochs_seen, family, kill, launch, raybeam, wait_for
 from searches import table
 
 SPACE = """

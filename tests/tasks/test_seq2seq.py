@@ -219,3 +219,17 @@ def test_only_corpora_whose_results_follow_these_two_rules_have_other_fingerprin
     assert not has_changed(["a:x", "a:y"], ["b:x", "b:x", "c:" + "x" * 1000])
     assert has_changed(["a:x"], ["b:x", "b:y"])
     assert has_changed(["long:x"], ["b:x"])
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('{"limit": {', '{"words": 7, "limit": {', "A task cannot note words"),
+        ('"edit_rate"', '"epoch"', "A task cannot measure epoch"),
+    ],
+)
+def test_names_that_are_taken_are_refused(old, new, message):
+    traits = "from raybeam.config.components import Traits\nSeq2Seq.traits = Traits('sequences')"
+    Path("taken.py").write_text(Path(seq2seq.__file__).read_text().replace(old, new) + traits)
+    result = in_process("train task=taken.py:Seq2Seq hidden_dim=4 epochs=1 --data c --out taken")
+    assert (result.exit_code > 0, message in " ".join(result.output.split())) == (True, True)

@@ -5,10 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from raybeam.report.intervals import (
-    contrast,
-    values_of,
-)
+from raybeam.report.intervals import contrast, values_of
 from raybeam.report.paper.contrasts import CONTRASTS, STATEMENTS, Cell, published_findings
 from raybeam.report.paper.tables import CELL, cell_runs, paper_cells, published_cells
 from raybeam.report.study import Study, describe

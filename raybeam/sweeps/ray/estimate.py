@@ -22,11 +22,9 @@ from raybeam.sweeps.placement import Placement
 from raybeam.sweeps.plan import Plan
 from raybeam.sweeps.ray.cluster import Allocation, Cluster
 from raybeam.sweeps.ray.connection import connect
-from raybeam.sweeps.ray.fitting import (
-    allocate,
-)
+from raybeam.sweeps.ray.fitting import allocate
 from raybeam.sweeps.ray.stack_planner import Planner
-from raybeam.training.timing import Sample
+from raybeam.training.timing import TimedBatches
 
 TIMED_RUNS = 6
 
@@ -78,7 +76,7 @@ def seconds_alone(
     share = allocation.gpu_share
     call = max(cluster.machines, key=lambda machine: machine.capacity(share, cluster.threads)).call
 
-    # Sample runs in proportion to their work, so that the long ones count for more.
+    # TimedBatches runs in proportion to their work, so that the long ones count for more.
     works = np.array([plan.work(run) for run in runs])
     marks = (np.arange(TIMED_RUNS) + 0.5) / TIMED_RUNS * works.sum()
     timed = [runs[i] for i in works.cumsum().searchsorted(marks)]
@@ -95,7 +93,7 @@ def run_seconds(
 ) -> float:
     """Time a few minibatches, from short to long, and scale up to the whole run."""
     with files.using(files.open()), _naming_plugin_errors():
-        sample = Sample(dataset, run.config.batch_size)
+        sample = TimedBatches(dataset, run.config.batch_size)
         backend = compute.backend(run.config, on_gpu and check_gpus())
         return sample.seconds_for(run.config, backend) / sample.share_of(run.config.epochs)
 

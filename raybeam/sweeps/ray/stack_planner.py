@@ -25,8 +25,8 @@ from raybeam.sweeps.plan import Plan
 from raybeam.sweeps.ray.cluster import Allocation, Cluster
 from raybeam.sweeps.ray.fitting import DRIVER_BYTES
 from raybeam.sweeps.ray.machine import free_gpu_bytes
-from raybeam.training.graph_check import cause_of
-from raybeam.training.timing import Sample
+from raybeam.training.comparison import cause_of
+from raybeam.training.timing import TimedBatches
 
 MAX_AUTO_SIZE = 64
 """Each finished run rebuilds the stack, which costs more as it grows."""
@@ -119,7 +119,7 @@ class Planner:
         """Count the trials that fit beside one core for each GPU, on the running machines."""
         threads = self.compute.threads
         trials = sum(int(max(m.cores - m.gpus, 0) // threads) for m in self.cluster.machines)
-        if self.placement.is_private:  # a stack's checkpoints take about what its GPU holds at most
+        if self.placement.is_private:  # the host also holds a run's worth for each stack
             held = sum(self._host_need(x.runs[0], True) * len(x.stacks) for x in on_gpus)
             trials = min(
                 trials, max(memory_limit() - DRIVER_BYTES - held, 0) // self._host_need(run)
@@ -140,7 +140,7 @@ class Planner:
         stacks = [
             (
                 [run.config for run in runs],
-                Sample(self._dataset(runs[0]), runs[0].config.batch_size),
+                TimedBatches(self._dataset(runs[0]), runs[0].config.batch_size),
             )
             for runs in load.stacks
         ]
@@ -163,7 +163,10 @@ def _suits_a_core(config: Config) -> bool:
 
 
 def _seconds(
-    stacks: list[tuple[list[Config], Sample]], stacked: bool, on_gpu: bool, compute: ComputeOptions
+    stacks: list[tuple[list[Config], TimedBatches]],
+    stacked: bool,
+    on_gpu: bool,
+    compute: ComputeOptions,
 ) -> float:
     (config, *_), sample = stacks[0]
     on_gpu = on_gpu and check_gpus()

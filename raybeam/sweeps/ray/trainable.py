@@ -1,7 +1,7 @@
 """A run as a plain Tune trainable, for a Tuner of the user's own.
 
 Tune may stop or pause a trial between any two steps, and two trials may have the same run. So an
-epoch that the folder has is only reported, and a trial trains only while it holds the run's lease.
+epoch that the folder has is only reported, and a trial holds the run's lease only during a step.
 """
 
 import json
@@ -9,7 +9,7 @@ import math
 import random
 import time
 from collections.abc import Generator, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -28,11 +28,11 @@ from raybeam.spaces.syntax import space_of
 from raybeam.store.folder import ResultsFolder, read_search, write_search
 from raybeam.store.leases import RENEWAL_SECONDS, Activity, LeaseError, hold_lease
 from raybeam.store.repair import repair, retire
-from raybeam.store.schema import METRICS, SETTLED, Row
+from raybeam.store.schema import METRICS, SETTLED, Row, metrics_of
 from raybeam.sweeps.plan import Plan
 from raybeam.sweeps.ray.trial import has_gpu, place
 from raybeam.sweeps.sampling import digest
-from raybeam.training.events import Due, Ended, Notice
+from raybeam.training.events import Due, Ended, Event, Notice
 from raybeam.training.launch import keep_encoders
 from raybeam.training.records import record_pruned
 from raybeam.training.reuse import check_reuse
@@ -78,6 +78,8 @@ class RunTrainable(tune.Trainable):
         self.files: list[Asset] = []
         self.run: Run | None = None  # known from the first step on, where Tune shows errors best
         self.restored_id: str | None = None
+        self.training: Generator[Event, None, None] | None = None  # which waits between steps
+        self.epochs_trained = 0  # by it
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         self.cleanup()
@@ -85,11 +87,17 @@ class RunTrainable(tune.Trainable):
         return True
 
     def step(self) -> Row:
-        if self.run is None:
-            self.run = self._begin()
-            self.results = self._results(self.run)
+        run = self.run = self.run or self._begin()
+        activity = Activity(places={run.id: place()})
         with self.parcel.using(self.files):
-            return next(self.results) | {"should_checkpoint": True}
+            while not (result := self._stored_result(run)):
+                with (
+                    _unless_leased(),
+                    hold_lease(self.folder, [run.id], lambda: activity) as folder,
+                ):
+                    if result := self._stored_result(run) or self._train(run, folder):
+                        break
+        return result | {"should_checkpoint": True}
 
     def save_checkpoint(self, checkpoint_dir: str) -> None:
         """Name the run, whose state stays in the results folder. The last one has the model too."""
@@ -107,9 +115,8 @@ class RunTrainable(tune.Trainable):
 
     def cleanup(self) -> None:
         """A run that Tune has stopped or paused is pruned, unless another trial is training it."""
-        if run := self.run:
-            self.results.close()
-        if run and not self.is_over:
+        self._stop_training()
+        if (run := self.run) and not self.is_over:
             with suppress(LeaseError), hold_lease(self.folder, [run.id]) as folder:
                 row, epochs = _stored(folder, run)
                 if row.get("status") not in SETTLED and len(epochs) > (row.get("last_epoch") or 0):
@@ -152,43 +159,41 @@ class RunTrainable(tune.Trainable):
                     write_search(folder, [*stored, row], stored)
         return replace(run, label=own.run(Point(run.config, 1), "", "", among_corpora=False).label)
 
-    def _results(self, run: Run) -> Generator[Row, None, None]:
-        """Yield the result of each step in turn, from the folder or else by training."""
-        activity = Activity(places={run.id: place()})
-        while True:
-            if result := self._stored_result(run):
-                yield result
-                continue
-            with _unless_leased(), hold_lease(self.folder, [run.id], lambda: activity) as folder:
-                if not self._stored_result(run):  # or else another trial was faster
-                    yield from self._train(run, folder)
-
     def _stored_result(self, run: Run) -> Row | None:
-        """Return this step's epoch if the folder has it, and shows whether it is the last."""
+        """Return this step's epoch from the folder. Tune must be told if it is the run's last."""
         (row, epochs), epoch = _stored(self.folder, run), self.iteration + 1
         is_settled = row.get("status") in SETTLED
-        is_latest = epoch == len(epochs) and epochs[-1]["dev_accuracy"] is not None
-        goes_on = is_latest and epoch < run.config.epochs and not run.config.patience
-        if not (is_settled or epoch < len(epochs) or goes_on):
+        if len(epochs) <= epoch and not is_settled:  # only training can tell
             return None
         self.is_over = is_settled and epoch >= len(epochs)
-        return _result(epochs[min(epoch, len(epochs)) - 1], self.is_over)
+        return _result(epochs[:epoch], self.is_over)
 
-    def _train(self, run: Run, folder: ResultsFolder) -> Iterator[Row]:
-        """The last epoch is left to be read from the folder, once the model is stored too."""
+    def _train(self, run: Run, folder: ResultsFolder) -> Row | None:
+        """Train up to this step's epoch. If that is the last, the run is stored and has ended."""
         retire(folder, [run.id])
-        backend = self.compute.backend(run.config, self.on_gpu)
-        dataset = self.base.datasets[run.data_fingerprint]
-        with closing(train_run(run, dataset, folder, backend, place())) as events:
-            for event in events:
-                match event:
-                    case Notice(text):
-                        warn(text)
-                    case Due(epochs=epochs):
-                        yield from (_result(row, False) for row in epochs[self.iteration :])
-                    case Ended(row={"status": "failed"} as row):
-                        self.is_over = True
-                        raise RunError(f"{row['error']}\n\n{row['traceback']}")
+        if len(_stored(folder, run)[1]) != self.epochs_trained:  # another trial has gone on
+            self._stop_training()
+        if self.training is None:
+            dataset = self.base.datasets[run.data_fingerprint]
+            backend = self.compute.backend(run.config, self.on_gpu)
+            self.training = train_run(run, dataset, folder, backend, place())
+        for event in self.training:
+            match event:
+                case Notice(text):
+                    warn(text)
+                case Due(epochs=epochs) if len(epochs) > self.iteration:
+                    self.epochs_trained = len(epochs)
+                    return _result(epochs[: self.iteration + 1], is_last=False)
+                case Ended(row={"status": "failed"} as row):
+                    self.is_over = True
+                    raise RunError(f"{row['error']}\n\n{row['traceback']}")
+        self._stop_training()
+        return None
+
+    def _stop_training(self) -> None:
+        if self.training:
+            self.training.close()
+        self.training = None
 
 
 @contextmanager
@@ -206,9 +211,9 @@ def _stored(folder: ResultsFolder, run: Run) -> tuple[Row, list[Row]]:
     return row, folder.table("epochs").read([run.id]).to_pylist()
 
 
-def _result(row: Row, is_last: bool) -> Row:
+def _result(epochs: list[Row], is_last: bool) -> Row:
     """Tune demands its metric in every result, so an epoch that diverged has NaN for scores."""
-    has_diverged = row.get("dev_accuracy") is None
-    lacking = ["train_accuracy", *(f"dev_{name}" for name in METRICS)] if has_diverged else []
-    known = {name: value for name, value in row.items() if value is not None}
+    scores = ["train_accuracy", *(f"dev_{name}" for name in (*METRICS, *metrics_of(epochs[0])))]
+    known = {name: value for name, value in epochs[-1].items() if value is not None}
+    lacking = [] if "dev_accuracy" in known else scores
     return dict.fromkeys(lacking, math.nan) | known | {"done": is_last}

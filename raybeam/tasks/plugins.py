@@ -1,4 +1,4 @@
-"""Finding the class that describes a run's task, also where that is a plain plug-in."""
+"""Finding the class that describes a run's task, also where a plug-in is no `TaskBase`."""
 
 from collections.abc import Sequence
 
@@ -9,8 +9,8 @@ from raybeam.tasks.parsing import Parsing
 from raybeam.tasks.tagging import Labelling
 
 
-class PlainTask(TaskBase):
-    """Describes a plug-in that is no `TaskBase`: as a parser if it gives heads, or a tagger."""
+class PluginTask(TaskBase):
+    """Measures such a plug-in as a parser if it gives heads, and otherwise as a tagger."""
 
     @staticmethod
     def measure(gold: Sentences, outputs: Sequence[Output], vocabulary: Vocabulary) -> Measures:
@@ -24,9 +24,9 @@ class PlainTask(TaskBase):
 
 def task_class(config: Config) -> type[TaskBase]:
     task = config.component("task").load()
-    return task if isinstance(task, type) and issubclass(task, TaskBase) else PlainTask
+    return task if isinstance(task, type) and issubclass(task, TaskBase) else PluginTask
 
 
 def move_names(config: Config, labels: Sequence[str]) -> list[str]:
-    """A plain plug-in may define `move_names` too."""
+    """Any plug-in may define `move_names` too."""
     return list(getattr(config.component("task").load(), "move_names", list)(labels))

@@ -1,4 +1,4 @@
-"""Comparing a few updates under CUDA graphs with those of the plain path, on the same device."""
+"""Comparing a few updates of a faster path, such as CUDA graphs, with the plain path's."""
 
 from collections.abc import Callable
 from dataclasses import replace
