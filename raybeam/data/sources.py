@@ -10,8 +10,8 @@ from raybeam.data.ewt import SMALL_STRIDES, ewt_files
 from raybeam.data.formats import LabelledFile, name_strays, place_of, read_labelled, read_parallel
 from raybeam.data.formats.passages import NoLabels
 from raybeam.data.formats.tables import naming
-from raybeam.data.pairs import joined, settle_units, source_text
-from raybeam.data.reading import DataRequest, Reading, Units
+from raybeam.data.pairs import settle_units
+from raybeam.data.reading import Columns, DataRequest, Reading, Units
 from raybeam.data.spans import first_misfit
 from raybeam.data.splits import SPLIT_NAMES, files_of, find_splits, parallel_files
 from raybeam.data.toy import toy_corpus
@@ -20,6 +20,7 @@ from raybeam.text import name_of, user_path
 
 BUILT_IN = "toy", "ud-ewt", "ud-ewt-small"
 HOLD_OUT = 0.1  # the share of train that stands in for a missing dev split
+NAME = re.compile(r"[^\W\d]\w+( [\w/]{3,})?")
 
 
 def load_corpus(source: str, reading: Reading | None = None) -> Corpus:
@@ -107,7 +108,8 @@ def read_splits(
     train = [sentence for file in files["train"] for sentence in file.sentences]
     if first.holds_pairs and first.table:
         train, units = settle_units(train, Units.parse(reading.units or "auto"))
-        reading = replace(reading, units=str(units), lexicon=first.table.format == "lexicon")
+        is_spaced = first.table.format == "lexicon" or "spaces" in first.table.between
+        reading = replace(reading, units=str(units), lexicon=is_spaced)
         if "+" in str(first.chosen.word):
             reading = replace(reading, columns=str(first.chosen), width=first.table.width)
     for split in (split for split in ("dev", "test") if split in paths):
@@ -119,7 +121,7 @@ def read_splits(
             warn(f"note: the test split has no answers to score, so it is left out. {error}")
     splits = {split: [s for file in own for s in file.sentences] for split, own in files.items()}
     splits["train"] = train
-    if header := _shared_header(first, splits, reading):
+    if header := _unknown_header(first, splits, reading):
         return read_splits(name, paths, replace(asked, columns=header), read)
 
     every = [file for own in files.values() for file in own]
@@ -147,21 +149,33 @@ def _read_split(
     return files
 
 
-def _shared_header(
+def _unknown_header(
     first: LabelledFile, splits: Mapping[str, Sequence[Sentence]], reading: Reading
 ) -> str | None:
-    """If train and dev start with the same two names and then differ, return those as columns."""
+    """If train and dev start with the same two names and then differ, return those as columns.
+
+    Without dev, names that are unlike all the texts below them may or may not be a header.
+    """
     table, train, dev = first.table, splits["train"], splits.get("dev", ())
-    if not (reading.units and table) or table.is_named or table.format not in ("columns", "csv"):
+    is_numbered = reading.units and all(isinstance(c, int | None) for c in first.chosen)
+    if not (is_numbered and table) or table.format not in ("columns", "csv"):
         return None
-    if not dev or train[0] != dev[0] or train[1:2] == dev[1:2]:
+    names, *below = zip(*(table.values(c) for c in first.chosen if c), strict=True)
+    if names[0] == names[1] or not all(map(NAME.fullmatch, names)):
         return None
-    units = Units.parse(reading.units)
-    names = source_text(train[0].words, units), joined(train[0].labels, units.target)
-    if names[0] == names[1] or not all(re.fullmatch(r"[^\W\d]\w+( \w{3,})?", x) for x in names):
-        return None
-    warn(f"note: every split starts with {names[0]} and {names[1]}, so that row is a header.")
-    return "source={},target={}".format(*names)
+    columns = Columns(names[0], label=names[1])
+    if dev and train[0] == dev[0] and train[1:2] != dev[1:2]:
+        warn(f"note: every split starts with {names[0]} and {names[1]}, so that row is a header.")
+        return "source={},target={}".format(*names)
+    odd = [
+        name
+        for name, *texts in zip(names, *below, strict=True)
+        if not any(NAME.fullmatch(x) and x.isascii() == name.isascii() for x in texts)
+    ]
+    if not (dev or reading.columns) and below[3:] and sum(map(str.isalpha, "".join(odd))) > 2:
+        advice = f"If it is, give {columns.option(True)}. If not, give {first.chosen.option(True)}."
+        raise InputError(f"{name_of(first.path)}:{table.start}: this row may be a header. {advice}")
+    return None
 
 
 def _check_alike(files: Sequence[LabelledFile]) -> None:

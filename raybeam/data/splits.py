@@ -22,7 +22,7 @@ CONTAINER = re.compile(r"\.(conllu?|[ct]sv|jsonl?|parquet|auto|stagged|bio|iob2?
 # What the names of two parallel files hold, and the columns that they become.
 SIDES: list[tuple[str, str, tuple[Column, Column]]] = [
     ("src|source|sources", "tgt|trg|target|targets", ("source", "target")),
-    ("words|tokens|sentences|text", "tags|labels|slots", ("words", "labels")),
+    ("words?|tokens?|sentences?|text", "tags?|labels?|slots?", ("words", "labels")),
     ("in|input|inputs", "out|output|outputs", (1, 2)),
 ]
 
@@ -51,7 +51,7 @@ def find_splits(
 def files_of(entries: Sequence[Path], split: str, reading: Reading) -> list[Path]:
     """A split is one file, its numbered shards, two parallel files, or a folder of files."""
     files = [file for entry in entries for file in _files_in(entry)]
-    if sides := parallel_files(files, reading) or _with_partner(files, reading):
+    if sides := parallel_files(files, reading) or with_partner(files, reading):
         return list(sides.values())
     if not all(re.fullmatch("[0-9]{2}", entry.name) for entry in entries):  # CCGbank's sections
         _check_shards(entries, split)
@@ -71,7 +71,7 @@ def parallel_files(files: Sequence[Path], reading: Reading) -> dict[Column, Path
     return {}
 
 
-def _with_partner(files: Sequence[Path], reading: Reading) -> dict[Column, Path]:
+def with_partner(files: Sequence[Path], reading: Reading) -> dict[Column, Path]:
     """A source's file that is named alone finds the target's, whose name differs in one part."""
     first, *others = files
     for path in sorted(first.parent.iterdir()) if first.is_file() and not others else ():
@@ -121,7 +121,7 @@ def _check_shards(shards: Sequence[Path], split: str) -> None:
         listed = printable(" and ".join(path.name for path in shards))
         advice = f"give --{split}."
         differing = [x for x in zip(*map(_parts, shards), strict=False) if len(set(x)) > 1]
-        if len(differing) == 1 and not CONTAINER.fullmatch(suffix_of(shards[0])):
+        if differing and not CONTAINER.fullmatch(suffix_of(shards[0])):
             option = Columns(differing[0][0], label=differing[0][1]).option(pairs=True)
             advice = f"if they are parallel, say which is which, as in {option}. Else {advice}"
         raise InputError(f"{folder}: {listed} could each be the {split} split; {advice}")

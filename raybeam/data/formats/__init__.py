@@ -19,6 +19,7 @@ from raybeam.data.formats.passages import LineError, Passage
 from raybeam.data.formats.tables import InputFile, Row, Table, naming
 from raybeam.data.reading import WITHOUT_PAIRS, Column, Columns, Reading
 from raybeam.data.spans import nearly_mark_spans, stray_labels
+from raybeam.data.splits import with_partner
 from raybeam.errors import warn
 from raybeam.text import name_of, open_bytes, read_lines
 
@@ -57,8 +58,9 @@ def read_passages(
 
 
 def read_sentences(path: Path, reading: Reading) -> list[Sentence]:
-    """Read all the sentences of a labelled file."""
-    file = read_labelled(path, reading)
+    """Read all the sentences of a labelled file, or of the first of two parallel ones."""
+    sides = with_partner([path], reading)
+    file = read_parallel(sides, reading) if sides else read_labelled(path, reading)
     if strays := name_strays([file]):
         warn(f"note: {strays}")
     return file.sentences

@@ -4,15 +4,14 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
-from itertools import groupby, pairwise
+from itertools import combinations, groupby, pairwise
 
-from raybeam.data.formats.cells import items_of
+from raybeam.data.formats.cells import holds_sentences, items_of
 from raybeam.data.formats.tables import Table, is_number, share
-from raybeam.data.reading import Columns
-from raybeam.data.spans import OUTSIDE, span_type
+from raybeam.data.reading import Column, Columns
+from raybeam.data.spans import OUTSIDE, mark_spans, span_type
 from raybeam.data.trees import word_off_the_tree
 
-PLACEHOLDERS = {"", " ", "_", "-", "*", "-X-"}
 PHRASE_TYPES = {"NP", "VP", "PP", "NC", "VC", "PC"}  # those of chunks, as against entities
 MANY = 20  # fewer labels may well be all distinct
 
@@ -36,7 +35,7 @@ class Profile:
     @cached_property
     def is_span_labels(self) -> bool:
         fitting = self.share(lambda value: value == OUTSIDE or span_type(value))
-        return fitting > 0.9 and any(map(span_type, self.counts))
+        return fitting > 0.9 and mark_spans(list(filter(span_type, self.counts)))
 
     @property
     def is_chunk_labels(self) -> bool:
@@ -77,41 +76,30 @@ def hold_pairs(sources: Sequence[object], targets: Sequence[object]) -> bool:
     """Whether the second column holds targets, and not a label for each word of the first."""
     distinct = dict.fromkeys(zip(map(_spaced, sources), map(_spaced, targets), strict=True))
     words, labels = (Profile(items_of(pair[side]) for pair in distinct) for side in (0, 1))
+    if words.is_span_labels or labels.is_span_labels:
+        return False
     lengths = zip(map(len, words.sentences), map(len, labels.sentences), strict=True)
     if share(one == other > 1 for one, other in lengths) > 0.5:
-        return not labels.is_span_labels and labels.distinct >= max(MANY, 0.7 * words.distinct)
+        return labels.distinct >= max(MANY, 0.7 * words.distinct)
+    is_spaced = len(distinct) > 1 and share(row[1:] for row in labels.sentences) > 0.5
     varied = len({target for _, target in distinct}) / max(len(distinct), 1)
-    spaced = share(
-        row[1:] and row[0] != OUTSIDE and not span_type(row[0]) for row in labels.sentences
-    )
-    is_long = len(distinct) >= MANY
-    return (spaced > 0.5 and len(distinct) > 1 and varied > 0.5) or (is_long and varied > 0.8)
+    return (is_spaced and varied > 0.5) or (len(distinct) >= MANY and varied > 0.8)
 
 
-def suggest_columns(table: Table, by_sentence: bool = False) -> Columns | None:
+def suggest_columns(table: Table) -> Columns | None:
     """The columns that most likely hold the words, POS tags and labels, if there are such."""
-    blocks = table.blocks()
-    profiles = {
-        name: Profile(
-            map(items_of, table.values(name))
-            if by_sentence
-            else ([row.cells[n] for row in rows] for rows in blocks)
-        )
-        for n, name in enumerate(table.names)
-    }
-    longest = max((len(column.values) for column in profiles.values()), default=0)
-    profiles = {name: column for name, column in profiles.items() if len(column.values) == longest}
-    ids = [name for name in profiles if len(blocks) == 1 and profiles[name].is_sentence_ids]
+    profiles, is_unbroken = _profiles(table), len(table.blocks()) == 1
+    ids = [name for name in profiles if is_unbroken and profiles[name].is_sentence_ids]
     usable = {
         name: column
         for name, column in profiles.items()
-        if not (name in ids or column.is_ids or column.is_heads or {*column.values} <= PLACEHOLDERS)
+        if not (name in ids or column.is_ids or column.is_heads or column.distinct < 2)
+        and column.share(lambda value: value.count(" ") > 2) < 0.5
     }
-    texts = {n: c for n, c in usable.items() if not (c.is_numbers or c.is_span_labels)}
-    if not texts:
+    if not (texts := [n for n, c in usable.items() if not (c.is_numbers or c.is_span_labels)]):
         return None
-    most = max(column.distinct for column in texts.values())
-    word = next(name for name, column in texts.items() if column.distinct >= 0.8 * most)
+    most = max(usable[name].distinct for name in texts)
+    word = next(name for name in texts if usable[name].distinct >= 0.8 * most)
     tags = [
         name
         for name, column in usable.items()
@@ -122,10 +110,23 @@ def suggest_columns(table: Table, by_sentence: bool = False) -> Columns | None:
     worded = [name for name in tags if name in texts]
     if not (label := next(iter(entities or spans or worded[::-1] or tags[::-1]), None)):
         return None
-    postags = [n for n in tags[: tags.index(label)] if n in texts and usable[n].distinct > 1]
-    if table.is_ragged and label == table.width:
+    stays = mark_spans(usable[label].counts) and len(table.values(label)) == len(table.data)
+    if table.is_ragged and label == table.width and not stays:
         return Columns(word, label=-1)
-    return Columns(word, next(iter(postags), None), label, next(iter(ids), None))
+    pos = next((name for name in tags[: tags.index(label)] if name in texts), None)
+    return Columns(word, pos, label, next(iter(ids), None))
+
+
+def _profiles(table: Table) -> dict[Column, Profile]:
+    """The columns that have a value for each word, whether a row is a word or a sentence."""
+    for first, second in combinations(table.names[:MANY], 2):
+        if holds_sentences(table, Columns(first, label=second)):
+            found = {name: Profile(map(items_of, table.values(name))) for name in table.names}
+            lengths = Counter(len(column.values) for column in found.values())
+            length = max(lengths, key=lambda n: (lengths[n] > 1 and n > len(table.data), n))
+            return {name: column for name, column in found.items() if len(column.values) == length}
+    blocks, places = table.blocks(), enumerate(table.names)
+    return {name: Profile([r.cells[n] for r in rows] for rows in blocks) for n, name in places}
 
 
 def _spaced(cell: object) -> str:

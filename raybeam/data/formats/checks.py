@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import chain
 
-from raybeam.data.formats.advice import Profile, hold_pairs, suggest_columns
-from raybeam.data.formats.cells import holds_sentences
+from raybeam.data.formats.advice import Profile, suggest_columns
 from raybeam.data.formats.passages import LineError, Passage
+from raybeam.data.formats.roles import if_pairs
 from raybeam.data.formats.tables import InputFile, Table
 from raybeam.data.reading import Columns
 from raybeam.data.spans import OUTSIDE, span_type
@@ -35,25 +35,18 @@ def checked(
     words = Profile(sentence.words for sentence in sentences)
     postags = Profile(sentence.postags for sentence in sentences if sentence.has_postags)
     labels = Profile(sentence.labels for sentence in sentences)
-    of_columns, of_text = _wrong_words(words, postags, labels), _odd_words(words, table)
+    signs = chain(_wrong_words(words, postags, labels), _odd_words(words, table))
     if is_corpus:
-        of_columns = chain(of_columns, _wrong_tags(words, postags, labels, table))
-        of_text = chain(of_text, _odd_sentences(words, ends_with_break=not start[-1].sentence))
-    as_it_is = f"If it is right as it is, give {chosen.option()}."
-    if (
-        table.width == 2
-        and table.format != "stagged"
-        and hold_pairs(*map(table.values, table.names))
-    ):
-        sides = Columns(table.names[0], label=table.names[1])
-        as_it_is = f"If these are pairs, give {sides.option(pairs=True)}. {as_it_is}"
-    if problem := next(of_columns, None):
-        better = suggest_columns(table, holds_sentences(table, chosen))
-        if better and better != chosen and table.format not in ("conllu", "auto"):
-            raise LineError(table.start, f"{problem} Most likely {better.option()} is right.")
-    if problem := problem or next(of_text, None):
-        raise LineError(table.start, f"{problem} {as_it_is}")
-    return chain(start, passages)
+        odd_sentences = _odd_sentences(words, table, ends_with_break=not start[-1].sentence)
+        signs = chain(signs, _wrong_tags(words, postags, labels, table), odd_sentences)
+    if not (problem := next(signs, None)):
+        return chain(start, passages)
+    better = suggest_columns(table) if table.format not in ("conllu", "auto") else None
+    advice = f"If it is right as it is, give {chosen.option()}."
+    is_other = better and (better.word, better.label) != (chosen.word, chosen.label)
+    if better and (is_other or better.sentence or (chosen.pos and better.pos != chosen.pos)):
+        advice = f"Most likely {better.option()} is right."
+    raise LineError(table.start, f"{problem}{if_pairs(table)} {advice}")
 
 
 def _wrong_words(words: Profile, postags: Profile, labels: Profile) -> Iterator[str]:
@@ -89,12 +82,8 @@ def _wrong_tags(words: Profile, postags: Profile, labels: Profile, table: Table)
     if labels.copies(words):
         yield f"{shown} mostly repeat the words."
     is_enough = count >= 2 * FEW_WORDS or (len(labels.sentences) > 1 and not table.is_named)
-    none_repeats = labels.distinct == count and is_enough
-    if none_repeats or (count >= 50 and labels.distinct > 0.8 * count):
+    if (labels.distinct == count and is_enough) or (count >= 50 and labels.distinct > 0.8 * count):
         yield f"{shown} are nearly all distinct."
-    better = suggest_columns(table) if len(words.sentences) == 1 else None
-    if better and better.sentence and table.format != "conllu":
-        yield f"the file is one sentence of {count:,} words."
 
 
 def _odd_words(profile: Profile, table: Table) -> Iterator[str]:
@@ -117,12 +106,14 @@ def _odd_words(profile: Profile, table: Table) -> Iterator[str]:
         yield f"every word starts with {prefix[0]!r}. Remove that, or other text will not match."
 
 
-def _odd_sentences(words: Profile, ends_with_break: bool) -> Iterator[str]:
+def _odd_sentences(words: Profile, table: Table, ends_with_break: bool) -> Iterator[str]:
     """A file may well hold one sentence, so there must be a sign that it holds more."""
     cure = "Divide the sentences by blank lines, or by a column of sentence ids."
     (first, *others), count = words.sentences, len(words.values)
-    has_inner_stop = {".", "!", "?", "。"} & set(first[:-2]) and not ends_with_break
-    if not others and (count >= 100 or (count >= FEW_WORDS and has_inner_stop)):
+    has_inner_stop = {".", "!", "?", "。"} & set(first[:-2]) and count >= FEW_WORDS
+    is_open = not ends_with_break and (has_inner_stop or (count >= 5 and if_pairs(table)))
+    has_ids = count >= FEW_WORDS and not others and (suggest_columns(table) or Columns()).sentence
+    if not others and (count >= 100 or is_open or has_ids):
         yield f"the file is one sentence of {count:,} words. {cure}"
     if count == len(words.sentences) >= FEW_WORDS:
         yield f"every sentence has one word. {cure}"

@@ -10,6 +10,7 @@ from typing import Self
 
 from raybeam.data.formats.header import is_header, with_header
 from raybeam.data.formats.passages import DOCUMENT_START, split_at_spaces, trimmed, unbroken
+from raybeam.data.formats.roles import FEATURES
 from raybeam.data.formats.tables import InputFile, Row, Table, is_number, share
 from raybeam.errors import warn
 from raybeam.text import Line
@@ -23,7 +24,9 @@ RANGE = re.compile(r"\d+[-.]\d+\t")  # CoNLL-U's ranges and empty nodes
 QUOTED = re.compile(r'"((?:[^"]|"")*+)"')
 # A spreadsheet quotes a cell for a quotation mark, which it doubles, or for a comma.
 SURELY_QUOTED = re.compile(r'"([^"]*+""(?:[^"]|"")*+|[^" ,]*+,[^" ]*+)"')
-LEXICON_COMMENT = re.compile(r"^(;;;|# ).*| # .*")
+# Comments, and the probability that Kaldi's lexicons have after the word.
+NOT_IN_ENTRY = re.compile(r"^(;;;|# ).*| # .*| [01]\.[0-9]+(?= )")
+DIVIDER = re.compile(r"^IN: | OUT: | \|\|\| ")  # what SCAN and Moses have in place of a tab
 
 
 @dataclass(frozen=True)
@@ -75,7 +78,7 @@ class Layout:
             text = line.text
             if not any(cells := self.split(text)) or DOCUMENT_START.match(text):
                 row = Row(line, (), "break")
-            elif text[0] == "#" and not after_words and self._is_comment(text):
+            elif text[0] == "#" and (not after_words or "= " in text) and self._is_comment(text):
                 row = Row(line, cells, "break")
             elif text[0] == "<" and self.width > 1 and MARKUP.match(text):
                 row = Row(line, (), "aside" if after_words and "/>" in text else "break")
@@ -116,12 +119,17 @@ class Layout:
 
 
 def read(file: InputFile) -> Table:
-    if not Layout.of(file.sample).tabs and _is_lexicon(file):
-        return with_header(file, "lexicon", map(_entry, file.lines()), Layout(True, 1).write)
-    layout = Layout.of(file.sample, tabs=file.reading.wants_pairs)
+    lines, layout = file.lines(), Layout.of(file.sample)
+    if not layout.tabs and file.most_lines(DIVIDER.search):
+        lines = (Line(n, DIVIDER.sub("\t", text.removeprefix("IN: "))) for n, text in lines)
+        layout = Layout.of([DIVIDER.sub("\t", text).strip() for text in file.sample], tabs=True)
+    elif not (layout.tabs or _has_features(file, layout)):
+        if _is_lexicon(file):
+            return with_header(file, "lexicon", map(_entry, lines), Layout(True, 1).write)
+        layout = Layout.of(file.sample, tabs=file.reading.wants_pairs)
     if layout.width == 1:  # with nothing to separate, a space is part of the word
         layout = replace(layout, tabs=True)
-    table = with_header(file, "columns", layout.rows(file.lines()), layout.write, layout.width)
+    table = with_header(file, "columns", layout.rows(lines), layout.write, layout.width)
     table.between = " between tabs" if layout.tabs else " between spaces"
     return table
 
@@ -132,7 +140,12 @@ def recognise(file: InputFile) -> bool:
     One run of equally long lines could be either, unless the model knows its second column's tags.
     """
     layout, rows, heights = Layout.of(file.sample), _word_rows(file.sample), file.heights
-    if file.labelled or file.suffix in NEVER_PLAIN_TEXT or layout.tabs:
+    if (
+        file.labelled
+        or file.suffix in NEVER_PLAIN_TEXT
+        or layout.tabs
+        or file.most_lines(DIVIDER.search)
+    ):
         return True
     fitting = [cells for cells in map(layout.split, rows) if len(cells) == layout.width]
     if layout.width == 1:
@@ -167,9 +180,18 @@ def _quotes(cells: Sequence[str]) -> re.Pattern[str] | None:
 
 def _entry(line: Line) -> Row:
     """In a lexicon, all that follows the word is its one target."""
-    if not (fields := split_at_spaces(LEXICON_COMMENT.sub("", line.text))):
+    if not (fields := split_at_spaces(NOT_IN_ENTRY.sub("", line.text))):
         return Row(line, (), "break")
     return Row(line, [fields[0], " ".join(fields[1:])] if fields[1:] else fields)
+
+
+def _has_features(file: InputFile, layout: Layout) -> bool:
+    """Whether spaces divide a lemma, its form and its features."""
+    is_joined = "+" in (file.reading.columns or "")
+    if file.reading.lexicon is not None:
+        return file.reading.lexicon and is_joined
+    has_features = file.most_lines(lambda text: any(map(FEATURES.match, layout.split(text))))
+    return is_joined or (layout.width == 3 and has_features)
 
 
 def _is_lexicon(file: InputFile) -> bool:
@@ -186,4 +208,4 @@ def _is_lexicon(file: InputFile) -> bool:
     if file.reading.wants_pairs:
         return fits or set(lengths) == {1}
     is_open = not (file.reading.columns or file.reading.format) and len(file.heights) < 3
-    return fits and is_open and len(rows) >= 10 and max(lengths.values()) < 0.8 * len(rows)
+    return fits and is_open and len(rows) >= 5 and max(lengths.values()) < 0.8 * len(rows)

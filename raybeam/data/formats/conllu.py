@@ -20,6 +20,7 @@ STANDARD = "ID", "FORM", "LEMMA", "UPOS", "XPOS", "FEATS", "HEAD", "DEPREL", "DE
 LABEL_COLUMNS = {"upos": "UPOS", "xpos": "XPOS", "relation": "DEPREL"}
 DECLARATION = re.compile(r"# *global\.columns *=(.*)")
 NO_WORD = re.compile(r"#|\d+[-.]\d+\t")  # a comment, a range or an empty node
+ROW = re.compile(r"[\d.-]+(\t[^\t]*){7}\t(?!\d+\t.*\t)[^\t]*\t")  # CoNLL-2009 has its heads ninth
 UNSET = "_"
 
 Cells = Mapping[Column, Sequence[str]]  # a sentence's values in each column
@@ -86,7 +87,7 @@ def recognise(file: InputFile) -> bool:
     if (asked and not asked.has_names) or (layout.tabs and layout.width == file.reading.width):
         return False
     is_declared = any(map(DECLARATION.match, file.sample))
-    return is_declared or file.most_lines(re.compile(r"[\d.-]+(\t[^\t]*){9}").match)
+    return is_declared or file.most_lines(ROW.match)
 
 
 def as_conllu(passage: Passage) -> Passage:

@@ -5,16 +5,15 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, islice, pairwise
 
-from raybeam.data.formats.passages import split_at_spaces
 from raybeam.data.formats.roles import usual_columns
 from raybeam.data.formats.tables import SAMPLE_LINES, InputFile, Row, Table
 from raybeam.data.reading import Column, Columns, parts_of
-from raybeam.data.spans import mark_spans
-from raybeam.errors import warn
-from raybeam.text import name_of
+from raybeam.data.spans import span_type
 
 HEADER_ROWS = 10  # how far down a header is looked for
 SIDE = re.compile(r"(?i)(source|src|input|target|tgt|output|english)(?![a-z])")
+NAME = re.compile(r"[^\W\d][\w #/.-]{1,30}")
+CODE = re.compile(r"[^\sa-z]*")  # a number, or a tag in capitals
 
 
 def with_header(
@@ -26,7 +25,7 @@ def with_header(
     usual = max(Counter(len(row.cells) for row in data).items(), key=lambda n: n[::-1], default=[1])
     filled = (n for row in data for n, cell in enumerate(row.cells[: usual[0]], 1) if cell.strip())
     width = width or max(filled, default=1)
-    header, top = _find_header(file, data, width, is_csv=name == "csv")
+    header, top = _find_header(file, data, width)
 
     def marked(row: Row) -> Row:
         if header and row.cells == header.cells:  # joined files repeat it
@@ -48,8 +47,7 @@ def is_header(file: InputFile, cells: Sequence[str], is_first: bool = True) -> b
         found = [*named, *(name for role in roles for name in usual_columns(cells, role))]
         return {str(name).casefold() for name in found}
 
-    # In a labelled file, `POS` may be the Penn Treebank's tag.
-    words, tags = usual("word"), usual("label", "sentence", *["pos"] * (not file.labelled))
+    words, tags = usual("word"), usual("label", "sentence", "pos")
     for ones, others in (words, tags), (usual("source"), usual("target", "features")):
         if ones and others and len(ones | others) > 1:
             return True
@@ -59,14 +57,12 @@ def is_header(file: InputFile, cells: Sequence[str], is_first: bool = True) -> b
         re.fullmatch(r"\w+( ?[\w/]{2,})?", cell) for cell in cells
     ):
         return False
-    is_unbroken = file.labelled and len(file.heights) < 3 and len(file.sample) > 20
+    is_unbroken = file.labelled and len(file.heights) < 3 and not cells[-1].isupper()
     may_be_pairs = file.reading.wants_pairs or is_unbroken
     return bool(named) or (may_be_pairs and any(map(SIDE.match, cells)))
 
 
-def _find_header(
-    file: InputFile, data: Sequence[Row], width: int, is_csv: bool
-) -> tuple[Row | None, int]:
+def _find_header(file: InputFile, data: Sequence[Row], width: int) -> tuple[Row | None, int]:
     """Return the header, and the number of the line above which there are only titles."""
     for above, row in pairwise(data[:HEADER_ROWS]):
         stands_apart = row.line.number > above.line.number + 1 and row.cells != data[0].cells
@@ -74,30 +70,32 @@ def _find_header(
             return row, row.line.number
     for n, row in enumerate(data[:HEADER_ROWS]):
         cells, below = row.cells, data[n + 1 :]
-        has_index = bool(below) and not cells[0] and all(cells[1:width]) and width > 2
-        if is_header(file, cells) or (has_index and below[0].cells[0].isdigit()):
+        is_pandas = file.suffix == ".csv" and re.fullmatch(",?0,1(,[0-9]+)*", ",".join(cells))
+        if is_header(file, cells) or is_pandas or _stands_out(cells[:width], below):
             return row, row.line.number
         if sum(map(bool, cells)) >= min(2, width):
-            if _is_unknown_header(file, row, below, is_csv):
-                return row, row.line.number
             stands_apart = n > 0 and row.line.number > data[n - 1].line.number + 1
             has_title = stands_apart and len(file.heights) == 2 and len(below) > 5
             return None, row.line.number if has_title else 0
     return None, 0
 
 
-def _is_unknown_header(file: InputFile, first: Row, others: Sequence[Row], is_csv: bool) -> bool:
-    """Where `--columns` gives numbers, a first row is data if its tags or its sentence id recur."""
-    given = Columns.parse(file.reading.columns) if file.reading.columns else Columns()
-    numbers = [n for n in given[1:] if isinstance(n, int) and abs(n) <= len(first.cells)]
-    if file.reading.wants_pairs or not ((is_csv or given.sentence) and numbers and others):
+def _stands_out(cells: Sequence[str], below: Sequence[Row]) -> bool:
+    """Whether a row has only names, of which one stands over numbers or tags and is neither."""
+
+    def is_code(cell: str) -> bool:
+        return bool(cell.isascii() and CODE.fullmatch(cell) or span_type(cell))
+
+    names = cells if cells[0] else cells[1:]  # an index has no name
+    if not names[1:] or not all(NAME.fullmatch(x) and not span_type(x) for x in names):
         return False
-    for place in (n - (n > 0) for n in numbers):
-        below = [row.cells[place] for row in others if len(row.cells) == len(first.cells)]
-        if first.cells[place] in below or mark_spans(split_at_spaces(first.cells[place])):
-            return False
-    warn(f"{name_of(file.path)}:{first.line.number}: taking this row for a header.")
-    return True
+    columns = zip(*(row.cells for row in below if len(row.cells) >= len(cells)), strict=False)
+    has_word = bool(usual_columns(cells, "word"))
+    return any(
+        len(set(values)) > 1 and all(map(is_code, values))
+        for name, values in zip(cells, columns, strict=False)
+        if not (name and is_code(name)) or (has_word and all(map(str.isupper, names)))
+    )
 
 
 def _names(header: Sequence[str], width: int) -> list[Column]:

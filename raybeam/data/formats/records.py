@@ -93,6 +93,8 @@ def table_of(
             fields = {k: v for k, v in record.items() if not isinstance(v, dict)}
             for inner in (value for value in record.values() if isinstance(value, dict)):
                 fields |= {k: v for k, v in inner.items() if k not in fields}
+            if "0" in fields and not names:
+                raise LineError(line, 'this is a table by columns; save it with orient="records"')
             if not names:
                 names.extend(fields or record)
             if "postags" in fields and "postags" not in names:

@@ -7,7 +7,7 @@ from raybeam.data.formats.advice import Profile, hold_pairs, suggest_columns
 from raybeam.data.formats.cells import items_of
 from raybeam.data.formats.passages import LineError, NoLabels
 from raybeam.data.formats.tables import InputFile, Table, is_number, share
-from raybeam.data.reading import Column, Columns, parts_of
+from raybeam.data.reading import WITHOUT_PAIRS, Column, Columns, parts_of
 
 # In order of preference, and without regard to letter case, spaces or punctuation.
 USUAL_NAMES = {
@@ -24,6 +24,7 @@ USUAL_NAMES = {
 BY_WIDTH = {2: Columns(1, label=2), 3: Columns(1, 2, 3), 4: Columns(1, 2, 4)}
 PARALLEL_MEANING_BANK = Columns(word=1, pos=4, label=5)  # the semantic tag, and the CCG category
 FEATURES = re.compile(r"[A-Z0-9][^\s;]*(;[^\sa-z;]+)+|\w+=[^\s,]+(,\w+=[^\s,]+)+")  # N;GEN;SG
+TAG = re.compile(r"[0-9]+|\S+[A-Z]\S*")
 FOR_TAGGING = "If the corpus has a label for each word, use task=tagging."
 
 
@@ -40,19 +41,30 @@ def holds_pairs(file: InputFile, table: Table) -> bool:
     if reading.wants_pairs or table.format == "lexicon":
         return True
     is_said = reading.columns or reading.format == "columns" or table.format in ("stagged", "auto")
-    if is_said or not file.labelled or "spaces" in table.between:
+    if is_said or not file.labelled:
         return False
     if _features(table):
         return True
-    sources = usual_columns(names, "source")
-    if usual_columns(names, "word") and (usual_columns(names, "label") or not sources):
+    words, sources, targets = (usual_columns(names, role) for role in ("word", "source", "target"))
+    is_listed = words and list in map(type, table.values(words[0]))
+    if is_listed or (words and usual_columns(names, "label")) or "spaces" in table.between:
         return False
     if _has_sentences(table) or len(texts := _texts(table)) < 2:
         return False
-    if sources and (targets := usual_columns(names, "target")):
+    if sources and targets:
         answers = Profile(map(items_of, table.values(targets[0])))
         return not (answers.is_span_labels or (answers.is_numbers and answers.distinct < 10))
-    return hold_pairs(*map(table.values, texts[:2]))
+    return bool(sources or targets or not words) and hold_pairs(*map(table.values, texts[:2]))
+
+
+def if_pairs(table: Table) -> str:
+    """Advice for a table without sentences, whose second text is too varied to be tags."""
+    texts, is_plain = _texts(table), table.format not in WITHOUT_PAIRS and not table.is_ragged
+    if not (is_plain and texts[1:]) or len(table.blocks()) > 1:
+        return ""
+    targets = {x for x in table.values(texts[1]) if isinstance(x, str) and not TAG.fullmatch(x)}
+    option = Columns(texts[0], label=texts[1]).option(pairs=True)
+    return f" If these are pairs, give {option}." * (len(targets) > 0.8 * len(table.data))
 
 
 def given_columns(file: InputFile, table: Table) -> Columns:
@@ -88,11 +100,14 @@ def choose_for_words(file: InputFile, table: Table) -> Columns:
         return chosen
     if table.width == 1:
         raise NoLabels(line, "expected a word and its label, with a tab or spaces between them")
+    if table.is_ragged and len(table.blocks()) == 1 and "spaces" in table.between:
+        problem = "expected a word and its tags on each line, or a source, a tab and a target"
+        raise LineError(line, f"{problem}. If this is a lexicon, give --format pairs.")
     example = suggest_columns(table) or Columns(1, label=-1 if table.is_ragged else table.width)
     shown = ", ".join(f"{n} is {cell!r}" for n, cell in enumerate(table.data[0].cells[:12], 1))
     why = "this looks like CSV without a known header, so " * (table.format == "csv")
     advice = f"say which columns to read, as in {example.option()}"
-    raise LineError(line, f"{why}{advice}. Here {shown}.")
+    raise LineError(line, f"{why}{advice}. Here {shown}.{if_pairs(table)}")
 
 
 def choose_for_pairs(file: InputFile, table: Table) -> Columns:
@@ -118,7 +133,7 @@ def choose_for_pairs(file: InputFile, table: Table) -> Columns:
     varied = _varied(table, free) if table.is_named and free[2:] else free
     sources = [given.word] if given.word else usual_columns(varied, "source")
     targets = [given.label] if given.label else usual_columns(free, "target")
-    source = next((c for c in [*sources, *varied, *free] if c not in targets), table.names[0])
+    source = next((c for c in [*sources, *free] if c not in targets), table.names[0])
     parts = f"{source}+{features}" if features else source
     if not file.labelled:
         return Columns(parts)
@@ -130,7 +145,7 @@ def choose_for_pairs(file: InputFile, table: Table) -> Columns:
     if sources[1:] or others[1:] or not has_order or (free[2:] and not sources):
         problem = f"cannot tell which of {_listed(table.names)} is the source, and which the target"
     elif is_corpus and are_tags and not (features or reading.format == "pairs"):
-        problem = "blank lines divide the rows into sentences, so cannot tell if they are pairs"
+        problem = "the rows are divided into sentences, so cannot tell if they are pairs"
     else:
         return chosen
     raise LineError(line, f"{problem}. Say so, as in {chosen.option(pairs=True)}. {FOR_TAGGING}")
@@ -140,11 +155,11 @@ def _by_name(file: InputFile, table: Table, given: Columns) -> Columns:
     """Where a record's words are a list, its other roles are among its lists too."""
     free = [column for column in table.names if column not in given]
     first = zip(table.names, table.data[0].cells, strict=False)
-    lists = [c for c, v in first if isinstance(v, list) and not {list, dict} & set(map(type, v))]
+    lists = [c for c, v in first if isinstance(v, list) and not _is_nested(v)]
     if given.word in lists or usual_columns(lists, "word"):
         free = [column for column in free if column in lists]
     if not (word := given.word or _first(usual_columns(free, "word"))):
-        raise _cannot_tell(table, "words", suggest_columns(table) or Columns("NAME", label="NAME"))
+        raise _cannot_tell(table, "words", suggest_columns(table))
     free = [column for column in free if column != word]
     labels = [given.label] if given.label else usual_columns(free, "label")
     postags = [] if file.reading.asked_columns else usual_columns(free, "pos")
@@ -152,8 +167,8 @@ def _by_name(file: InputFile, table: Table, given: Columns) -> Columns:
         labels, postags = labels[:1], [column for column in postags if column == "postags"]
     sentence = given.sentence or _first(usual_columns(free, "sentence"))
     if file.labelled and len(labels) != 1:
-        label = _first(labels or [column for column in free if column != sentence][-1:])
-        raise _cannot_tell(table, "labels", Columns(word, label=label or "NAME"))
+        likely = Columns(word, label=labels[0]) if labels else suggest_columns(table)
+        raise _cannot_tell(table, "labels", likely)
     return Columns(word, given.pos or _first(postags), _first(labels), sentence)
 
 
@@ -202,12 +217,23 @@ def _find(table: Table, wanted: Column | None) -> Column | None:
 
 
 def _texts(table: Table) -> list[Column]:
-    """The columns without an index. Beside two others, those without text are left out too."""
+    """The columns that may be sides of a pair, with any ids and constants last."""
     names = [c for c in table.names if not re.fullmatch("(?i)id|index|unnamed: 0", str(c))]
+    names = [c for c in names if not any(map(_is_nested, table.values(c)))]
     sides = usual_columns(names, "source") + usual_columns(names, "target")
     filled = [c for c in names if c in sides or any(table.values(c)) or len(names) <= 2]
     texts = [c for c in filled if c in sides or share(map(is_number, table.values(c))) < 1]
-    return texts if len(texts) > 1 else filled
+    if len(texts) <= 2:
+        return texts if len(texts) > 1 else filled
+    return sorted(texts, key=lambda c: _distinct(table, c) == 1 or _are_ids(table.values(c)))
+
+
+def _is_nested(cell: object) -> bool:
+    return isinstance(cell, list) and any(isinstance(item, list | dict) for item in cell)
+
+
+def _are_ids(values: Sequence[object]) -> bool:
+    return all(re.fullmatch(r"\S*[0-9]", str(value)) for value in values)
 
 
 def _features(table: Table) -> Column | None:
@@ -215,11 +241,9 @@ def _features(table: Table) -> Column | None:
 
     It looks like features, or else tells apart the rows of a lemma. Blank lines may divide those.
     """
-    if len(texts := _texts(table)) != 3:
+    if len(texts := _texts(table)) < 3:
         return None
     lemma = next(iter(usual_columns(texts, "source")), texts[0])
-    if table.is_named and not re.match("(?i)lemma|source|src|input", str(lemma)):
-        return None
     lemmas = ({str(row.cells[table.places(lemma)[0]]) for row in rows} for rows in table.blocks())
     if _has_sentences(table) and any(len(in_block) > 1 for in_block in lemmas):
         return None
@@ -227,6 +251,8 @@ def _features(table: Table) -> Column | None:
     for column in others:
         if share(FEATURES.match(str(value)) for value in table.values(column)) > 0.7:
             return column
+    if others[2:] or (table.is_named and not re.match("(?i)lemma|source|src|input", str(lemma))):
+        return None
     rows, most = len(table.data), max(_distinct(table, lemma), _distinct(table, others[0]))
     are_paradigms = rows >= max(20, 2 * most)
     return others[0] if are_paradigms and _distinct(table, lemma, others[0]) == rows else None
@@ -234,7 +260,7 @@ def _features(table: Table) -> Column | None:
 
 def _varied(table: Table, columns: Sequence[Column]) -> list[Column]:
     most = max(_distinct(table, column) for column in columns)
-    return [column for column in columns if 4 * _distinct(table, column) > most]
+    return [c for c in columns if _distinct(table, c) > max(most / 4, most > 1)]
 
 
 def _distinct(table: Table, *columns: Column) -> int:
@@ -242,7 +268,10 @@ def _distinct(table: Table, *columns: Column) -> int:
 
 
 def _has_sentences(table: Table) -> bool:
-    """Whether blank lines divide the rows into sentences, and are not just a stray one or two."""
+    """Whether ids or blank lines, and not just a stray one or two, divide rows into sentences."""
+    ids = usual_columns(table.names, "sentence") if usual_columns(table.names, "word") else []
+    if any(Profile([table.values(column)]).is_sentence_ids for column in ids):
+        return True
     heights = [len(rows) for rows in table.blocks() if len(rows) > 1]
     return len(heights) > 3 or (len(heights) > 1 and sum(heights) < 15 * len(heights))
 
@@ -255,7 +284,9 @@ def _listed(columns: Sequence[Column]) -> str:
     return ", ".join(repr(column)[:40] for column in columns[:20])
 
 
-def _cannot_tell(table: Table, role: str, example: Columns) -> LineError:
+def _cannot_tell(table: Table, role: str, likely: Columns | None) -> LineError:
     problem = f"cannot tell which of {_listed(table.names)} holds the {role}"
-    kind = NoLabels if role == "labels" and example.label == "NAME" else LineError
-    return kind(table.start, f"{problem}. Say so, as in {example.option()}.")
+    cause = "Each word needs a tag, and offsets into a text are not read."
+    advice = f"Say so, as in {likely.option()}." if likely else cause
+    kind = NoLabels if role == "labels" and not likely else LineError
+    return kind(table.start, f"{problem}. {advice}{if_pairs(table)}")

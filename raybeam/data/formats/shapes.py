@@ -11,6 +11,7 @@ from raybeam.data.formats.records import as_json
 from raybeam.data.formats.tables import InputFile, Row, Table, share
 from raybeam.data.pairs import joined, pair_of
 from raybeam.data.reading import Column, Columns, Units
+from raybeam.data.spans import span_type
 
 MAX_WORDS = 5000
 VARIANT = re.compile(r"(?<=\S)\([0-9]{1,2}\)$")  # as in CMUdict's READ(2)
@@ -22,9 +23,19 @@ def word_rows(file: InputFile, table: Table, chosen: Columns) -> Iterator[Passag
     places = [table.places(name)[0] if name else None for name in names]
     width = table.width
 
+    def uneven(row: Row) -> Sequence[Any]:
+        """An entity's row may go on after its label, as MultiNERD's links do."""
+        label = places[2] if file.labelled else width - 1
+        is_longer = file.reading.columns and len(row.cells) > width and not chosen.counts_back
+        return (
+            row.cells
+            if is_longer and span_type(row.cells[label or 0])
+            else _cells(table, chosen, row)
+        )
+
     def parse(group: list[Row]) -> Passage:
         rows = [row for row in group if row.kind == "data"]
-        cells = [r.cells if len(r.cells) == width else _cells(table, chosen, r) for r in rows]
+        cells = [r.cells if len(r.cells) == width else uneven(r) for r in rows]
         columns = [[] if place is None else [row[place] for row in cells] for place in places]
         for name, values in zip(names, columns, strict=True):
             if not all(values) or list in map(type, values):
