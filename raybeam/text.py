@@ -15,8 +15,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from raybeam.errors import InputError
-from raybeam.errors import printable as printable
+from raybeam.errors import InputError, printable
 
 STANDARD_INPUT = Path("-")
 MAX_LINE = 2**24  # characters

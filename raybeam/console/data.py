@@ -4,7 +4,7 @@ import json
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
-from pathlib import Path
+from statistics import fmean
 
 from raybeam.console.terminal import print_table, say
 from raybeam.data.corpus import Corpus
@@ -52,11 +52,9 @@ def _describe_pairs(corpus: Corpus, units: Units) -> None:
     sources = {symbol for pair in train for symbol in pair.words}
     targets = {symbol for pair in train for symbol in pair.labels}
     per_symbol, extra = Seq2Seq.learn(train)["limit"].values()
-    new_sources = sum(not sources.issuperset(pair.words) for pair in dev) / len(dev)
-    new_targets = sum(not targets.issuperset(pair.labels) for pair in dev) / len(dev)
-    too_long = sum(len(pair.labels) >= per_symbol * len(pair.words) + extra for pair in dev) / len(
-        dev
-    )
+    new_sources = fmean(not sources.issuperset(pair.words) for pair in dev)
+    new_targets = fmean(not targets.issuperset(pair.labels) for pair in dev)
+    too_long = fmean(len(pair.labels) >= per_symbol * len(pair.words) + extra for pair in dev)
     say(
         f"\nOf dev pairs, {new_sources:.2%} have a symbol in the source that training lacks, and "
         f"{new_targets:.2%} one in the target.\nOutputs are cut at {per_symbol} times the "
@@ -72,9 +70,14 @@ def _symbols(symbols: Sequence[str]) -> str:
 
 def _describe_sentences(corpus: Corpus) -> None:
     say(f"\nFingerprint {corpus.fingerprint()}. The first training sentence:\n")
-    _show_sample(corpus)
-
     train, dev = corpus.splits["train"], corpus.splits["dev"]
+    columns = {"word": train[0].words, "POS": train[0].postags, "label": train[0].labels}
+    columns = {name: values for name, values in columns.items() if any(values)}
+    rows = list(zip(*columns.values(), strict=True))
+    print_table(list(columns), [list(map(printable, row)) for row in rows[:WORDS_SHOWN]])
+    if len(rows) > WORDS_SHOWN:
+        say(f"and {count(len(rows) - WORDS_SHOWN, 'more word')}")
+
     labels = Counter(label for sentence in train for label in sentence.labels)
     words = {word for sentence in train for word in sentence.words}
     say("\nThe commonest training labels:\n")
@@ -82,9 +85,8 @@ def _describe_sentences(corpus: Corpus) -> None:
     shares = [(printable(label), f"{n / labels.total():.1%}") for label, n in commonest]
     print_table(["label", "share"], shares)
 
-    tokens = sum(len(sentence.words) for sentence in dev)
-    new_words = sum(word not in words for sentence in dev for word in sentence.words) / tokens
-    new_labels = sum(label not in labels for sentence in dev for label in sentence.labels) / tokens
+    new_words = fmean(word not in words for sentence in dev for word in sentence.words)
+    new_labels = fmean(label not in labels for sentence in dev for label in sentence.labels)
     say(f"\nOf dev tokens, training lacks {new_words:.2%} as words and {new_labels:.2%} as labels.")
     if mark_spans(labels):
         say("The labels mark spans, so span F1 is recorded too.")
@@ -93,18 +95,7 @@ def _describe_sentences(corpus: Corpus) -> None:
 
 
 def _origin(corpus: Corpus, split: str) -> str:
-    files: Sequence[Path] = corpus.files.get(split, [])
+    files = corpus.files.get(split, [])
     if len(files) > 1:
         return f"{count(len(files), 'file')}, {files[0]} to {files[-1].name}"
     return str(files[0]) if files else "held out of train" if corpus.files else "generated"
-
-
-def _show_sample(corpus: Corpus) -> None:
-    sentence = corpus.splits["train"][0]
-    columns = {"word": sentence.words, "POS": sentence.postags, "label": sentence.labels}
-    if not sentence.has_postags:
-        del columns["POS"]
-    rows = list(zip(*columns.values(), strict=True))[:WORDS_SHOWN]
-    print_table(list(columns), [list(map(printable, row)) for row in rows])
-    if len(sentence.words) > WORDS_SHOWN:
-        say(f"and {count(len(sentence.words) - WORDS_SHOWN, 'more word')}")

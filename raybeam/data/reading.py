@@ -59,10 +59,6 @@ class Columns(NamedTuple):
     def has_names(self) -> bool:
         return any(isinstance(part, str) for column in self if column for part in parts_of(column))
 
-    @property
-    def counts_back(self) -> bool:
-        return any(isinstance(column, int) and column < 0 for column in self)
-
 
 class Units(NamedTuple):
     """What each side of a pair is split into: characters, or the tokens between its spaces."""

@@ -45,9 +45,8 @@ def load_requested(request: DataRequest) -> Corpus:
     if source and source in BUILT_IN:
         corpus = read_splits(source, ewt_files(), reading)
         strides = SMALL_STRIDES if source == "ud-ewt-small" else {}
-        return replace(
-            corpus, splits={s: text[:: strides.get(s)] for s, text in corpus.splits.items()}
-        )
+        splits = {split: text[:: strides.get(split)] for split, text in corpus.splits.items()}
+        return replace(corpus, splits=splits)
 
     files = {s: files_of(found, s, reading) for s, found in _locate(source, named).items()}
     if "train" not in files:
@@ -179,14 +178,12 @@ def _unknown_header(
 
 
 def _check_alike(files: Sequence[LabelledFile]) -> None:
-    kinds: dict[str, Callable[[LabelledFile], bool]] = {
-        "pairs": lambda file: file.holds_pairs,
-        "POS tags": lambda file: any(sentence.has_postags for sentence in file.sentences),
-    }
-    for kind, has in kinds.items():
-        if len(found := {has(file): name_of(file.path) for file in reversed(files)}) > 1:
-            problem = f"the file has no {kind}, but {found[True]} has"
-            raise InputError(f"{found[False]}:1: {problem}. If that is wrong, give --columns.")
+    has_postags = [any(sentence.has_postags for sentence in file.sentences) for file in files]
+    for kind, has in ("pairs", [file.holds_pairs for file in files]), ("POS tags", has_postags):
+        if len(set(has)) > 1:
+            without, other = (name_of(files[has.index(found)].path) for found in (False, True))
+            problem = f"the file has no {kind}, but {other} has"
+            raise InputError(f"{without}:1: {problem}. If that is wrong, give --columns.")
 
 
 def _as_stored(reading: Reading, files: list[LabelledFile]) -> Reading:
@@ -202,17 +199,13 @@ def _as_stored(reading: Reading, files: list[LabelledFile]) -> Reading:
         return reading
     if not numbered and len(chosen := {file.chosen for file, _ in tables}) == 1:
         return replace(reading, columns=str(chosen.pop()))  # names in place of any numbers
-    if not reading.units and sum(table.format == "columns" for _, table in numbered) == len(files):
-        reading = replace(reading, format="columns")  # so that CoNLL-X is not taken for CoNLL-U
     is_ragged = any(table.is_ragged for _, table in numbered)
     return replace(reading, width=max(widths)) if len(widths) == 1 and not is_ragged else reading
 
 
 def _hold_out(sentences: list[Sentence], reading: Reading) -> dict[str, list[Sentence]]:
     """Take evenly spaced sentences for dev. The pairs of one source stay together."""
-    keys: Sequence[object] = (
-        [s.words for s in sentences] if reading.units else range(len(sentences))
-    )
+    keys = [sentence.words if reading.units else n for n, sentence in enumerate(sentences)]
     groups = list(dict.fromkeys(keys))
     if (total := len(groups)) < 2:
         raise InputError("There is no dev split, and only one training sentence to take it from.")

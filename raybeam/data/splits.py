@@ -105,9 +105,7 @@ def _files_in(path: Path) -> list[Path]:
 def _data_in(folder: Path) -> list[Path]:
     def is_data(path: Path) -> bool:
         aside = path.name.lower().startswith((".", "~", "readme", "licen")) or path.name[-1] == "~"
-        raw_text = (
-            re.fullmatch(r".*-ud-\w+\.txt", path.name) and path.with_suffix(".conllu").exists()
-        )
+        raw_text = path.match("*-ud-*.txt") and path.with_suffix(".conllu").exists()
         aside = aside or (path / "raybeam.json").exists()  # a results folder, such as test-run/
         return not (aside or raw_text or NOT_DATA.fullmatch(suffix_of(path)))
 

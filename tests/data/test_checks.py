@@ -122,6 +122,62 @@ def test_a_refusal_suggests_the_right_columns(row, right):
         load_corpus(".")
 
 
+def sentence_rows(row):
+    return "".join(row.format(n, *map(" ".join, s[:3])) + "\n" for n, s in enumerate(ENTITIES))
+
+
+@pytest.mark.parametrize(
+    ("content", "right"),
+    [
+        ("Wort\tKlasse\n" + rows_of("{word}\t{label}"), "word=Wort,label=Klasse"),
+        ("token\tentity\n" + rows_of("{word}\t{label}"), "word=token,label=entity"),
+        ("TOKEN\tNE-LIT\n" + rows_of("{word}\t{label}", "# a:b = c"), "word=TOKEN,label=NE-LIT"),
+        ("word\tpos\n" + rows_of("{word}\t{label}"), "word=word,label=pos"),
+        (
+            "sent\tword\ttarget\n" + rows_of("{n}\t{word}\t{label}", after=""),
+            "word=word,label=target,sentence=sent",
+        ),
+        (rows_of("{i}\t{word}\t{label}").replace("LOC", "LOC\tQ1\tA town"), "word=2,label=3"),
+        (
+            rows_of("{i}\t{word}\t_\t_\t_\t_\t_\t_\t0\t0\t{label}\t_"),
+            "word=2,label=11",
+        ),
+        (rows_of("doc 0 {word} {label} Speaker#1"), "word=3,label=4"),
+        (sentence_rows("{3}\t{1}"), "word=2,label=1"),
+        (sentence_rows("{1}\t{3}\tgreeting"), "word=1,label=2"),
+        ("id\tsaid\tslots\n" + sentence_rows("{0}\t{1}\t{3}"), "word=said,label=slots"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_following_the_advice_gives_the_sentences(content, right):
+    corpus_of(content)
+    with pytest.raises(InputError, match=rf"train:\d: .*--columns {right}[. ]"):
+        load_corpus(".")
+    train = load_corpus(".", Reading(columns=right)).splits["train"]
+    assert [(s.words, s.labels) for s in train] == [(s.words, s.labels) for s in ENTITIES]
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        {"tokens": [{"text": "a"}], "spans": [{"start": 0, "end": 1}], "answer": "accept"},
+        {"entities": [{"start_offset": 0, "end_offset": 1}], "relations": []},
+    ],
+)
+def test_offsets_are_refused_without_advice_that_would_misread_them(record):
+    corpus_of("".join(json.dumps({"text": f"a b{n}"} | record) + "\n" for n in range(30)))
+    with pytest.raises(InputError, match=r"train:1: .*offsets into a text are not read\.$"):
+        load_corpus(".")
+
+
+def test_columns_are_believed_in_conllu_except_for_trees():
+    corpus_of(rows_of("{i}\t{word}\t_\t{pos}" + "\t_" * 6))
+    reading = Reading(columns="word=FORM,label=UPOS")
+    assert load_corpus(".", reading).splits["train"][0].labels == ENTITIES[0].postags
+    with pytest.raises(InputError, match="leave the label out"):
+        load_corpus(".", Reading(columns=reading.columns, label="tree"))
+
+
 @pytest.mark.parametrize(
     ("header", "right"),
     [("", "word=2,label=3,sentence=1"), ("doc\tword\ttag\n", "word=word,label=tag,sentence=doc")],

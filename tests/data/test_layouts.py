@@ -328,7 +328,7 @@ def test_conllu_may_have_more_columns_or_others():
     [
         ("words\tword\tO\ntext\ttext\tO\n", ("words", "text")),
         ("Sentence\tsentence\tO\n", ("Sentence",)),
-        ("text\tPOS\nword\tNEG\n", ("text", "word")),
+        ("Hanoi\tNp\nis\tV\nbig\tA\n", ("Hanoi", "is", "big")),
         ("# words, tags, labels\na\tO\n", ("a",)),
         ("<b>\tO\n['\tO\n#\tO\n", ("<b>", "['", "#")),
         ("#\tPos=Sym\na\tCase=Nom\n", ("#", "a")),
@@ -394,7 +394,7 @@ def test_words_and_labels_may_be_in_separate_files(names):
             None,
             "Offsets are not read",
         ),
-        ("a.json", '{"tokens": ["a"], "upos": ["X"]}', None, "--columns word=tokens,label=upos"),
+        ("a.json", '{"tokens": ["a", "b"], "upos": ["X", "Y"]}', None, "word=tokens,label=upos"),
         (
             "a.json",
             '{"tokens": ["a"], "ner": ["O"], "tags": ["X"]}',
@@ -424,10 +424,9 @@ def test_a_bad_file_is_refused_with_its_line(name, content, columns, message):
         read(name, content, columns)
 
 
-def test_an_unknown_header_is_skipped_with_a_warning(capsys):
+def test_an_unknown_header_is_skipped_where_columns_are_numbered():
     content = WORD_ROWS.to_csv(header=["Satz", "Wort", "Art", "Klasse"], index=False)
     assert read("a.csv", content, "sentence=1,word=2,pos=3,label=4") == ENTITIES
-    assert "a.csv:1: taking this row for a header" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

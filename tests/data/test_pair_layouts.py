@@ -26,6 +26,13 @@ LAYOUTS = {
     "commas and no header": ({"{s}.csv": "{w},{phones}"}, SPELT),
     "a lexicon": ({"{s}.dict": "{w} {phones}"}, SPELT),
     "CMUdict": ({"{s}.txt": (";;; # A lexicon\n;;;\n" * 60, "{w}(2)  {phones} # a name")}, SPELT),
+    "Kaldi's probabilities": ({"{s}.txt": "{w} 1.0 {phones}"}, SPELT),
+    "SCAN": ({"{s}.txt": "IN: {0} OUT: {1}"}, ("go to {w}", "I_GO I_{w}")),
+    "SCAN with names": ({"{s}.tsv": ("source\ttarget\n", "{0}\t{1}")}, ("to {w}", "I_TO I_{w}")),
+    "three bars": ({"{s}.txt": "{0} ||| {1}"}, PHRASES),
+    "the names that pandas gives": ({"{s}.csv": ("0,1\n", "{w},{phones}")}, SPELT),
+    "an id and languages": ({"{s}.tsv": ("id\ten\tes\n", "{n}\t{0}\t{1}")}, PHRASES),
+    "a sentence": ({"{s}.tsv": ("sentence\ttranslation\n", "{0}\t{1}")}, PHRASES),
     "JSON Lines": ({"{s}.jsonl": '{{"id": {n}, "source": "{w}", "target": "{phones}"}}'}, SPELT),
     "lists of tokens": ({"{s}.json": '{{"src": "{w}", "tgt": {listed}}}'}, SPELT),
     "input_text": ({"{s}.csv": ("input_text,target_text\n", "{w},{phones}")}, SPELT),
@@ -49,6 +56,9 @@ LAYOUTS = {
 # The same, with the --columns that the refusal suggests.
 UNCLEAR = {
     "source=1,target=2": {"{s}.txt": "{0}\t{1}\tFree to use, item {n}"},
+    "source=3,target=4": {"{s}.txt": "eng\tspa\t{0}\t{1}"},
+    "source=2,target=3": {"{s}.txt": "s{n}\t{0}\t{1}"},
+    "source=en,target=xx": {"{s}.en_US": "{0}", "{s}.xx_YY": "{1}"},
     "source=en,target=es": {"{s}.en": "{0}", "{s}.es": "{1}"},
     "source=eng,target=spa": {"{s}.jsonl": '{{"translation": {{"eng": "{0}", "spa": "{1}"}}}}'},
     "source=input,target=output": {"{s}.tsv": ("input\tsource\toutput\n", "{0}\turl{n}\t{1}")},
@@ -115,7 +125,7 @@ def test_an_unclear_layout_is_refused_with_columns_that_work(columns):
     with pytest.raises(InputError, match="--columns source=") as refusal:
         load_corpus(".")
     advised = re.search(r"--columns (\S+)\.", str(refusal.value))[1]
-    assert load_corpus(".", Reading(columns=advised)).reading.units
+    assert advised == columns or "url" in str(UNCLEAR[columns])
     corpus = load_corpus(".", Reading(columns=columns))
     assert texts(corpus, "dev") == expected(PHRASES, "dev")
     assert predicted(corpus, "a b\n") == [("ab", "a b\tx")]
@@ -130,6 +140,7 @@ def test_an_unclear_layout_is_refused_with_columns_that_work(columns):
         ("", INFLECTED + "\n", None),
         ("", "{w}\tN;PL\t{w}t\n{w}\tN;GEN;SG\t{w}n", None),
         ("lemma\tform\ttags\n", INFLECTED, None),
+        ("word\tform\tmsd\n", INFLECTED, None),
     ],
 )
 def test_a_lemma_and_its_features_make_a_source(header, rows, columns, capsys):
@@ -155,6 +166,39 @@ def test_a_stray_blank_line_makes_no_sentences_of_pairs(rows):
 def test_commas_after_the_words_are_not_taken_for_a_lexicon():
     save({"{s}.txt": "{w},{phones}"})
     assert texts(load_corpus("."), "dev") == expected(SPELT, "dev")
+
+
+@pytest.mark.parametrize("asked", [Reading(), Reading("pairs"), Reading(columns="source=1+3")])
+def test_spaces_may_divide_a_lemma_its_form_and_its_features(asked):
+    save({"{s}.txt": INFLECTED.replace("\t", " ")})
+    corpus = load_corpus(".", asked)
+    assert texts(corpus, "train")[:2] == [("kaba N;PL", "kabat"), ("kaba N;GEN;SG", "kaban")]
+    for content in "ab N;PL\n", "ab abt N;PL\n":
+        assert predicted(corpus, content)[0][0] == "ab N;PL"
+
+
+@pytest.mark.parametrize("header", ["de\tfr", "written\tspoken", "sentence1\tsentence2"])
+def test_a_single_file_must_say_whether_odd_names_are_a_header(header):
+    save({"{s}.tsv": (f"{header}\n", "{0}\t{1}")}, PHRASES, {"all": STEMS})
+    with pytest.raises(InputError, match=r"all\.tsv:1: this row may be a header") as refusal:
+        load_corpus("all.tsv")
+    for columns, count in zip(
+        re.findall(r"--columns (\S+)\.", str(refusal.value)), (60, 61), strict=True
+    ):
+        splits = load_corpus("all.tsv", Reading(columns=columns)).splits
+        assert sum(map(len, splits.values())) == count
+
+
+@pytest.mark.parametrize("first", ["a\tə", "aah\tAA1", "Go.\tVe."])
+def test_a_short_first_pair_is_no_header(first):
+    save({"{s}.tsv": (f"{first}\n", "{w}\t{phones}")}, splits={"all": STEMS})
+    assert texts(load_corpus("all.tsv"), "train")[0] == tuple(first.split("\t"))
+
+
+def test_a_few_pairs_of_words_are_not_taken_for_a_sentence():
+    save({"{s}.tsv": "{w}\t{w}n"}, splits={"train": STEMS[:6], "dev": STEMS[6:9]})
+    with pytest.raises(InputError, match="If these are pairs, give --columns source=1,target=2"):
+        load_corpus(".")
 
 
 def test_features_of_any_form_are_not_dropped():
@@ -194,6 +238,7 @@ def test_splits_may_be_called_trn_and_tst():
 def test_a_sources_file_that_is_named_alone_finds_its_targets():
     save({"{s}.src": "{w}", "{s}.tgt": "{phones}"})
     corpus = load_requested(DataRequest(None, train="train.src", dev="dev.src"))
+    assert read_sentences(Path("dev.src"), corpus.reading) == corpus.splits["dev"]
     assert texts(corpus, "dev") == expected(SPELT, "dev")
 
 

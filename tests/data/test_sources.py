@@ -90,7 +90,6 @@ def test_a_dev_split_can_be_held_out():
         ("train.tsv dev.tsv", "--columns word=1", "add label=N"),
         ("train.tsv dev.tsv", "--label pos", "Did you mean xpos?"),
         ("train.tsv dev.tsv", "--label upos --format jsonl", "--label for CoNLL-U"),
-        ("train.conllu dev.conllu", "--columns word=2,label=4", "choose a label with --label"),
         ("train.tsv dev.tsv", "--format text", "plain text has no labels"),
     ],
 )

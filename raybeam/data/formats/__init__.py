@@ -136,8 +136,6 @@ def _opened(
 def _format_of(file: InputFile) -> str:
     """The format that was asked for; or else the one that the suffix or the first lines suggest."""
     asked, pairs = file.reading.format, file.reading.wants_pairs
-    if asked == "columns" and file.suffix == ".conllu":
-        raise LineError(1, "CoNLL-U is not read as columns; choose a label with --label")
     name = asked if asked != "pairs" else None
     name = name or BY_SUFFIX.get(file.suffix) or records.format_of(file)
     if pairs and name in WITHOUT_PAIRS:
@@ -156,7 +154,8 @@ def _read(file: InputFile, table: Table) -> tuple[Iterator[Passage], Columns, bo
     if not table.data:
         return (Passage.between(row.line) for row in table.rows), Columns(), False
     if table.format == "conllu":
-        chosen = conllu.choose(file, table)
+        given = roles.given_columns(file, table)
+        chosen = given._replace(word=given.word or "FORM")
         passages = conllu.passages(file, table, chosen)
     elif file.labelled and file.reading.label == "tree":
         raise LineError(1, f"trees are read from CoNLL-U, not {table.format}")

@@ -72,9 +72,9 @@ class Profile:
         return share(alike) > 0.5
 
 
-def hold_pairs(sources: Sequence[object], targets: Sequence[object]) -> bool:
+def hold_pairs(table: Table, columns: Sequence[Column]) -> bool:
     """Whether the second column holds targets, and not a label for each word of the first."""
-    distinct = dict.fromkeys(zip(map(_spaced, sources), map(_spaced, targets), strict=True))
+    distinct = {str(p): p for p in zip(*map(table.values, columns[:2]), strict=True)}.values()
     words, labels = (Profile(items_of(pair[side]) for pair in distinct) for side in (0, 1))
     if words.is_span_labels or labels.is_span_labels:
         return False
@@ -82,7 +82,7 @@ def hold_pairs(sources: Sequence[object], targets: Sequence[object]) -> bool:
     if share(one == other > 1 for one, other in lengths) > 0.5:
         return labels.distinct >= max(MANY, 0.7 * words.distinct)
     is_spaced = len(distinct) > 1 and share(row[1:] for row in labels.sentences) > 0.5
-    varied = len({target for _, target in distinct}) / max(len(distinct), 1)
+    varied = len({str(target) for _, target in distinct}) / max(len(distinct), 1)
     return (is_spaced and varied > 0.5) or (len(distinct) >= MANY and varied > 0.8)
 
 
@@ -127,10 +127,6 @@ def _profiles(table: Table) -> dict[Column, Profile]:
             return {name: column for name, column in found.items() if len(column.values) == length}
     blocks, places = table.blocks(), enumerate(table.names)
     return {name: Profile([r.cells[n] for r in rows] for rows in blocks) for n, name in places}
-
-
-def _spaced(cell: object) -> str:
-    return " ".join(map(str, items_of(cell)))
 
 
 def _numbers_in(value: str) -> list[int]:

@@ -43,8 +43,7 @@ def checked(
         return chain(start, passages)
     better = suggest_columns(table) if table.format not in ("conllu", "auto") else None
     advice = f"If it is right as it is, give {chosen.option()}."
-    is_other = better and (better.word, better.label) != (chosen.word, chosen.label)
-    if better and (is_other or better.sentence or (chosen.pos and better.pos != chosen.pos)):
+    if better and (better._replace(pos=chosen.pos) != chosen or problem.startswith("the POS")):
         advice = f"Most likely {better.option()} is right."
     raise LineError(table.start, f"{problem}{if_pairs(table)} {advice}")
 

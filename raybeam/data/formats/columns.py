@@ -18,8 +18,7 @@ from raybeam.text import Line
 NEVER_PLAIN_TEXT = ".conll", ".tsv", ".bio", ".iob", ".iob2"
 
 MARKUP = re.compile(r"</?[A-Za-z][\w:.-]*( [^<>\t=]+=[^<>\t]*)? ?/?>[ \t]*$")  # <BODY>, <s id="1">
-METADATA = re.compile(r"#(begin|end) document|#[\w.]+ ?=[^\t]*$|#\thttps?://")
-ENDS_IN_PAIR = re.compile(r"[ \t]\w+=[^ \t]+[ \t]*$")  # domain=en
+METADATA = re.compile(r"#(begin|end) document|#[\w.]+ ?=[^\t]*$|#\thttps?://|#id ")
 RANGE = re.compile(r"\d+[-.]\d+\t")  # CoNLL-U's ranges and empty nodes
 QUOTED = re.compile(r'"((?:[^"]|"")*+)"')
 # A spreadsheet quotes a cell for a quotation mark, which it doubles, or for a comma.
@@ -37,7 +36,6 @@ class Layout:
     width: int
     quotes: re.Pattern[str] | None = None  # the cells whose outer quotes are not text
     numbered: bool = False  # the first column numbers the words, so no row starts with `#`
-    has_features: bool = False  # the last column holds pairs such as `Case=Nom`
 
     @classmethod
     def of(cls, sample: Sequence[str], tabs: bool = False) -> Self:
@@ -52,16 +50,13 @@ class Layout:
         quotes = _quotes([cell for row in cells for cell in row if cell]) if width > 1 else None
         numbers = [int(row[0]) for row in cells if re.fullmatch("[0-9]{1,9}", row[0])]
         numbered = width > 2 and 2 * sum(b == a + 1 for a, b in pairwise(numbers)) >= len(cells) > 0
-        return cls(tabs, width, quotes, numbered, any(map(ENDS_IN_PAIR.search, rows)))
+        return cls(tabs, width, quotes, numbered)
 
     def split(self, text: str) -> list[str]:
         if not self.tabs:
             cells = split_at_spaces(text)
-            if (
-                cells
-                and len(cells) + 1 == self.width
-                and text.rstrip(" ") == " ".join([" ", *cells])
-            ):
+            lacks_word = len(cells) + 1 == self.width > 1
+            if lacks_word and text.rstrip(" ") == " ".join([" ", *cells]):
                 cells.insert(0, " ")  # the word is a space
         elif " " in text or text.endswith("\t"):
             cells = [trimmed(cell) for cell in self._unpadded(text).split("\t")]
@@ -103,9 +98,7 @@ class Layout:
 
     def _is_comment(self, text: str) -> bool:
         """In a row like the others, `#`, `#tag` and `###` are words."""
-        if self.numbered or (
-            ENDS_IN_PAIR.search(text) and self.width > 1 and not self.has_features
-        ):
+        if self.numbered:
             return True
         too_wide = len(self.split(text)) > self.width
         if self.tabs:
@@ -140,12 +133,8 @@ def recognise(file: InputFile) -> bool:
     One run of equally long lines could be either, unless the model knows its second column's tags.
     """
     layout, rows, heights = Layout.of(file.sample), _word_rows(file.sample), file.heights
-    if (
-        file.labelled
-        or file.suffix in NEVER_PLAIN_TEXT
-        or layout.tabs
-        or file.most_lines(DIVIDER.search)
-    ):
+    is_divided = layout.tabs or file.most_lines(DIVIDER.search)
+    if file.labelled or file.suffix in NEVER_PLAIN_TEXT or is_divided:
         return True
     fitting = [cells for cells in map(layout.split, rows) if len(cells) == layout.width]
     if layout.width == 1:

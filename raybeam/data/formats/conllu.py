@@ -8,7 +8,6 @@ from itertools import chain, count, zip_longest
 
 from raybeam.data.formats.columns import Layout
 from raybeam.data.formats.passages import LineError, Passage, sentence_of, trimmed, unbroken
-from raybeam.data.formats.roles import given_columns
 from raybeam.data.formats.shapes import grouped
 from raybeam.data.formats.tables import InputFile, Row, Table
 from raybeam.data.reading import Column, Columns
@@ -41,19 +40,12 @@ def read(file: InputFile) -> Table:
     return Table("conllu", names, map(row_of, file.lines()))
 
 
-def choose(file: InputFile, table: Table) -> Columns:
-    """`--label` chooses among the standard columns, and `--columns` among any others."""
-    given = given_columns(file, table)
-    if file.reading.asked_columns and file.labelled and given.label in STANDARD:
-        problem = "in CoNLL-U, --columns is for labels outside the ten standard columns"
-        raise LineError(1, f"{problem}; choose a label with --label")
-    return given._replace(word=given.word or "FORM")
-
-
 def passages(file: InputFile, table: Table, chosen: Columns) -> Iterator[Passage]:
+    """The labels are those that `--columns` names, or else of the kind that `--label` does."""
     names = table.names
     required = 1 + max(n for n, name in enumerate(names) if name in STANDARD)
-    kind = file.reading.label or "supertag"
+    if (kind := file.reading.label or "supertag") == "tree" and chosen.label:
+        raise LineError(1, "trees have their own labels, so leave the label out of --columns")
 
     def parse(group: list[Row]) -> Passage:
         rows = [row for row in group if row.kind == "data"]
@@ -63,9 +55,8 @@ def passages(file: InputFile, table: Table, chosen: Columns) -> Iterator[Passage
         cells: dict[Column, Sequence[str]] = defaultdict(lambda: [UNSET] * len(rows))
         columns = zip_longest(*(row.cells for row in rows), fillvalue=UNSET)
         cells.update(zip(names, columns, strict=False))
-        postags = (
-            cells[chosen.pos] if chosen.pos else None if chosen.label else _postags(cells, kind)
-        )
+        usual = None if chosen.label else _postags(cells, kind)
+        postags = cells[chosen.pos] if chosen.pos else usual
         labels = None
         if file.labelled:
             labels = cells[chosen.label] if chosen.label else _labels(lines, cells, kind)
@@ -178,9 +169,8 @@ def _rewrite(
     remaining = iter(labels)
 
     def with_next_label(text: str) -> str:
-        row = dict(
-            zip(chain(names, count(len(names) + 1)), text.rstrip(" \t").split("\t"), strict=False)
-        )
+        cells = text.rstrip(" \t").split("\t")
+        row = dict(zip(chain(names, count(len(names) + 1)), cells, strict=False))
         if column:
             row[column] = next(remaining)
         elif kind == "tree":

@@ -13,7 +13,7 @@ from raybeam.data.spans import span_type
 HEADER_ROWS = 10  # how far down a header is looked for
 SIDE = re.compile(r"(?i)(source|src|input|target|tgt|output|english)(?![a-z])")
 NAME = re.compile(r"[^\W\d][\w #/.-]{1,30}")
-CODE = re.compile(r"[^\sa-z]*")  # a number, or a tag in capitals
+CAPITALS = re.compile(r"[!-`{-~]+")  # or digits or signs
 
 
 def with_header(
@@ -53,9 +53,8 @@ def is_header(file: InputFile, cells: Sequence[str], is_first: bool = True) -> b
             return True
     if is_first and file.suffix == ".csv" and usual("word", "source"):
         return not any(cell.count(" ") > 1 for cell in cells) or not file.reading.wants_pairs
-    if not (is_first and cells[1:]) or not all(
-        re.fullmatch(r"\w+( ?[\w/]{2,})?", cell) for cell in cells
-    ):
+    are_names = all(re.fullmatch(r"\w+( ?[\w/]{2,})?", cell) for cell in cells)
+    if not (is_first and cells[1:] and are_names):
         return False
     is_unbroken = file.labelled and len(file.heights) < 3 and not cells[-1].isupper()
     may_be_pairs = file.reading.wants_pairs or is_unbroken
@@ -82,19 +81,16 @@ def _find_header(file: InputFile, data: Sequence[Row], width: int) -> tuple[Row 
 
 def _stands_out(cells: Sequence[str], below: Sequence[Row]) -> bool:
     """Whether a row has only names, of which one stands over numbers or tags and is neither."""
-
-    def is_code(cell: str) -> bool:
-        return bool(cell.isascii() and CODE.fullmatch(cell) or span_type(cell))
-
     names = cells if cells[0] else cells[1:]  # an index has no name
     if not names[1:] or not all(NAME.fullmatch(x) and not span_type(x) for x in names):
         return False
     columns = zip(*(row.cells for row in below if len(row.cells) >= len(cells)), strict=False)
-    has_word = bool(usual_columns(cells, "word"))
+    code = CAPITALS if len(below) >= 20 else re.compile("O|[0-9]+")  # a few tags prove nothing
+    is_shouted = usual_columns(cells, "word") and all(map(str.isupper, names))
     return any(
-        len(set(values)) > 1 and all(map(is_code, values))
+        len(set(values)) > 1 and all(code.fullmatch(x) or span_type(x) for x in values)
         for name, values in zip(cells, columns, strict=False)
-        if not (name and is_code(name)) or (has_word and all(map(str.isupper, names)))
+        if name not in values and (is_shouted or not name.isupper())
     )
 
 

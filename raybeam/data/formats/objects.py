@@ -48,9 +48,8 @@ def read_objects(given: Any, path: Path, reading: Reading) -> LabelledFile:
             items = list(_with_sides(items) if are_pairs else _with_roles(items))
         plain = ({str(field): _plain(value) for field, value in item.items()} for item in items)
         records = ((Line(n, ""), record) for n, record in enumerate(plain, 1))
-        return collect(
-            InputFile(path, None, reading), table_of(FORMAT, records, _class_names(given))
-        )
+        table = table_of(FORMAT, records, _class_names(given))
+        return collect(InputFile(path, None, reading), table)
 
 
 def _of_frame(columns: Mapping[Any, Any] | pd.DataFrame) -> Table:

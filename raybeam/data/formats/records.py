@@ -58,9 +58,8 @@ def read_array(file: InputFile) -> Table:
             yield Line(number, as_json(element) + "," * (n < len(array))), element
 
     table = table_of("json", elements())
-    table.rows = chain(
-        [Row(Line(1, "["), (), "break")], table.rows, [Row(Line(1, "]"), (), "break")]
-    )
+    opening, closing = (Row(Line(1, bracket), (), "break") for bracket in "[]")
+    table.rows = chain([opening], table.rows, [closing])
     return table
 
 

@@ -23,7 +23,7 @@ USUAL_NAMES = {
 }
 BY_WIDTH = {2: Columns(1, label=2), 3: Columns(1, 2, 3), 4: Columns(1, 2, 4)}
 PARALLEL_MEANING_BANK = Columns(word=1, pos=4, label=5)  # the semantic tag, and the CCG category
-FEATURES = re.compile(r"[A-Z0-9][^\s;]*(;[^\sa-z;]+)+|\w+=[^\s,]+(,\w+=[^\s,]+)+")  # N;GEN;SG
+FEATURES = re.compile(r"(?!.* )([A-Z0-9][^;]*;[^a-z;]|\w+=[^,]+,\w+=.)")  # N;GEN or pos=N,num=SG
 TAG = re.compile(r"[0-9]+|\S+[A-Z]\S*")
 FOR_TAGGING = "If the corpus has a label for each word, use task=tagging."
 
@@ -49,18 +49,20 @@ def holds_pairs(file: InputFile, table: Table) -> bool:
     is_listed = words and list in map(type, table.values(words[0]))
     if is_listed or (words and usual_columns(names, "label")) or "spaces" in table.between:
         return False
-    if _has_sentences(table) or len(texts := _texts(table)) < 2:
+    if len(texts := _texts(table)) < 2:
         return False
+    if _has_sentences(table):
+        return bool(sources and targets) and hold_pairs(table, [sources[0], targets[0]])
     if sources and targets:
         answers = Profile(map(items_of, table.values(targets[0])))
         return not (answers.is_span_labels or (answers.is_numbers and answers.distinct < 10))
-    return bool(sources or targets or not words) and hold_pairs(*map(table.values, texts[:2]))
+    return bool(sources or targets or not words) and hold_pairs(table, texts)
 
 
 def if_pairs(table: Table) -> str:
-    """Advice for a table without sentences, whose second text is too varied to be tags."""
+    """Advice for a table whose second text is too varied to be tags."""
     texts, is_plain = _texts(table), table.format not in WITHOUT_PAIRS and not table.is_ragged
-    if not (is_plain and texts[1:]) or len(table.blocks()) > 1:
+    if not (is_plain and texts[1:]) or (_has_sentences(table) and not hold_pairs(table, texts)):
         return ""
     targets = {x for x in table.values(texts[1]) if isinstance(x, str) and not TAG.fullmatch(x)}
     option = Columns(texts[0], label=texts[1]).option(pairs=True)
@@ -130,7 +132,8 @@ def choose_for_pairs(file: InputFile, table: Table) -> Columns:
     taken = {n % table.width for c in (*given, features) if c for n in table.places(c)}
     free = [column for column in _texts(table) if table.names.index(column) not in taken]
     # Beside other candidates, a column `source` with few values says where each row is from.
-    varied = _varied(table, free) if table.is_named and free[2:] else free
+    most = max(_distinct(table, column) for column in free) if free[2:] else 0
+    varied = [column for column in free if _distinct(table, column) > max(most / 4, most > 1)]
     sources = [given.word] if given.word else usual_columns(varied, "source")
     targets = [given.label] if given.label else usual_columns(free, "target")
     source = next((c for c in [*sources, *free] if c not in targets), table.names[0])
@@ -158,18 +161,18 @@ def _by_name(file: InputFile, table: Table, given: Columns) -> Columns:
     lists = [c for c, v in first if isinstance(v, list) and not _is_nested(v)]
     if given.word in lists or usual_columns(lists, "word"):
         free = [column for column in free if column in lists]
-    if not (word := given.word or _first(usual_columns(free, "word"))):
+    if not (word := given.word or next(iter(usual_columns(free, "word")), None)):
         raise _cannot_tell(table, "words", suggest_columns(table))
     free = [column for column in free if column != word]
     labels = [given.label] if given.label else usual_columns(free, "label")
     postags = [] if file.reading.asked_columns else usual_columns(free, "pos")
     if labels[:1] == ["supertags"]:  # beside them, other POS fields would change the fingerprint
         labels, postags = labels[:1], [column for column in postags if column == "postags"]
-    sentence = given.sentence or _first(usual_columns(free, "sentence"))
+    sentence = given.sentence or next(iter(usual_columns(free, "sentence")), None)
     if file.labelled and len(labels) != 1:
         likely = Columns(word, label=labels[0]) if labels else suggest_columns(table)
         raise _cannot_tell(table, "labels", likely)
-    return Columns(word, given.pos or _first(postags), _first(labels), sentence)
+    return Columns(word, given.pos or next(iter(postags), None), next(iter(labels), None), sentence)
 
 
 def _by_layout(table: Table, labelled: bool) -> Columns | None:
@@ -225,15 +228,13 @@ def _texts(table: Table) -> list[Column]:
     texts = [c for c in filled if c in sides or share(map(is_number, table.values(c))) < 1]
     if len(texts) <= 2:
         return texts if len(texts) > 1 else filled
-    return sorted(texts, key=lambda c: _distinct(table, c) == 1 or _are_ids(table.values(c)))
+    return sorted(
+        texts, key=lambda c: _distinct(table, c) == 1 or Profile([table.values(c)]).is_ids
+    )
 
 
 def _is_nested(cell: object) -> bool:
     return isinstance(cell, list) and any(isinstance(item, list | dict) for item in cell)
-
-
-def _are_ids(values: Sequence[object]) -> bool:
-    return all(re.fullmatch(r"\S*[0-9]", str(value)) for value in values)
 
 
 def _features(table: Table) -> Column | None:
@@ -258,26 +259,17 @@ def _features(table: Table) -> Column | None:
     return others[0] if are_paradigms and _distinct(table, lemma, others[0]) == rows else None
 
 
-def _varied(table: Table, columns: Sequence[Column]) -> list[Column]:
-    most = max(_distinct(table, column) for column in columns)
-    return [c for c in columns if _distinct(table, c) > max(most / 4, most > 1)]
-
-
 def _distinct(table: Table, *columns: Column) -> int:
     return len(set(map(str, zip(*map(table.values, columns), strict=True))))
 
 
 def _has_sentences(table: Table) -> bool:
     """Whether ids or blank lines, and not just a stray one or two, divide rows into sentences."""
-    ids = usual_columns(table.names, "sentence") if usual_columns(table.names, "word") else []
-    if any(Profile([table.values(column)]).is_sentence_ids for column in ids):
+    profiles = (Profile([table.values(column)]) for column in table.names)
+    if usual_columns(table.names, "word") and any(column.is_sentence_ids for column in profiles):
         return True
     heights = [len(rows) for rows in table.blocks() if len(rows) > 1]
     return len(heights) > 3 or (len(heights) > 1 and sum(heights) < 15 * len(heights))
-
-
-def _first(columns: Sequence[Column]) -> Column | None:
-    return columns[0] if columns else None
 
 
 def _listed(columns: Sequence[Column]) -> str:

@@ -23,19 +23,14 @@ def word_rows(file: InputFile, table: Table, chosen: Columns) -> Iterator[Passag
     places = [table.places(name)[0] if name else None for name in names]
     width = table.width
 
-    def uneven(row: Row) -> Sequence[Any]:
-        """An entity's row may go on after its label, as MultiNERD's links do."""
-        label = places[2] if file.labelled else width - 1
-        is_longer = file.reading.columns and len(row.cells) > width and not chosen.counts_back
-        return (
-            row.cells
-            if is_longer and span_type(row.cells[label or 0])
-            else _cells(table, chosen, row)
-        )
+    def fits(cells: Sequence[Any]) -> bool:
+        """An entity's row may go on after its label, as MultiNERD's do."""
+        goes_on = len(cells) > width and file.reading.columns and span_type(cells[width - 1])
+        return len(cells) == width or bool(goes_on)
 
     def parse(group: list[Row]) -> Passage:
         rows = [row for row in group if row.kind == "data"]
-        cells = [r.cells if len(r.cells) == width else uneven(r) for r in rows]
+        cells = [r.cells if fits(r.cells) else _cells(table, chosen, r) for r in rows]
         columns = [[] if place is None else [row[place] for row in cells] for place in places]
         for name, values in zip(names, columns, strict=True):
             if not all(values) or list in map(type, values):
@@ -183,7 +178,7 @@ def _cells(table: Table, chosen: Columns, row: Row) -> Sequence[Any]:
     if len(cells) == width or (len(cells) > width and not "".join(cells[width:]).strip()):
         return cells[:width]
     numbers = [column for column in chosen if isinstance(column, int)]
-    if chosen.counts_back and len(cells) >= max(0, *numbers) - min(numbers):
+    if min(numbers, default=0) < 0 and len(cells) >= max(0, *numbers) - min(numbers):
         return cells
     problem = f"expected {width} columns{table.between}, as in the file's other rows"
     problem += f", but found {len(cells)} in {row.line.text[:40]!r}."
