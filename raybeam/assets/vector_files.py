@@ -129,6 +129,5 @@ def _table(block: list[Entry], path: Path) -> NDArray[np.float16]:
         for field in entry.numbers.split(b" ")
         if not (NUMBER.fullmatch(field) and abs(float(field)) <= LARGEST)
     )
-    raise InputError(
-        f"{name_of(path)}:{line}: {quoted(field)} is not a number within ±{LARGEST:,g}."
-    )
+    problem = f"{quoted(field)} is not a number within ±{LARGEST:,g}"
+    raise InputError(f"{name_of(path)}:{line}: {problem}.")

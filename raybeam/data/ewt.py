@@ -32,7 +32,6 @@ def ewt_files() -> dict[str, list[Path]]:
         except (OSError, ValueError) as error:
             wanted = "".join(f"\n  {URL}/{path.name}" for path in paths.values())
             problem = f"Cannot get {path.name}: {error}"
-            raise InputError(
-                f"{problem}\nPut these files, unchanged, in {cache}:{wanted}"
-            ) from None
+            cure = f"Put these files, unchanged, in {cache}:{wanted}"
+            raise InputError(f"{problem}\n{cure}") from None
     return {split: [path] for split, path in paths.items()}

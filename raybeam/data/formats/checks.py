@@ -76,10 +76,9 @@ def _wrong_tags(words: Profile, postags: Profile, labels: Profile, table: Table)
         return
     if postags.is_ids:
         yield f"the POS tags ({_examples(postags.values)}) look like ids or offsets."
-    if postags.copies(words):
-        yield f"the POS tags ({_examples(postags.values)}) mostly repeat the words."
-    if labels.copies(words):
-        yield f"{shown} mostly repeat the words."
+    for kind, tags in ("POS tags", postags), ("labels", labels):
+        if tags.copies(words):
+            yield f"the {kind} ({_examples(tags.values)}) mostly repeat the words."
     is_enough = count >= 2 * FEW_WORDS or (len(labels.sentences) > 1 and not table.is_named)
     if (labels.distinct == count and is_enough) or (count >= 50 and labels.distinct > 0.8 * count):
         yield f"{shown} are nearly all distinct."
@@ -87,9 +86,9 @@ def _wrong_tags(words: Profile, postags: Profile, labels: Profile, table: Table)
 
 def _odd_words(profile: Profile, table: Table) -> Iterator[str]:
     words = profile.values
-    if '""""' in words or profile.share(re.compile(r"""(["']).+\1""").fullmatch) > 0.9:
-        example = '""""' if '""""' in words else words[0]
-        yield f"words such as {example[:40]!r} are in quotes. Save the file without quoting."
+    quoted = [word for word in words if re.fullmatch(r"""(["']).+\1""", word)]
+    if '""""' in quoted or len(quoted) > 0.9 * len(words):
+        yield f"words such as {quoted[0][:40]!r} are in quotes. Save the file without quoting."
     if set(words) == {"_"} and len(words) >= FEW_WORDS:
         yield "every word is _, as in a treebank that comes without its text."
     alone = [sentence[0] for sentence in profile.sentences if len(sentence) == 1]

@@ -88,9 +88,8 @@ def as_conllu(passage: Passage) -> Passage:
         Line(0, f"{number}\t{unbroken(word)}\t_\t_\t{unbroken(pos or UNSET)}\t_\t_\t_\t_\t_")
         for number, (word, pos) in enumerate(zip(*passage.sentence[:2], strict=True), start=1)
     ]
-    return passage._replace(
-        rewrite=lambda arcs: _rewrite(rows, STANDARD, "tree", None, arcs) + "\n"
-    )
+    rewrite = partial(_rewrite, rows, STANDARD, "tree", None)
+    return passage._replace(rewrite=lambda arcs: rewrite(arcs) + "\n")
 
 
 def _declared_names(file: InputFile) -> Sequence[Column]:

@@ -40,16 +40,16 @@ def holds_pairs(file: InputFile, table: Table) -> bool:
     reading, names = file.reading, table.names
     if reading.wants_pairs or table.format == "lexicon":
         return True
-    is_said = reading.columns or reading.format == "columns" or table.format in ("stagged", "auto")
+    is_said = reading.columns or reading.format == "columns" or table.format in WITHOUT_PAIRS
     if is_said or not file.labelled:
         return False
     if _features(table):
         return True
     words, sources, targets = (usual_columns(names, role) for role in ("word", "source", "target"))
-    is_listed = words and list in map(type, table.values(words[0]))
-    if is_listed or (words and usual_columns(names, "label")) or "spaces" in table.between:
-        return False
-    if len(texts := _texts(table)) < 2:
+    cells = table.values(words[0]) if words else []
+    is_listed = any(_is_nested(cell) if targets else isinstance(cell, list) for cell in cells)
+    has_labels = words and usual_columns(names, "label")
+    if is_listed or has_labels or "spaces" in table.between or len(texts := _texts(table)) < 2:
         return False
     if _has_sentences(table):
         return bool(sources and targets) and hold_pairs(table, [sources[0], targets[0]])
