@@ -58,9 +58,8 @@ def read_array(file: InputFile) -> Table:
             yield Line(number, as_json(element) + "," * (n < len(array))), element
 
     table = table_of("json", elements())
-    table.rows = chain(
-        [Row(Line(1, "["), (), "break")], table.rows, [Row(Line(1, "]"), (), "break")]
-    )
+    opening, closing = (Row(Line(1, bracket), (), "break") for bracket in "[]")
+    table.rows = chain([opening], table.rows, [closing])
     return table
 
 
@@ -93,6 +92,8 @@ def table_of(
             fields = {k: v for k, v in record.items() if not isinstance(v, dict)}
             for inner in (value for value in record.values() if isinstance(value, dict)):
                 fields |= {k: v for k, v in inner.items() if k not in fields}
+            if "0" in fields and not names:
+                raise LineError(line, 'this is a table by columns; save it with orient="records"')
             if not names:
                 names.extend(fields or record)
             if "postags" in fields and "postags" not in names:
