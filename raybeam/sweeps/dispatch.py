@@ -103,7 +103,9 @@ class Dispatcher:
                 self._take_back(self._take(trial, [run.id for run in runs]), cause, out_of_memory)
             case Due(run) if is_stopped:
                 self.on(trial, Ended(run, record_pruned(self._folder, run)))
-            case Ended(run):
+            case Ended(run, row):
+                if self.pruner and row["status"] == "finished":  # it may have had no epoch left
+                    self.pruner.recall(self._folder, [run])
                 self._take(trial, [run.id])
                 self._tell(event)
             case _:

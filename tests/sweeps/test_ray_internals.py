@@ -46,7 +46,7 @@ def test_the_sigterm_handler_is_set_through_the_function_that_we_replace(ray):
     found = callers(ray, "utils.set_sigterm_handler(")
     assert found == ["node.py", "worker.py"], "Ray now sets its SIGTERM handler elsewhere"
     before = signal.getsignal(signal.SIGTERM)
-    with ray_internals.without_sigterm_handler():
+    with ray_internals.without_sigterm_handlers():
         ray._private.utils.set_sigterm_handler(print)
     assert signal.getsignal(signal.SIGTERM) is before
 

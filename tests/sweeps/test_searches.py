@@ -3,6 +3,7 @@
 import json
 import shutil
 from dataclasses import replace
+from unittest.mock import patch
 
 import pytest
 from launches import assert_same_results, in_process, stamps
@@ -12,6 +13,7 @@ from raybeam.errors import InputError
 from raybeam.spaces.distributions import Distribution
 from raybeam.spaces.syntax import load_space, parse_assignments, space_of
 from raybeam.sweeps.plan import Plan
+from raybeam.sweeps.ray.pruning import Pruner
 from raybeam.sweeps.sampling import Series
 
 SEARCH = "\nsearch: {samples: 2}"
@@ -167,6 +169,13 @@ def test_a_killed_search_ends_as_an_unbroken_one(searched, tmp_path):
         trained += drive(plan, kill_after=2)
     assert trained == len(table(searched, "epochs"))
     assert_same_results(tmp_path, searched)
+
+
+def test_a_run_that_was_killed_after_its_last_epoch_still_counts_in_the_rungs(tmp_path):
+    drive(search_plan(tmp_path, scheduler="asha"), kill_after=TINY["epochs"])
+    with patch.object(Pruner, "should_stop", return_value=False) as told:
+        drive(plan := search_plan(tmp_path, scheduler="asha"), kill_after=1)
+    assert told.call_args_list[0].args[0] == plan.runs[0].id
 
 
 def test_a_grid_trains_pruned_runs_on_as_if_they_had_never_stopped(folder, searched, tmp_path):

@@ -63,7 +63,7 @@ def _session(placement: Placement) -> Iterator[None]:
 
     earlier, started = _descendants(), None
     try:
-        with _keeping_signal_handlers(), ray_internals.without_sigterm_handler():
+        with ray_internals.without_sigterm_handlers():
             if placement.is_private:
                 _start_private()
             else:
@@ -83,7 +83,7 @@ def _session(placement: Placement) -> Iterator[None]:
 
 @contextmanager
 def _keeping_signal_handlers() -> Iterator[None]:
-    """Ray's native code takes SIGTERM, to print a stack trace, and Tune takes SIGUSR1."""
+    """Tune takes SIGUSR1, and leaves its handler behind."""
     handlers = {number: signal.getsignal(number) for number in (signal.SIGTERM, signal.SIGUSR1)}
     try:
         yield

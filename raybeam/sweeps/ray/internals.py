@@ -7,7 +7,7 @@ of these parts has moved. `patch.object` raises on a missing name, so none can f
 import os
 import re
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 from unittest.mock import patch
@@ -47,11 +47,19 @@ def with_current_token() -> Iterator[None]:
         AuthenticationTokenLoader.instance().reset_cache()
 
 
-def without_sigterm_handler() -> AbstractContextManager[Any]:
-    """Keep `ray.init` from replacing our SIGTERM handler, which shuts down as Ctrl-C does."""
-    from ray._private import utils
+@contextmanager
+def without_sigterm_handlers() -> Iterator[None]:
+    """Keep `ray.init` from replacing our SIGTERM handler, which shuts down as Ctrl-C does.
 
-    return patch.object(utils, "set_sigterm_handler")
+    Its native handler would print a stack trace, and abort the process three seconds later.
+    """
+    from ray._private import ray_constants, utils
+
+    with (
+        patch.object(utils, "set_sigterm_handler"),
+        patch.object(ray_constants, "RAY_DISABLE_FAILURE_SIGNAL_HANDLER", True),
+    ):
+        yield
 
 
 AUTOSCALER_FAILURE = re.compile(
