@@ -10,8 +10,8 @@ from raybeam.data.ewt import SMALL_STRIDES, ewt_files
 from raybeam.data.formats import LabelledFile, name_strays, place_of, read_labelled, read_parallel
 from raybeam.data.formats.passages import NoLabels
 from raybeam.data.formats.tables import naming
-from raybeam.data.pairs import joined, settle_units, source_text
-from raybeam.data.reading import DataRequest, Reading, Units
+from raybeam.data.pairs import settle_units
+from raybeam.data.reading import Columns, DataRequest, Reading, Units
 from raybeam.data.spans import first_misfit
 from raybeam.data.splits import SPLIT_NAMES, files_of, find_splits, parallel_files
 from raybeam.data.toy import toy_corpus
@@ -20,6 +20,7 @@ from raybeam.text import name_of, user_path
 
 BUILT_IN = "toy", "ud-ewt", "ud-ewt-small"
 HOLD_OUT = 0.1  # the share of train that stands in for a missing dev split
+NAME = re.compile(r"[^\W\d]\w+( [\w/]{3,})?")
 
 
 def load_corpus(source: str, reading: Reading | None = None) -> Corpus:
@@ -44,9 +45,8 @@ def load_requested(request: DataRequest) -> Corpus:
     if source and source in BUILT_IN:
         corpus = read_splits(source, ewt_files(), reading)
         strides = SMALL_STRIDES if source == "ud-ewt-small" else {}
-        return replace(
-            corpus, splits={s: text[:: strides.get(s)] for s, text in corpus.splits.items()}
-        )
+        splits = {split: text[:: strides.get(split)] for split, text in corpus.splits.items()}
+        return replace(corpus, splits=splits)
 
     files = {s: files_of(found, s, reading) for s, found in _locate(source, named).items()}
     if "train" not in files:
@@ -107,7 +107,8 @@ def read_splits(
     train = [sentence for file in files["train"] for sentence in file.sentences]
     if first.holds_pairs and first.table:
         train, units = settle_units(train, Units.parse(reading.units or "auto"))
-        reading = replace(reading, units=str(units), lexicon=first.table.format == "lexicon")
+        is_spaced = first.table.format == "lexicon" or "spaces" in first.table.between
+        reading = replace(reading, units=str(units), lexicon=is_spaced)
         if "+" in str(first.chosen.word):
             reading = replace(reading, columns=str(first.chosen), width=first.table.width)
     for split in (split for split in ("dev", "test") if split in paths):
@@ -119,7 +120,7 @@ def read_splits(
             warn(f"note: the test split has no answers to score, so it is left out. {error}")
     splits = {split: [s for file in own for s in file.sentences] for split, own in files.items()}
     splits["train"] = train
-    if header := _shared_header(first, splits, reading):
+    if header := _unknown_header(first, splits, reading):
         return read_splits(name, paths, replace(asked, columns=header), read)
 
     every = [file for own in files.values() for file in own]
@@ -147,32 +148,42 @@ def _read_split(
     return files
 
 
-def _shared_header(
+def _unknown_header(
     first: LabelledFile, splits: Mapping[str, Sequence[Sentence]], reading: Reading
 ) -> str | None:
-    """If train and dev start with the same two names and then differ, return those as columns."""
+    """If train and dev start with the same two names and then differ, return those as columns.
+
+    Without dev, names that are unlike all the texts below them may or may not be a header.
+    """
     table, train, dev = first.table, splits["train"], splits.get("dev", ())
-    if not (reading.units and table) or table.is_named or table.format not in ("columns", "csv"):
+    is_numbered = reading.units and all(isinstance(c, int | None) for c in first.chosen)
+    if not (is_numbered and table) or table.format not in ("columns", "csv"):
         return None
-    if not dev or train[0] != dev[0] or train[1:2] == dev[1:2]:
+    names, *below = zip(*(table.values(c) for c in first.chosen if c), strict=True)
+    if names[0] == names[1] or not all(map(NAME.fullmatch, names)):
         return None
-    units = Units.parse(reading.units)
-    names = source_text(train[0].words, units), joined(train[0].labels, units.target)
-    if names[0] == names[1] or not all(re.fullmatch(r"[^\W\d]\w+( \w{3,})?", x) for x in names):
-        return None
-    warn(f"note: every split starts with {names[0]} and {names[1]}, so that row is a header.")
-    return "source={},target={}".format(*names)
+    columns = Columns(names[0], label=names[1])
+    if dev and train[0] == dev[0] and train[1:2] != dev[1:2]:
+        warn(f"note: every split starts with {names[0]} and {names[1]}, so that row is a header.")
+        return "source={},target={}".format(*names)
+    odd = [
+        name
+        for name, *texts in zip(names, *below, strict=True)
+        if not any(NAME.fullmatch(x) and x.isascii() == name.isascii() for x in texts)
+    ]
+    if not (dev or reading.columns) and below[3:] and sum(map(str.isalpha, "".join(odd))) > 2:
+        advice = f"If it is, give {columns.option(True)}. If not, give {first.chosen.option(True)}."
+        raise InputError(f"{name_of(first.path)}:{table.start}: this row may be a header. {advice}")
+    return None
 
 
 def _check_alike(files: Sequence[LabelledFile]) -> None:
-    kinds: dict[str, Callable[[LabelledFile], bool]] = {
-        "pairs": lambda file: file.holds_pairs,
-        "POS tags": lambda file: any(sentence.has_postags for sentence in file.sentences),
-    }
-    for kind, has in kinds.items():
-        if len(found := {has(file): name_of(file.path) for file in reversed(files)}) > 1:
-            problem = f"the file has no {kind}, but {found[True]} has"
-            raise InputError(f"{found[False]}:1: {problem}. If that is wrong, give --columns.")
+    has_postags = [any(sentence.has_postags for sentence in file.sentences) for file in files]
+    for kind, has in ("pairs", [file.holds_pairs for file in files]), ("POS tags", has_postags):
+        if len(set(has)) > 1:
+            without, other = (name_of(files[has.index(found)].path) for found in (False, True))
+            problem = f"the file has no {kind}, but {other} has"
+            raise InputError(f"{without}:1: {problem}. If that is wrong, give --columns.")
 
 
 def _as_stored(reading: Reading, files: list[LabelledFile]) -> Reading:
@@ -188,17 +199,13 @@ def _as_stored(reading: Reading, files: list[LabelledFile]) -> Reading:
         return reading
     if not numbered and len(chosen := {file.chosen for file, _ in tables}) == 1:
         return replace(reading, columns=str(chosen.pop()))  # names in place of any numbers
-    if not reading.units and sum(table.format == "columns" for _, table in numbered) == len(files):
-        reading = replace(reading, format="columns")  # so that CoNLL-X is not taken for CoNLL-U
     is_ragged = any(table.is_ragged for _, table in numbered)
     return replace(reading, width=max(widths)) if len(widths) == 1 and not is_ragged else reading
 
 
 def _hold_out(sentences: list[Sentence], reading: Reading) -> dict[str, list[Sentence]]:
     """Take evenly spaced sentences for dev. The pairs of one source stay together."""
-    keys: Sequence[object] = (
-        [s.words for s in sentences] if reading.units else range(len(sentences))
-    )
+    keys = [sentence.words if reading.units else n for n, sentence in enumerate(sentences)]
     groups = list(dict.fromkeys(keys))
     if (total := len(groups)) < 2:
         raise InputError("There is no dev split, and only one training sentence to take it from.")

@@ -19,6 +19,7 @@ from raybeam.data.formats.passages import LineError, Passage
 from raybeam.data.formats.tables import InputFile, Row, Table, naming
 from raybeam.data.reading import WITHOUT_PAIRS, Column, Columns, Reading
 from raybeam.data.spans import nearly_mark_spans, stray_labels
+from raybeam.data.splits import with_partner
 from raybeam.errors import warn
 from raybeam.text import name_of, open_bytes, read_lines
 
@@ -57,8 +58,9 @@ def read_passages(
 
 
 def read_sentences(path: Path, reading: Reading) -> list[Sentence]:
-    """Read all the sentences of a labelled file."""
-    file = read_labelled(path, reading)
+    """Read all the sentences of a labelled file, or of the first of two parallel ones."""
+    sides = with_partner([path], reading)
+    file = read_parallel(sides, reading) if sides else read_labelled(path, reading)
     if strays := name_strays([file]):
         warn(f"note: {strays}")
     return file.sentences
@@ -134,8 +136,6 @@ def _opened(
 def _format_of(file: InputFile) -> str:
     """The format that was asked for; or else the one that the suffix or the first lines suggest."""
     asked, pairs = file.reading.format, file.reading.wants_pairs
-    if asked == "columns" and file.suffix == ".conllu":
-        raise LineError(1, "CoNLL-U is not read as columns; choose a label with --label")
     name = asked if asked != "pairs" else None
     name = name or BY_SUFFIX.get(file.suffix) or records.format_of(file)
     if pairs and name in WITHOUT_PAIRS:
@@ -154,7 +154,8 @@ def _read(file: InputFile, table: Table) -> tuple[Iterator[Passage], Columns, bo
     if not table.data:
         return (Passage.between(row.line) for row in table.rows), Columns(), False
     if table.format == "conllu":
-        chosen = conllu.choose(file, table)
+        given = roles.given_columns(file, table)
+        chosen = given._replace(word=given.word or "FORM")
         passages = conllu.passages(file, table, chosen)
     elif file.labelled and file.reading.label == "tree":
         raise LineError(1, f"trees are read from CoNLL-U, not {table.format}")
