@@ -5,19 +5,25 @@ from contextlib import closing
 
 import numpy as np
 import torch
-from configs import config_of
 
+from raybeam.config.keys import Config
 from raybeam.data.corpus import Corpus, Sentence
 from raybeam.data.encoding import Dataset
 from raybeam.runtime.backend import Backend
 from raybeam.search.entry import LOSSES, STRATEGIES
 from raybeam.search.rollout import rollout
+from raybeam.spaces.references import read_value
 from raybeam.training.run import train_run
 from raybeam.training.trainer import Trainer
 
 SMALL = {"hidden_dim": 8, "word_dim": 5, "pos_dim": 3, "label_dim": 4, "precision": "float32"}
 TAGGERS = "main", "simplified"
 CPU = Backend(torch.device("cpu"))  # the plain path
+
+
+def config_of(keys, corpus=None):
+    """Keys as a user gives them, with files and objects among the values."""
+    return Config.resolve({key: read_value(key, value) for key, value in keys.items()}, corpus)
 
 
 def random_dataset(labels=7, lengths=(5, 1, 9, 3, 9, 6)):

@@ -13,7 +13,7 @@ from types import ModuleType
 
 import pytest
 import torch
-from configs import config_of
+from taggers import config_of
 
 from raybeam.assets import registry
 from raybeam.assets.plugins.files import PluginFile, load_plugin, place_of, using_plugins

@@ -9,10 +9,9 @@ from pathlib import Path
 import pandas as pd
 import pytest
 import torch
-from configs import config_of
 from corpora import write_toy
 from launches import assert_same_results, in_process, raiser
-from taggers import CPU, SMALL, random_dataset, train_and_record
+from taggers import CPU, SMALL, config_of, random_dataset, train_and_record
 
 import raybeam
 from raybeam.config.run import Run

@@ -5,10 +5,9 @@ import os
 
 import numpy as np
 import pytest
-from configs import config_of
 from cores import outcome, paths
 from launches import in_process
-from taggers import TAGGERS, small_trainer
+from taggers import TAGGERS, config_of, small_trainer
 from torch.testing import assert_close
 
 from raybeam.assets import registry, vector_files

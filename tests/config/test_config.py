@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from configs import config_of
+from taggers import config_of
 from typer.main import get_command
 
 from raybeam import config

@@ -5,9 +5,17 @@ from itertools import product
 import numpy as np
 import pytest
 import torch
-from configs import config_of
 from launches import raiser
-from taggers import CPU, SMALL, TAGGERS, search_arguments, small_trainer, train_and_record, trained
+from taggers import (
+    CPU,
+    SMALL,
+    TAGGERS,
+    config_of,
+    search_arguments,
+    small_trainer,
+    train_and_record,
+    trained,
+)
 from torch.testing import assert_close
 
 import raybeam

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from configs import config_of
 from taggers import (
     CPU,
     SMALL,
     TAGGERS,
+    config_of,
     losses_and_gradients,
     random_dataset,
     small_trainer,

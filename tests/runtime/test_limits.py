@@ -7,10 +7,9 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from configs import config_of
 from corpora import write_toy
 from launches import in_process
-from taggers import random_dataset, small_trainer
+from taggers import config_of, random_dataset, small_trainer
 
 import raybeam
 from raybeam.config.keys import Config

@@ -10,11 +10,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from configs import config_of
 from pandas.testing import assert_frame_equal
 from safetensors.torch import load_file
 from stacks import mixed_configs, taped
-from taggers import CPU, SMALL, TAGGERS, random_dataset, train_and_record, trained
+from taggers import CPU, SMALL, TAGGERS, config_of, random_dataset, train_and_record, trained
 from torch.testing import assert_close
 
 from benchmarks.operators import operator_calls, paper_stacks

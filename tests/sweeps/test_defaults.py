@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from configs import config_of
 from corpora import write_toy
 from launches import in_process
 from studies import report, simulate
+from taggers import config_of
 
 import raybeam
 from raybeam.config import recipes

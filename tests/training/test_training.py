@@ -7,8 +7,7 @@ from dataclasses import replace
 import pandas as pd
 import pytest
 import torch
-from configs import config_of
-from taggers import CPU, SMALL, train_and_record
+from taggers import CPU, SMALL, config_of, train_and_record
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from tensorboard.plugins.hparams.metadata import parse_session_start_info_plugin_data
 
