@@ -42,7 +42,7 @@ def save_encoder(folder, causal=False, seed=0):
 
 
 def _of_word_pieces():
-    return transformers.BertTokenizer(vocab=_numbered(WORD_PIECES))
+    return transformers.BertTokenizer(vocab=_numbered(WORD_PIECES), do_lower_case=True)
 
 
 def _of_bytes(kind, *special):

@@ -97,7 +97,7 @@ def _search(blocks: list[Any]) -> Search:
     if "samples" not in settings:
         raise InputError("Say how many samples to draw, as in `search: {samples: 20}`.")
     try:
-        return Search.model_validate(settings)
+        return Search.model_validate({str(name): str(text) for name, text in settings.items()})
     except ValidationError as error:
         with at(settings[name := error.errors()[0]["loc"][0]]):
             raise refusal(str(name), error) from None
