@@ -165,7 +165,7 @@ def test_a_soak_of_kills_loses_nothing(tmp_path):
     """Each launch loses a trial perhaps, and then dies: while starting, or while training."""
     rng, results, kills, seen = random.Random(0), tmp_path / "results", 0, set()
     orphans = []
-    arguments = "quickstart hidden_dim=16 epochs=8 seed=0,1"
+    arguments = "quickstart hidden_dim=16 epochs=8 seed=0,1,2,3,4,5"  # to outlast all kills
     deaths = {
         "kill -9 of the driver": lambda driver: driver.kill(),
         "kill -9 of everything": lambda driver: kill(family(driver)),
