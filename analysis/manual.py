@@ -64,10 +64,10 @@ def headline() -> Table:
     """Runs with k=1 are also decoded with 8, from the last epoch's weights."""
     evals = pd.read_parquet(HERE / "ewt/evals").query("split == 'dev' and decode_beam_size == 8")
     runs = pd.read_parquet(HERE / "ewt/runs").merge(evals[["run_id", "accuracy"]])
-    runs = runs.sort_values(["beam_size", "strategy"], ascending=[True, False])
+    runs = runs.sort_values(["model", "beam_size", "strategy"], ascending=[False, True, False])
     names = {"dev_accuracy": "dev", "accuracy": "dev, decoded with 8", "test_accuracy": "test"}
-    labels = runs[["strategy", "beam_size"]].rename(columns={"beam_size": "training k"})
-    return table_of(labels.join(100 * runs[list(names)].rename(columns=names)), labels=2)
+    labels = runs[["model", "strategy", "beam_size"]].rename(columns={"beam_size": "training k"})
+    return table_of(labels.join(100 * runs[list(names)].rename(columns=names)), labels=3)
 
 
 def with_current_tables(page: str, study: Study) -> str:
