@@ -41,6 +41,8 @@ def train_run(
     except StorageError:
         raise
     except (Exception, SystemExit) as error:
+        if isinstance(error, SystemExit) and not run.config.plugins:  # as from a signal's handler
+            raise
         outcome = {
             "status": "failed",
             "error": describe(error),

@@ -1,6 +1,7 @@
 """One run, and what it leaves in the results folder."""
 
 import json
+import sys
 import threading
 from dataclasses import replace
 
@@ -155,3 +156,10 @@ def test_a_reader_never_sees_half_a_write(tmp_path):
         epochs = pd.read_parquet(tmp_path / "epochs")
         assert (epochs.run_id == str(len(epochs))).all()
     assert len(pd.read_parquet(tmp_path / "epochs")) == 149
+
+
+def test_an_exit_that_no_plugin_caused_is_not_the_runs_failure(toy, tmp_path, before_epoch):
+    before_epoch[2] = sys.exit
+    with pytest.raises(SystemExit):
+        train(tmp_path, toy, model="simplified")
+    assert pd.read_parquet(tmp_path / "runs").empty
