@@ -7,6 +7,7 @@ from typing import Any
 
 import pyarrow.compute as pc
 
+from raybeam.assets.registry import hash_of
 from raybeam.config.ids import run_id
 from raybeam.config.keys import Config, is_option
 from raybeam.config.recipes import BASIS, departures
@@ -62,7 +63,7 @@ def _extends(space: Space, row: Row) -> bool:
 
 def _content(value: Any) -> Any:
     """What is stored as `NAME@HASH` may have been renamed."""
-    return value.rpartition("@")[2] if isinstance(value, str) else value
+    return hash_of(value) if isinstance(value, str) else value
 
 
 def _seedless_id(keys: Row) -> str:

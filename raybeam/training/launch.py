@@ -42,9 +42,9 @@ def prepare(request: Request, progress: Progress, on_cluster: bool = False) -> l
     for notice in request.notices():
         progress.notify(notice)
     progress.begin(request, missing := request.missing(results))
+    to_train = {run.id for run in missing}
     for key, data in request.datasets.items():
-        own = {run.id for run in request.runs if run.data_fingerprint == key}
-        reused = own - {run.id for run in missing}
+        reused = {run.id for run in request.runs if run.data_fingerprint == key} - to_train
         adopt_reading(folder, reused, data.name, data.reading, data.of_files)
     return missing
 

@@ -146,7 +146,7 @@ class RunTrainable(tune.Trainable):
 
         if plan.resumed is not None:
             warn(next(plan.notices()))
-        self.on_gpu = has_gpu()
+        self.on_gpu, self.dataset = has_gpu(), plan.datasets[run.data_fingerprint]
         keep_encoders(plan)
         check_training([run], plan.datasets, capacity(self.on_gpu))
         check_reuse([run], plan.datasets, self.folder)
@@ -171,12 +171,11 @@ class RunTrainable(tune.Trainable):
     def _train(self, run: Run, folder: ResultsFolder) -> Row | None:
         """Train up to this step's epoch. If that is the last, the run is stored and has ended."""
         retire(folder, [run.id])
-        if len(_stored(folder, run)[1]) != self.epochs_trained:  # another trial has gone on
-            self._stop_training()
+        if len(folder.table("epochs").read([run.id])) != self.epochs_trained:
+            self._stop_training()  # another trial has gone on
         if self.training is None:
-            dataset = self.base.datasets[run.data_fingerprint]
             backend = self.compute.backend(run.config, self.on_gpu)
-            self.training = train_run(run, dataset, folder, backend, place())
+            self.training = train_run(run, self.dataset, folder, backend, place())
         for event in self.training:
             match event:
                 case Notice(text):
