@@ -41,7 +41,7 @@ test-core: .venv/has-test
 lint: .venv/has-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/clang-format --dry-run --Werror raybeam/kernels/cpp/*
+	$(BIN)/clang-format --dry-run --Werror $$(find raybeam/kernels/cpp -type f)
 	$(BIN)/python tests/kernels/compile_all.py
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache

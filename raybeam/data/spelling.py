@@ -2,10 +2,10 @@
 
 import re
 import unicodedata
-from collections import Counter
 from collections.abc import Mapping
+from functools import lru_cache
 
-PREFIXES, SUFFIXES = (1, 2, 3, 4), (1, 2, 3, 4, 5)
+BETWEEN_PARTS = re.compile(r"[\s_-]+")
 
 
 def features_of(word: str) -> list[str]:
@@ -14,21 +14,31 @@ def features_of(word: str) -> list[str]:
     A shape lists the characters' Unicode categories, with runs cut to four or to one.
     """
     word = unicodedata.normalize("NFC", word)
-    lower, categories = word.lower(), "".join(map(unicodedata.category, word))
-    parts = re.split(r"[\s_-]+", lower)
+    x = word.lower()
+    parts = BETWEEN_PARTS.split(x)
     return [
-        f"word {lower}",
-        *(f"prefix{n} {lower[:n]}" for n in PREFIXES),
-        *(f"suffix{n} {lower[-n:]}" for n in SUFFIXES),
-        f"part {parts[0]}",
-        f"part {parts[-1]}",
-        "shape4 " + re.sub(r"(..)\1{4,}", r"\1" * 4, categories),
-        "shape1 " + re.sub(r"(..)\1+", r"\1", categories),
+        *(
+            "word " + x,
+            "prefix1 " + x[:1],
+            "prefix2 " + x[:2],
+            "prefix3 " + x[:3],
+            "prefix4 " + x[:4],
+        ),
+        *("suffix1 " + x[-1:], "suffix2 " + x[-2:], "suffix3 " + x[-3:], "suffix4 " + x[-4:]),
+        *("suffix5 " + x[-5:], "part " + parts[0], "part " + parts[-1]),
+        *_shapes("".join(map(unicodedata.category, word))),
     ]
 
 
 def count_features(word_counts: Mapping[str, int], min_count: int) -> dict[str, int]:
-    counts: Counter[str] = Counter()
+    counts: dict[str, int] = {}
     for word, count in word_counts.items():
-        counts.update(dict.fromkeys(features_of(word), count))
+        for feature in dict.fromkeys(features_of(word)):
+            counts[feature] = counts.get(feature, 0) + count
     return {feature: count for feature, count in counts.items() if count >= min_count}
+
+
+@lru_cache(maxsize=4096)
+def _shapes(categories: str) -> tuple[str, str]:
+    up_to_four = re.sub(r"(..)\1{4,}", r"\1" * 4, categories)
+    return "shape4 " + up_to_four, "shape1 " + re.sub(r"(..)\1+", r"\1", categories)

@@ -20,7 +20,7 @@ from raybeam.errors import InputError, suggest, warn
 SOURCES = Path(str(resources.files("raybeam.kernels") / "cpp"))
 
 FLAGS = (
-    "-std=c++17 -O3 -shared -fPIC -fvisibility=hidden -DNDEBUG "
+    "-std=c++17 -O3 -shared -fPIC -pthread -fvisibility=hidden -DNDEBUG "
     # Not -ffast-math: NaN and infinity must keep their meaning, and sums their order.
     "-ffp-contract=fast -fno-math-errno -fno-trapping-math"
     + (" -undefined dynamic_lookup" if sys.platform == "darwin" else "")
@@ -86,7 +86,7 @@ def build(instructions: InstructionSet) -> Path:
     """
     call = command(instructions)
     digest = hashlib.sha256(repr((call[:-1], platform.machine(), platform.libc_ver())).encode())
-    for file in sorted(SOURCES.iterdir()):
+    for file in sorted([*SOURCES.glob("*.cpp"), *SOURCES.rglob("*.h")]):
         digest.update(file.read_bytes())
     name = f"core/{instructions.name}-{digest.hexdigest()[:16]}.so"
     advice = "set RAYBEAM_CACHE to a folder that can be written"

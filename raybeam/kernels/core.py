@@ -1,28 +1,20 @@
 """Training and decoding in the compiled core."""
 
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Mapping
+from ctypes import c_void_p
 from math import inf
 from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from raybeam.data.batching import Batch
 from raybeam.kernels import library as c
 from raybeam.kernels.build import InstructionSet
+from raybeam.kernels.noise import draw_keys
 from raybeam.search.decoding import Outputs, Scoring
 from raybeam.search.rollout import Rollout, UpdateRule
-
-_LSTM = "weight_ih", "weight_hh", "bias_ih", "bias_hh"
-PARAMETERS = (
-    *("word.weight", "pos.weight", "label.weight"),
-    *(f"history.{name}" for name in _LSTM),
-    *("W.weight", "W.bias"),
-    *(f"encoder.{side}.{name}_l0" for side in ("rightward", "leftward") for name in _LSTM),
-    *("Wf.weight", "Wb.weight", "Wc.weight", "Wh.weight", "Wo.weight", "Wo.bias"),
-)
-"""Both taggers' parameters, in the order of `Parameters` in cpp/tagger.h."""
 
 INPUT_LAYER = "word.", "pos.", "features."
 """How the names of the input layer's parameters begin."""
@@ -30,79 +22,106 @@ INPUT_LAYER = "word.", "pos.", "features."
 MIN_PACKED_SENTENCES = 4
 """With fewer, the weights stay unpacked, since packing them would take longer than it saves."""
 
-MAX_NORM = 1e9
-"""A tagger's score passes through at most three matrices. Below this norm it cannot overflow."""
+
+class Embeddings(NamedTuple):
+    """The core's own input layer."""
+
+    dropout: float = 0
+    spell: Callable[[Batch], Tensor] | None = None  # the ids of features: [batch, steps, features]
+    kept: Tensor | None = None  # [ids]; how likely training is to keep each
 
 
 class InputLayer(NamedTuple):
-    """Takes the place of the core's own embeddings of words and POS tags."""
+    """Any other, which torch computes."""
 
     embed: Callable[[Batch], Tensor]  # x: [steps, batch, features]
     trained_dim: int  # only so many leading features need a gradient
 
 
-class Core:
-    """Works on a tagger's own tensors, one batch at a time.
+class Rules(NamedTuple):
+    """A task that the core knows."""
 
-    A search leaves its gradient inside. `add_gradients` or `descend` must take it from there
-    before the next search begins.
+    task: str = "tagging"
+    table: Tensor | None = None  # [rows, labels], as cpp/search/tasks.h reads it
+
+
+class Step(NamedTuple):
+    """One step of SGD without weight decay, or else of AdamW, which updates the moments."""
+
+    lr: float
+    clip_norm: float
+    weight_decay: float = 0
+    beta1: float = 0
+    beta2: float = 0
+    eps: float = 0
+    row_rate: float = 0
+    number: int = 1
+    means: Mapping[Tensor, Tensor] | None = None  # by parameter; a sparse table has none
+    squares: Mapping[Tensor, Tensor] | None = None
+
+
+class Core:
+    """Works on a model's own tensors, one batch at a time.
+
+    A rollout leaves its gradient inside. `add_gradients` or `descend` must take it from there
+    before the next search begins, unless that one is `accumulating`.
     """
 
     def __init__(
         self,
-        model: nn.Module,
+        model: Any,
         instructions: InstructionSet,
         bfloat16: bool,
-        inputs: InputLayer | None = None,
+        inputs: Embeddings | InputLayer | None = None,
+        rules: Rules | None = None,
+        threads: int = 1,
     ) -> None:
+        self._model, self._inputs, self._rules = model, inputs or Embeddings(), rules or Rules()
         named = dict(model.named_parameters())
-        if inputs:
+        if isinstance(inputs, InputLayer):
             named = {name: p for name, p in named.items() if not name.startswith(INPUT_LAYER)}
-        self._inputs = inputs
+        if any(p.requires_grad == ("bias_hh" in name) for name, p in named.items()):
+            raise TypeError("The core trains exactly the parameters that the built-in models do.")
         self.x = torch.empty(0)  # the input layer's vectors for the latest batch
-        self._parameters = [named.get(name) for name in PARAMETERS]
-        self.trained = [p for p in self._parameters if p is not None and p.requires_grad]
-        self.labels, self._hidden = len(named["label.weight"]), named["history.weight_hh"].shape[1]
-        self._has_encoder = "Wo.weight" in named
-        if any(p.requires_grad == ("bias_hh" in name) for name, p in named.items()) or (
-            named.keys() - PARAMETERS
-        ):
-            raise TypeError("The core trains exactly the parameters that the built-in taggers do.")
+        self._parameters, self._memory = list(named.values()), [p.data for p in named.values()]
+        self.trained = [p for p in self._parameters if p.requires_grad]
+        self.moves, self._has_encoder = model.sizes.moves, hasattr(model, "encoder")
         self._bfloat16, self._library = bfloat16, c.load(instructions)
-        self._tagger = self._library.raybeam_create(self._has_encoder)
-        weakref.finalize(self, self._library.raybeam_destroy, self._tagger).atexit = False
-
-    def knows(self, strategy: str, loss: str) -> bool:
-        return self._library.raybeam_knows(strategy.encode(), loss.encode())
+        listed = (c.Parameter * len(named))(*((x.encode(), c.Matrix.of(named[x])) for x in named))
+        self._core = self._library.raybeam_create(listed, len(named), threads)
+        weakref.finalize(self, self._library.raybeam_destroy, self._core).atexit = False
 
     def numbers_per_token(self, beam_size: int) -> int:
         """Return roughly how many floats training keeps for each word."""
-        shared = 48 * self._hidden if self._has_encoder else 2 * self.labels
-        return shared + beam_size * (self.labels + 18 * self._hidden)
-
-    def might_overflow(self) -> bool:
-        """Return whether the core's weights, or the latest batch's x, are huge or not finite."""
-        read = [tensor for tensor in (*self._parameters, self.x) if tensor is not None]
-        return not torch.nn.utils.get_total_norm(read) < MAX_NORM
+        hidden = self._model.sizes.hidden_dim
+        shared = 48 * hidden if self._has_encoder else 2 * self.moves
+        return shared + beam_size * (self.moves + 18 * hidden)
 
     def call(self, function: str, *arguments: Any) -> None:
-        getattr(self._library, f"raybeam_{function}")(self._tagger, *arguments)
+        getattr(self._library, f"raybeam_{function}")(self._core, *arguments)
 
-    def start(self, batch: Batch, training: bool) -> c.Batch:
-        """Read a batch, with the weights as they are now."""
-        x, trained_dim = None, 0
-        if self._inputs:
+    def view(self, batch: Batch, training: bool, accumulating: bool = False) -> c.Batch:
+        """Return a batch as the core reads it, which is good until the next call."""
+        view = c.Batch(training=training, accumulating=accumulating, bfloat16=self._bfloat16)
+        view.sentences, view.steps = batch.words.shape
+        view.packed = self._bfloat16 or view.sentences >= MIN_PACKED_SENTENCES
+        ids = ((x, getattr(batch, x)) for x in ("words", "postags", "labels", "heads", "lengths"))
+        self._held = {name: x.long().contiguous() for name, x in ids if x is not None}
+        if isinstance(inputs := self._inputs, InputLayer):
             with torch.set_grad_enabled(training):
-                self.x = self._inputs.embed(batch).contiguous()
-            x, trained_dim = self.x.flatten(0, 1), self._inputs.trained_dim * self.x.requires_grad
-        tensors = batch.words, batch.postags, batch.labels, batch.lengths
-        self._ids = [tensor.long().contiguous() for tensor in tensors]  # kept alive for the core
-        ids = (tensor.data_ptr() for tensor in self._ids)
-        view = c.Batch(*ids, *batch.words.shape, trained_dim, c.Matrix.of(x))
-        packed = self._bfloat16 or view.sentences >= MIN_PACKED_SENTENCES
-        mode = c.BatchMode(training, self._bfloat16, packed)
-        self._values = _matrices(self._parameters)
-        self.call("start", self._values, view, mode)
+                self.x = inputs.embed(batch).contiguous()
+            view.x = c.Matrix.of(self.x.flatten(0, 1))
+            view.trained_dim = inputs.trained_dim * self.x.requires_grad
+        else:
+            if inputs.spell:
+                self._held |= {"spellings": inputs.spell(batch), "kept": inputs.kept}
+                view.features = self._held["spellings"].shape[2]
+            dropped = {"spelling_keys": inputs.spell, "dropout_keys": inputs.dropout}
+            noisy = training and self._model.training
+            self._held |= {name: draw_keys(batch) for name in dropped if dropped[name] and noisy}
+            view.dropout = inputs.dropout
+        for name, tensor in self._held.items():
+            setattr(view, name, tensor.data_ptr())
         return view
 
     def rollout(
@@ -114,39 +133,49 @@ class Core:
         loss: str = "log_neighbors",
         accumulate_scores: bool = True,
         update_rule: UpdateRule = "always",
+        accumulating: bool = False,
     ) -> Rollout:
-        """`search.rollout` for tagging, with a strategy and a loss that the core `knows`."""
-        always = update_rule == "always"
-        search = c.Search(beam_size, strategy.encode(), loss.encode(), accumulate_scores, always)
-        totals = torch.zeros(3, len(batch.lengths))
-        self.call("roll_out", self.start(batch, training=True), search, c.Matrix.of(totals))
-        return Rollout(totals[0], *totals[1:].long())
+        """`search.rollout` and its backward pass, with a strategy and a loss that it `knows`."""
+        view, totals = self.view(batch, True, accumulating), torch.zeros(len(batch.lengths), 3)
+        search = self._search(beam_size, "accumulated" if accumulate_scores else "last_step")
+        training = c.Training(strategy.encode(), loss.encode(), update_rule == "always")
+        self.call("roll_out", view, search, training, c.Matrix.of(totals))
+        return Rollout(totals[:, 0], *totals.T[1:].long())
 
     def add_gradients(self, gradients: list[Tensor], scale: float = 1) -> Tensor | None:
         """Add the gradient of `scale` times the summed loss to a tensor for each of `trained`.
 
         Return that of `x`, if it needs one.
         """
-        of = dict(zip(self.trained, gradients, strict=True))
-        targets = _matrices(None if p is None else of.get(p) for p in self._parameters)
+        targets = self._addresses(dict(zip(self.trained, gradients, strict=True)))
         dx = torch.zeros_like(self.x) if self.x.requires_grad else None
         rows = c.Matrix.of(None if dx is None else dx.flatten(0, 1))
         self.call("add_gradients", targets, rows, scale)
         return dx
 
-    def descend(self, scale: float, lr: float, clip_norm: float) -> None:
-        """Without an input layer, take one step of SGD with that gradient, clipped to a norm."""
-        self.call("descend", self._values, scale, lr, clip_norm)
+    def descend(self, scale: float, step: Step) -> None:
+        """With the core's own input layer, clip that gradient and take a step with it."""
+        moments = (self._addresses(moment) if step.squares else None for moment in step[-2:])
+        self.call("descend", c.Optimizer(*step[:-2], *moments), scale)
 
-    def n_best(self, batch: Batch, *, beam_size: int, n: int, scoring: Scoring) -> Outputs:
-        """`search.decoding.n_best` for tagging."""
-        sentences, steps = batch.words.shape
+    def n_best(
+        self, batch: Batch, *, beam_size: int, n: int, scoring: Scoring, steps: int | None = None
+    ) -> Outputs:
+        """`search.decoding.n_best`, with a step for each word unless `steps` says otherwise."""
+        sentences, steps = len(batch.lengths), steps or batch.words.shape[1]
         moves, scores = torch.full((sentences, n, steps), -1), torch.full((sentences, n), -inf)
-        decoding = c.Decoding(beam_size, scoring != "last_step", scoring == "log_softmax")
-        view = self.start(batch, training=False)
-        self.call("n_best", view, decoding, c.Matrix.of(scores), moves.data_ptr())
+        view, search = self.view(batch, training=False), self._search(beam_size, scoring)
+        self.call("n_best", view, search, c.Matrix.of(scores), moves.data_ptr(), steps)
         return Outputs(moves, scores)
 
+    def _search(self, beam_size: int, scoring: Scoring) -> c.Search:
+        task, rules = self._rules.task.encode(), c.Matrix.of(self._rules.table)
+        return c.Search(task, rules, beam_size, scoring != "last_step", scoring == "log_softmax")
 
-def _matrices(tensors: Iterable[Tensor | None]) -> Any:
-    return (c.Matrix * len(PARAMETERS))(*map(c.Matrix.of, tensors))
+    def _addresses(self, tensors: Any) -> Any:
+        found = (c.address(tensors.get(parameter)) for parameter in self._parameters)
+        return (c_void_p * len(self._parameters))(*found)
+
+
+def knows(instructions: InstructionSet, strategy: str, loss: str) -> bool:
+    return c.load(instructions).raybeam_knows(strategy.encode(), loss.encode())

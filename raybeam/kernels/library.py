@@ -28,40 +28,57 @@ class Matrix(Structure):
         return cls(tensor.data_ptr(), rows, columns, columns)
 
 
+class Parameter(Structure):
+    _fields_ = _fields(c_char_p, "name") + _fields(Matrix, "value")
+
+
 class Batch(Structure):
     _fields_ = (
-        _fields(c_void_p, "words postags labels lengths")
-        + _fields(c_int64, "sentences steps trained_dim")
+        _fields(c_void_p, "words postags labels heads lengths")
+        + _fields(c_void_p, "spellings kept spelling_keys dropout_keys")
+        + _fields(c_int64, "sentences steps features trained_dim")
         + _fields(Matrix, "x")
+        + _fields(c_float, "dropout")
+        + _fields(c_bool, "training accumulating bfloat16 packed")
     )
-
-
-class BatchMode(Structure):
-    _fields_ = _fields(c_bool, "training bfloat16 packed")
 
 
 class Search(Structure):
     _fields_ = (
-        _fields(c_int64, "beam_size")
-        + _fields(c_char_p, "strategy loss")
-        + _fields(c_bool, "accumulate_scores update_always")
+        _fields(c_char_p, "task")
+        + _fields(Matrix, "rules")
+        + _fields(c_int64, "beam_size")
+        + _fields(c_bool, "accumulate_scores log_softmax")
     )
 
 
-class Decoding(Structure):
-    _fields_ = _fields(c_int64, "beam_size") + _fields(c_bool, "accumulate_scores log_softmax")
+class Training(Structure):
+    _fields_ = _fields(c_char_p, "strategy loss") + _fields(c_bool, "update_always")
 
 
-SIGNATURES: dict[str, list[Any]] = {  # each takes a tagger first, and returns nothing
+class Optimizer(Structure):
+    _fields_ = (
+        _fields(c_double, "lr clip_norm weight_decay beta1 beta2 eps row_rate")
+        + _fields(c_int64, "step")
+        + _fields(POINTER(c_void_p), "means squares")
+    )
+
+
+def address(tensor: Tensor | None) -> int | None:
+    return None if tensor is None else tensor.data_ptr()
+
+
+SIGNATURES: dict[str, list[Any]] = {  # each takes a core first, and returns nothing
     "destroy": [],
-    "start": [POINTER(Matrix), POINTER(Batch), POINTER(BatchMode)],
-    "roll_out": [POINTER(Batch), POINTER(Search), POINTER(Matrix)],
-    "n_best": [POINTER(Batch), POINTER(Decoding), POINTER(Matrix), c_void_p],
+    "roll_out": [POINTER(Batch), POINTER(Search), POINTER(Training), POINTER(Matrix)],
+    "n_best": [POINTER(Batch), POINTER(Search), POINTER(Matrix), c_void_p, c_int64],
+    "start": [POINTER(Batch)],
     "score": [POINTER(Matrix)],
     "advance": [c_void_p, c_void_p, c_int64, c_int64, c_int64],
     "receive": [c_int64, POINTER(Matrix)],
-    "add_gradients": [POINTER(Matrix), POINTER(Matrix), c_float],
-    "descend": [POINTER(Matrix), c_double, c_double, c_double],
+    "backward": [],
+    "add_gradients": [POINTER(c_void_p), POINTER(Matrix), c_float],
+    "descend": [POINTER(Optimizer), c_double],
 }
 
 
@@ -73,7 +90,8 @@ def load(instructions: InstructionSet) -> PyDLL:
     except OSError as error:
         raise BuildError(f"{error}; delete that file to have it compiled again") from None
     library.raybeam_knows.argtypes, library.raybeam_knows.restype = [c_char_p, c_char_p], c_bool
-    library.raybeam_create.argtypes, library.raybeam_create.restype = [c_bool], c_void_p
+    library.raybeam_create.argtypes = [POINTER(Parameter), c_int64, c_int64]
+    library.raybeam_create.restype = c_void_p
     for name, arguments in SIGNATURES.items():
         function = getattr(library, f"raybeam_{name}")
         function.argtypes, function.restype = [c_void_p, *arguments], None

@@ -31,7 +31,7 @@ class CoreScorer:
     core: Core
 
     def start(self, batch: Batch) -> CoreState:
-        self.core.start(batch, training=torch.is_grad_enabled())
+        self.core.call("start", self.core.view(batch, training=torch.is_grad_enabled()))
         link = _Model.apply(self.core, self.core.x, *self.core.trained)
         return CoreState(len(batch.lengths), 1, 0, link)
 
@@ -47,12 +47,12 @@ class CoreScorer:
 
 
 class _Outputs(torch.autograd.Function):
-    """One step's outputs, [sentences, width, labels]."""
+    """One step's outputs, [sentences, width, moves]."""
 
     @staticmethod
     def forward(ctx: Any, core: Core, sentences: int, width: int, first: int, _: Tensor) -> Tensor:
         ctx.core, ctx.first = core, first
-        outputs = torch.empty(sentences, width, core.labels)
+        outputs = torch.empty(sentences, width, core.moves)
         core.call("score", Matrix.of(outputs.flatten(0, 1)))
         return outputs
 
@@ -73,5 +73,6 @@ class _Model(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, _: Tensor) -> tuple[Tensor | None, ...]:
+        ctx.core.call("backward")
         gradients = list(map(torch.zeros_like, ctx.core.trained))
         return None, ctx.core.add_gradients(gradients), *gradients

@@ -5,6 +5,7 @@ from torch import Tensor, nn
 
 from raybeam.config.keys import Config
 from raybeam.data.batching import Batch
+from raybeam.kernels.noise import uniform
 from raybeam.models.base import ModelBase, Sizes
 from raybeam.models.characters import Characters
 from raybeam.models.encoders.features import FineTuned, Frozen
@@ -50,7 +51,9 @@ class Embedder(ModelBase):
     @classmethod
     def input_count(cls, config: Config, sizes: Sizes) -> int:
         features = sum(kind.activation_count(sizes) for kind in feature_kinds(config).values())
-        return 0 if only_embeds(config) else features + 4 * input_dim(sizes)
+        return features + 4 * input_dim(sizes) * bool(
+            features or config.dropout or config.lookahead
+        )
 
     def initialize(self, generator: torch.Generator) -> None:
         for module in self.children():
@@ -71,7 +74,8 @@ class Embedder(ModelBase):
         config = self.sizes.config
         more = (features(batch) for features in self.features.values())
         x = torch.cat([self.word(batch.words.T), self.pos(batch.postags.T), *more], dim=2)
-        x = nn.functional.dropout(x, config.dropout, self.training)
+        if self.training and config.dropout:
+            x = x * ((uniform(batch, x.shape[2]) >= config.dropout) / (1 - config.dropout))
         return with_next_words(x, batch.lengths, config.lookahead) if config.lookahead else x
 
 
@@ -80,11 +84,6 @@ def with_next_words(x: Tensor, lengths: Tensor, count: int) -> Tensor:
     inside = torch.arange(len(x), device=x.device).view(-1, 1, 1) < lengths.view(1, -1, 1)
     padded = nn.functional.pad(x.where(inside, 0), (0, 0, 0, 0, 0, count))
     return torch.cat([padded[ahead : ahead + len(x)] for ahead in range(count + 1)], dim=2)
-
-
-def only_embeds(config: Config) -> bool:
-    """Return whether x is just the embeddings of the word and its POS tag."""
-    return not (feature_kinds(config) or config.dropout or config.lookahead)
 
 
 def input_dim(sizes: Sizes) -> int:

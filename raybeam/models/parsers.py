@@ -24,7 +24,7 @@ class ParserState(NamedTuple):
     stack_and_buffer: StackAndBuffer
 
 
-class SimplifiedParser(Embedder):
+class SimplifiedParser(Embedder, fast_path=True):
     """A hidden layer over the stack's top three words and the buffer's first.
 
     It sees no others, except that each of them brings the `lookahead` words after it.
@@ -65,7 +65,7 @@ class SimplifiedParser(Embedder):
         )
 
 
-class MainParser(SimplifiedParser):
+class MainParser(SimplifiedParser, fast_path=True):
     """The same hidden layer, over the outputs of a BiLSTM that has read the whole sentence."""
 
     def __init__(self, sizes: Sizes) -> None:

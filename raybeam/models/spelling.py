@@ -4,6 +4,10 @@ So a word that training never saw still has its affixes and its shape. Training 
 often the rarer it is, which teaches the model to read such words.
 """
 
+from array import array
+from functools import lru_cache, partial
+from itertools import repeat
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -11,8 +15,9 @@ from torch.nn.functional import embedding_bag
 
 from raybeam.data.batching import Batch
 from raybeam.data.spelling import features_of
+from raybeam.kernels.noise import uniform
 from raybeam.models.base import Sizes
-from raybeam.models.features import WordFeatures, distinct_words
+from raybeam.models.features import WordFeatures
 
 UNSEEN = 0  # the id of a feature that training did not see, which is always dropped
 KEPT = 0.85  # a feature that training sees n times is kept with probability KEPT·n/(n + 1)
@@ -26,9 +31,9 @@ class Spelling(WordFeatures):
     def __init__(self, sizes: Sizes) -> None:
         super().__init__()
         counts = sizes.vocabulary.features
-        self._ids = {feature: i for i, feature in enumerate(counts, 1)}
-        self._ids_by_word: dict[str, list[int]] = {}
-        self._kept = np.array([KEPT * n / (n + 1) for n in (0, *counts.values())], np.float32)
+        ids = {feature: i for i, feature in enumerate(counts, 1)}
+        self._ids_of = lru_cache(WORDS_REMEMBERED)(partial(_packed_ids, ids))
+        self.kept = torch.tensor([KEPT * n / (n + 1) for n in (0, *counts.values())], device="cpu")
         self.embedding = nn.Embedding(len(counts) + 1, sizes.word_dim, sparse=True)
 
     @classmethod
@@ -38,24 +43,25 @@ class Spelling(WordFeatures):
     def initialize(self, generator: torch.Generator) -> None:
         nn.init.normal_(self.embedding.weight, std=SPREAD, generator=generator)
 
+    def ids(self, batch: Batch) -> Tensor:
+        """Return each word's features, on the CPU: [batch, steps, features]."""
+        assert batch.text is not None
+        sentences, steps = batch.words.shape
+        size = steps * len(self._ids_of(""))
+        rows = (b"".join(map(self._ids_of, words)).ljust(size, b"\0") for words in batch.text)
+        ids = torch.frombuffer(bytearray().join(rows), dtype=torch.int32)
+        return ids.view(sentences, steps, -1)
+
     def forward(self, batch: Batch) -> Tensor:
         """Each row is looked up once, so that the gradient has no more rows than it must."""
-        words, places = distinct_words(batch)
-        ids = np.array(list(map(self._ids_of, words)))  # [words, features]
-        used, among_used = np.unique(ids, return_inverse=True)
-        rows, bags, kept = (
-            torch.from_numpy(array).to(places.device)
-            for array in (used, among_used.reshape(ids.shape), self._kept[ids])
-        )
-        bags, kept = bags[places.flatten()], kept[places.flatten()]  # [steps * batch, features]
-        is_kept = kept > (torch.rand_like(kept) if self.training else 0)
-        table = self.embedding(rows)  # [used, word_dim]
-        sums = embedding_bag(bags, table, mode="sum", per_sample_weights=is_kept.to(table.dtype))
-        return sums.unflatten(0, places.shape)
+        ids, device = self.ids(batch).transpose(0, 1), batch.words.device
+        rows, bags = (torch.from_numpy(x).to(device) for x in np.unique(ids, return_inverse=True))
+        is_kept = self.kept[ids].to(device) > (uniform(batch, ids.shape[2]) if self.training else 0)
+        table = self.embedding(rows)  # [rows, word_dim]
+        weights = is_kept.flatten(0, 1).to(table.dtype)  # [steps * batch, features]
+        sums = embedding_bag(bags.view_as(weights), table, mode="sum", per_sample_weights=weights)
+        return sums.unflatten(0, ids.shape[:2])
 
-    def _ids_of(self, word: str) -> list[int]:
-        if not (ids := self._ids_by_word.get(word)):
-            ids = [self._ids.get(feature, UNSEEN) for feature in features_of(word)]
-            if len(self._ids_by_word) < WORDS_REMEMBERED:
-                self._ids_by_word[word] = ids
-        return ids
+
+def _packed_ids(ids: dict[str, int], word: str) -> bytes:
+    return array("i", map(ids.get, features_of(word), repeat(UNSEEN))).tobytes()

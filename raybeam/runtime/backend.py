@@ -28,8 +28,9 @@ class Backend:
     cuda_graphs: bool = False
     core: InstructionSet | None = None  # of the compiled core; None stands for the plain path
     notice: str | None = None  # why the core or CUDA graphs are not used, against expectation
-    threads: int = 1  # torch's; the compiled core has one
+    threads: int = 1
     dtype: torch.dtype | None = None  # of the weights, for checks that rounding must not upset
+    torch_threads: int = 1  # beside the core, only an encoder is worth letting its bits vary
 
     @classmethod
     def choose(
@@ -48,14 +49,15 @@ class Backend:
         cuda_graphs &= device.type == "cuda"
         if cuda_graphs and model_class(config).reads_text(config):
             cuda_graphs, notice = False, "A model that reads the words' text takes no CUDA graphs."
-        return cls(device, precision, cuda_graphs, core, notice, threads)
+        own = 1 if core and not config.encoder else threads
+        return cls(device, precision, cuda_graphs, core, notice, threads, torch_threads=own)
 
     def path(self, pipeline: Pipeline) -> PlainPath:
         low, model = self.precision == "bfloat16", pipeline.model
         if encoder := pipeline.encoder:
             encoder.in_bfloat16 = low
         if self.core:
-            return CorePath(pipeline, self.core, bfloat16=low)
+            return CorePath(pipeline, self.core, low, self.threads)
         scorer = AutocastScorer(model, self.device.type) if low else model
         return PlainPath(pipeline, scorer, self.budget)
 
@@ -78,11 +80,11 @@ class Backend:
     def arithmetic(self) -> Iterator[None]:
         """Fix torch's global settings, so that a run gives the same bits in any process.
 
-        Sums are split in ways that depend on the number of threads. Denormal numbers,
+        torch splits its sums in ways that depend on its number of threads. Denormal numbers,
         which unlikely labels' gradients fall into, are very slow on some processors.
         """
         threads = torch.get_num_threads()
-        torch.set_num_threads(self.threads)
+        torch.set_num_threads(self.torch_threads)
         torch.set_flush_denormal(True)
         _keep_freed_memory()
         try:

@@ -1,15 +1,16 @@
 """The paths that compute a search: plain PyTorch, the compiled core, or the core as a scorer."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import torch
 
 from raybeam.data.batching import Batch
 from raybeam.kernels.build import InstructionSet
-from raybeam.kernels.core import Core, InputLayer
+from raybeam.kernels.core import Core, Embeddings, InputLayer, Rules, Step, knows
 from raybeam.kernels.scorer import CoreScorer
 from raybeam.models.base import ModelBase, model_class
-from raybeam.models.inputs import only_embeds
+from raybeam.models.inputs import feature_kinds
 from raybeam.models.pipeline import Pipeline
 from raybeam.runtime import memory
 from raybeam.search.decoding import Outputs, Scoring, n_best
@@ -24,7 +25,7 @@ class PlainPath:
 
     name = "plain"
     instruction_set: str | None = None
-    can_descend = False  # whether `descend` can take the optimizer's place
+    can_descend = False  # whether it has a `descend` that takes the optimizer's place
 
     def __init__(self, pipeline: Pipeline, scorer: Scorer[Batch, Any], budget: int) -> None:
         self.pipeline, self.config, self.scorer = pipeline, pipeline.config, scorer
@@ -42,10 +43,6 @@ class PlainPath:
         (result.loss.sum() / self.config.batch_size).backward()
         return result
 
-    def descend(self, batch: Batch, arguments: dict[str, Any], lr: float) -> Rollout:
-        """Roll out a whole minibatch, clip its gradient and update the weights."""
-        raise NotImplementedError
-
     def n_best(
         self, batch: Batch, task: Task[Any], beam_size: int, n: int, scoring: Scoring
     ) -> Outputs:
@@ -59,18 +56,30 @@ class CorePath(PlainPath):
     With a task, strategy or loss that the core does not know, it is the plain rollout's scorer.
     """
 
-    def __init__(self, pipeline: Pipeline, instructions: InstructionSet, bfloat16: bool) -> None:
-        model, config = pipeline.model, pipeline.config
-        inputs = None if only_embeds(config) else InputLayer(model.embed, model.trained_dim())
-        self._core = Core(model, instructions, bfloat16, inputs)
-        super().__init__(pipeline, CoreScorer(self._core), memory.CORE_BUDGET)
-        self._decodes = pipeline.task_class.has_fast_path
-        self._trains = self._decodes and self._core.knows(config.strategy, config.loss)
+    def __init__(
+        self, pipeline: Pipeline, instructions: InstructionSet, bfloat16: bool, threads: int
+    ) -> None:
+        model, config, task = pipeline.model, pipeline.config, pipeline.task_class
+        self._decodes = task.has_fast_path
+        self._trains = self._decodes and knows(instructions, config.strategy, config.loss)
         self.name = "core" if self._trains else "core_scorer"
         self.instruction_set = instructions.name
+
+        embeds = feature_kinds(config).keys() <= {"spelling"} and not config.lookahead
         one_group = model_class(config).parameter_groups is ModelBase.parameter_groups
-        plain_sgd = config.optimizer == "sgd" and not config.weight_decay and one_group
-        self.can_descend = self._trains and plain_sgd and not inputs
+        known_optimizer = one_group and (config.optimizer == "adam" or not config.weight_decay)
+        self.can_descend = self._trains and embeds and known_optimizer
+        inputs: Embeddings | InputLayer = InputLayer(model.embed, model.trained_dim())
+        if config.spelling and self.can_descend:  # torch's optimizer needs autograd's sparse rows
+            inputs = Embeddings(
+                config.dropout, model.features.spelling.ids, model.features.spelling.kept
+            )
+        elif embeds and not config.spelling:
+            inputs = Embeddings(config.dropout)
+
+        rules = Rules(config.task, task.rules(pipeline.vocabulary.labels))
+        self._core = Core(model, instructions, bfloat16, inputs, rules, threads)
+        super().__init__(pipeline, CoreScorer(self._core), memory.CORE_BUDGET)
 
     def max_tokens(self, beam_size: int, longest: int) -> int:
         return self._budget // (self._core.numbers_per_token(beam_size) + self._input_count)
@@ -86,24 +95,20 @@ class CorePath(PlainPath):
             parameter.grad = gradient
         return result
 
-    def descend(self, batch: Batch, arguments: dict[str, Any], lr: float) -> Rollout:
-        result = self._rollout(batch, arguments["beam_size"])
-        self._core.descend(1 / self.config.batch_size, lr, self.config.clip_norm)
-        return result
+    def descend(self, chunks: Iterable[Batch], beam_size: int, step: Step) -> list[Rollout]:
+        """Roll out a whole minibatch. Then clip its gradient, and update the weights."""
+        results = [self._rollout(x, beam_size, accumulating=n > 0) for n, x in enumerate(chunks)]
+        self._core.descend(1 / self.config.batch_size, step)
+        return results
 
     def n_best(
         self, batch: Batch, task: Task[Any], beam_size: int, n: int, scoring: Scoring
     ) -> Outputs:
-        if self._decodes:
-            outputs = self._core.n_best(batch, beam_size=beam_size, n=n, scoring=scoring)
-        else:
-            outputs = super().n_best(batch, task, beam_size, n, scoring)
-        if self._core.might_overflow():  # only the plain path follows every NaN to the output
-            plain = PlainPath(self.pipeline, self.pipeline.model, self._budget)
-            return plain.n_best(batch, task, beam_size, n, scoring)
-        return outputs
+        if not self._decodes:
+            return super().n_best(batch, task, beam_size, n, scoring)
+        return self._core.n_best(batch, beam_size=beam_size, n=n, scoring=scoring, steps=task.steps)
 
-    def _rollout(self, batch: Batch, beam_size: int) -> Rollout:
+    def _rollout(self, batch: Batch, beam_size: int, accumulating: bool = False) -> Rollout:
         return self._core.rollout(
             batch,
             beam_size=beam_size,
@@ -111,4 +116,5 @@ class CorePath(PlainPath):
             loss=self.config.loss,
             accumulate_scores=self.config.accumulate_scores,
             update_rule=self.config.update_rule,
+            accumulating=accumulating,
         )

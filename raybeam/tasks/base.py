@@ -66,6 +66,11 @@ class TaskBase:
         cls.has_fast_path = fast_path
 
     @staticmethod
+    def rules(labels: Sequence[str]) -> Tensor | None:
+        """With a fast path, return what the core must know of the labels: [rows, labels]."""
+        return None
+
+    @staticmethod
     def learn(train: Sentences) -> dict[str, Any]:
         """Return notes on the corpus, as JSON. The model keeps them, and `__init__` gets them."""
         return {}

@@ -13,6 +13,7 @@ The root takes only the last word left, so n words take 2n steps to one tree wit
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import inf
 from typing import Self
 
 import torch
@@ -62,7 +63,7 @@ class StackAndBuffer:
         )
 
 
-class Parsing(TaskBase):
+class Parsing(TaskBase, fast_path=True):
     """An output costs the number of words whose head or relation is wrong, as in LAS.
 
     The moves are left with each relation, right with each, and then shift. Ties in cost go to the
@@ -75,12 +76,7 @@ class Parsing(TaskBase):
         self._root = batch.lengths.unsqueeze(1)  # [batch, 1]; its place in the buffer
         self._word = torch.arange(batch.words.shape[1], device=batch.words.device)
         self._label = torch.arange(len(labels), device=batch.words.device)
-
-        # A relation named root is for the root's arc, and that arc takes no other.
-        named = [i for i, name in enumerate(labels) if name.lower() == "root"]
-        exclusive = len(named) == 1 < len(labels)
-        self._for_root = self._label == named[0] if exclusive else self._label >= 0  # [labels]
-        self._for_words = ~self._for_root if exclusive else self._for_root
+        self._for_root, self._for_words = _relations(labels, self._label)
 
         # The gold head of each word that can be got right at all: [batch, words].
         gold = torch.zeros_like(batch.words) if batch.heads is None else batch.heads
@@ -127,21 +123,30 @@ class Parsing(TaskBase):
         return torch.cat([left, right, shift.unsqueeze(2)], dim=2).float()
 
     def prediction(self, moves: Tensor) -> Prediction:
-        """Replay [batch, n, steps] of moves."""
-        sentences, n, _ = moves.shape
-        slot = torch.arange(n, device=moves.device).expand(sentences, n)
-        words = len(self._word)
-        labels, heads = moves.new_zeros(2, sentences, n, words + 1)  # the last is a spare
-        state = self.start()
-        state = StackAndBuffer(state.stack.expand(-1, n, -1), state.b0.expand(-1, n))
-        for move in moves.unbind(2):
-            is_arc = (move >= 0) & (move < 2 * self._labels)
-            word = state.stack[:, :, 0].where(is_arc, words).clamp(0, words).unsqueeze(2)
-            head = state.b0.where(move < self._labels, state.stack[:, :, 1])
-            heads.scatter_(2, word, (head + 1).where(head != self._root, 0).unsqueeze(2))
-            labels.scatter_(2, word, (move % self._labels).unsqueeze(2))
-            state = self.advance(state, slot, move)
-        return Prediction(labels[:, :, :-1], heads[:, :, :-1])
+        """Read the arcs off [batch, n, steps] of moves, all at once.
+
+        The word at some height of the stack is the one that was last pushed to that height.
+        """
+        is_shift, words = moves == 2 * self._labels, len(self._word)
+        is_arc, step = (moves >= 0) & ~is_shift, torch.arange(self.steps, device=moves.device)
+        b0, height = is_shift.cumsum(2), (is_shift.long() - is_arc.long()).cumsum(2)  # after it
+        pushes, order = (height * self.steps + step).where(is_shift, -1).sort(2)
+
+        def word_at(height: Tensor) -> Tensor:  # counting from 1
+            latest = torch.searchsorted(pushes, height * self.steps + step) - 1
+            return b0.gather(2, order.gather(2, latest.clamp(min=0)))
+
+        b0_or_root = (b0 + 1).where(b0 != self._root.unsqueeze(2), 0)
+        head = b0_or_root.where(moves < self._labels, word_at(height))
+        word = word_at(height + 1).where(is_arc, 0).clamp(max=words)
+        by_word = moves.new_zeros(*moves.shape[:2], words + 1)  # the first is a spare
+        return Prediction(
+            *(by_word.scatter(2, word, x)[:, :, 1:] for x in (moves % self._labels, head))
+        )
+
+    @staticmethod
+    def rules(labels: Sequence[str]) -> Tensor:
+        return torch.where(torch.stack(_relations(labels, torch.arange(len(labels)))), 0.0, inf)
 
     @staticmethod
     def move_names(labels: Sequence[str]) -> list[str]:
@@ -181,3 +186,9 @@ class Parsing(TaskBase):
         """Return the gold head of each of [batch, n] words."""
         inside = (words >= 0) & (words < len(self._word))
         return self._heads.gather(1, words.where(inside, 0)).where(inside, NO_HEAD)
+
+
+def _relations(labels: Sequence[str], ids: Tensor) -> tuple[Tensor, Tensor]:  # 2 × [labels]
+    """Return those for the root's arc, and for the others. One named root is for that arc alone."""
+    named = [i for i, name in enumerate(labels) if name.lower() == "root"]
+    return (ids == named[0], ids != named[0]) if len(named) == 1 < len(labels) else (ids >= 0,) * 2

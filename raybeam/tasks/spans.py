@@ -54,7 +54,7 @@ def scheme_of(labels: tuple[str, ...], device: torch.device) -> Scheme:
     return Scheme(*(torch.tensor(table, device=device) for table in tables))
 
 
-class Spans(Labelling):
+class Spans(Labelling, fast_path=True):
     """`task=spans`: Hamming cost, over the sequences that BIO, BIOES or BILOU allows.
 
     One wrong label can force more: after `O` for a gold `B-PER`, the gold `I-PER` is illegal. So a
@@ -78,6 +78,12 @@ class Spans(Labelling):
 
     def advance(self, state: Tensor, parent: Tensor, move: Tensor) -> Tensor:
         return self._scheme.leads_to[move]
+
+    @staticmethod
+    def rules(labels: Sequence[str]) -> Tensor:
+        allows, leads_to, may_end, as_beginning = scheme_of(tuple(labels), torch.device("cpu"))
+        penalties = torch.where(torch.vstack([may_end[leads_to], allows]), 0.0, inf)
+        return torch.vstack([leads_to, as_beginning, penalties])
 
     @cached_property
     def _least(self) -> list[Tensor]:  # steps × [batch, 1, labels]

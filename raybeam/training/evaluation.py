@@ -55,7 +55,7 @@ class Decoder:
 
     def outputs(
         self, split: DeviceSplit, batches: Iterable[Decoded]
-    ) -> Iterator[tuple[int, list[Output], Tensor]]:
+    ) -> Iterator[tuple[int, list[Output], list[float]]]:
         """Yield each sentence's number, those of its n best that exist, and their scores."""
         task, names = self.path.pipeline.task_class, self.path.pipeline.vocabulary.labels
 
@@ -66,10 +66,12 @@ class Decoder:
         for sentences, found, scores in batches:
             require_finite(scores)
             heads = repeat(repeat(None)) if found.heads is None else found.heads.tolist()
-            counts = (scores > -torch.inf).sum(1).tolist()
-            rows = zip(sentences, counts, scores, found.labels.tolist(), heads, strict=False)
-            for i, count, own_scores, labels, own_heads in rows:
-                words = repeat(int(split.lengths[i]), count)
+            counts, lengths = (scores > -torch.inf).sum(1), split.lengths[sentences]
+            columns = (x.tolist() for x in (sentences, lengths, counts, scores, found.labels))
+            for i, length, count, own_scores, labels, own_heads in zip(
+                *columns, heads, strict=False
+            ):
+                words = repeat(length, count)
                 yield i, list(map(output, words, labels, own_heads)), own_scores
 
     def evaluate(self, split: DeviceSplit, beam_size: int, scoring: Scoring) -> Evaluation:

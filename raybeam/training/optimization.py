@@ -1,6 +1,7 @@
 """The optimizer that a recipe asks for, and the schedules of the learning rate and the beam."""
 
 import math
+from collections.abc import Collection
 from typing import Any
 
 import torch
@@ -9,6 +10,7 @@ from torch.nn.utils import clip_grads_with_norm_, get_total_norm
 
 from raybeam.config.keys import Config
 from raybeam.config.recipes import FINAL_LR
+from raybeam.kernels.core import Step
 from raybeam.runtime.graphs import GraphCache
 
 ROW_RATE = 1.5
@@ -57,14 +59,37 @@ class RunOptimizer:
             clipped = gradient.values() * (self._config.clip_norm / norm).clamp(max=1)
             self._step_rows(i, gradient.indices()[0], clipped, lr)
 
+    def next_step(self, lr: float, sparse: Collection[Tensor]) -> Step:
+        """Count a step that the compiled core takes in this one's place, with the same state."""
+        c, state = self._config, self._optimizer.state
+        if c.optimizer == "sgd":
+            return Step(lr, c.clip_norm)
+        means, squares = {}, {}
+        for i, p in enumerate(self._parameters):
+            if p in sparse:
+                squares[p] = self._squares_of(i)
+                continue
+            if not state[p]:
+                state[p] = {name: torch.zeros_like(p) for name in ("exp_avg", "exp_avg_sq")}
+                state[p]["step"] = torch.zeros(())
+            means[p], squares[p] = state[p]["exp_avg"], state[p]["exp_avg_sq"]
+        torch._foreach_add_(counts := [state[p]["step"] for p in means], 1)
+        adam = c.weight_decay, c.adam_beta1, c.adam_beta2, c.adam_eps
+        return Step(lr, c.clip_norm, *adam, ROW_RATE, int(counts[0]), means, squares)
+
+    def _squares_of(self, i: int) -> Tensor:
+        if i not in self._squares:
+            self._squares[i] = self._parameters[i].new_zeros(len(self._parameters[i]), 1)
+        return self._squares[i]
+
     @torch.no_grad()
     def _step_rows(self, i: int, rows: Tensor, gradient: Tensor, lr: float) -> None:
         """`rows` is [n], and `gradient` is [n, width]."""
         table = self._parameters[i]
         if self._config.optimizer == "adam":
-            if i not in self._squares:
-                self._squares[i] = table.new_zeros(len(table), 1)
-            squares = self._squares[i].index_add_(0, rows, gradient.square().mean(1, keepdim=True))
+            squares = self._squares_of(i).index_add_(
+                0, rows, gradient.square().mean(1, keepdim=True)
+            )
             gradient *= ROW_RATE / (squares[rows].sqrt() + self._config.adam_eps)
         table.index_add_(0, rows, gradient, alpha=-lr)
 

@@ -2,12 +2,15 @@
 
 from typing import Any
 
+from torch import nn
+
 from raybeam.config.keys import Config
 from raybeam.data.batching import DeviceSplit
-from raybeam.data.encoding import Dataset
+from raybeam.data.encoding import Dataset, Ints
 from raybeam.models.pipeline import Pipeline, vocabulary_of
 from raybeam.models.state import check_storable
 from raybeam.runtime.backend import Backend
+from raybeam.runtime.paths import CorePath
 from raybeam.training.evaluation import Decoder, Evaluation
 from raybeam.training.optimization import RunOptimizer
 from raybeam.training.updates import Updater
@@ -24,7 +27,20 @@ class Trainer(Updater):
         groups = pipeline.parameter_groups()
         self.parameters = [parameter for group in groups for parameter in group["params"]]
         self.optimizer = RunOptimizer(config, groups)
+        self._sparse = {
+            x.weight for x in self.model.modules() if isinstance(x, nn.Embedding) and x.sparse
+        }
         self.decoder = Decoder(self.path, backend)
+
+    def update(self, sentences: Ints, lr: float) -> None:
+        if not (isinstance(self.path, CorePath) and self.path.can_descend):
+            return super().update(sentences, lr)
+        if not self.model.training:
+            self.model.train()
+        chunks = map(self.splits["train"].batch, self._chunks(sentences))
+        step = self.optimizer.next_step(lr, self._sparse)
+        for result in self.path.descend(chunks, self._arguments["beam_size"], step):
+            self._count(result)
 
     def state_dict(self) -> dict[str, Any]:
         return {"model": self.model.state_dict(), "optimizer": self.optimizer.state_dict()}

@@ -1,7 +1,7 @@
 """An epoch of updates: its minibatches, their gradients, and the optimizer's steps."""
 
 import time
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -87,21 +87,18 @@ class Updater:
 
     def update(self, sentences: Ints, lr: Any) -> None:
         """Take one optimizer step. A large minibatch goes in chunks, whose gradients add up."""
-        train, k = self.splits["train"], self._arguments["beam_size"]
-        max_tokens = self.path.max_tokens(k, int(train.lengths[sentences].max()))
-        chunks = list(train.chunks(sentences, max_tokens))
-        if self.path.can_descend and len(chunks) == 1:
-            self._count(self.path.descend(train.batch(*chunks), self._arguments, lr))
-            return
-
         self.optimizer.zero_grad(in_place=self._graphs is not None)
         self.pipeline.model.train()
-        for chunk in chunks:
+        for chunk in self._chunks(sentences):
             if self._graphs:
                 self._graphs.run(self._backward, chunk)
             else:
-                self._backward(train.batch(chunk))
+                self._backward(self.splits["train"].batch(chunk))
         self.optimizer.step(lr, self._graphs)
+
+    def _chunks(self, sentences: Ints) -> Iterator[Ints]:
+        train, k = self.splits["train"], self._arguments["beam_size"]
+        return train.chunks(sentences, self.path.max_tokens(k, int(train.lengths[sentences].max())))
 
     def _rollout_arguments(self, epoch: int) -> dict[str, Any]:
         """Plug-ins are checked, except in CUDA graphs, where no tensor's value may be read."""

@@ -1,7 +1,7 @@
 // The functions that Python calls. library.py declares the same types and signatures.
-#include "main.h"
-#include "rollout.h"
-#include "simplified.h"
+#include "core.h"
+
+#include "search/rollout.h"
 
 using namespace raybeam;
 
@@ -11,93 +11,90 @@ EXPORTED bool raybeam_knows(const char* strategy, const char* loss) {
   return kStrategies.count(strategy) && kLosses.count(loss);
 }
 
-EXPORTED Tagger* raybeam_create(bool main) {
-  Tagger* tagger = nullptr;
-  outside_python([&] { tagger = main ? static_cast<Tagger*>(new Main) : new Simplified; });
-  return tagger;
+EXPORTED Core* raybeam_create(const Parameter* parameters, Int count, Int threads) {
+  Core* core = nullptr;
+  outside_python([&] { core = new Core(parameters, count, threads); });
+  return core;
 }
 
-EXPORTED void raybeam_destroy(Tagger* tagger) { delete tagger; }
+EXPORTED void raybeam_destroy(Core* core) { delete core; }
 
-EXPORTED void raybeam_start(Tagger* tagger, const Parameters* parameters, const Batch* batch,
-                            const BatchMode* mode) {
-  outside_python([&] { tagger->start(*parameters, *batch, *mode); });
+// A whole search. In training, the backward pass follows at once.
+
+EXPORTED void raybeam_roll_out(Core* core, const Batch* batch, const Search* search,
+                               const Training* training, const Matrix* totals) {
+  outside_python([&] {
+    core->share_out(*batch, true, [&](Model& model) {
+      rollout(model, *batch, *search, *training, *totals);
+      model.backward();
+    });
+  });
 }
 
-// After `start`, a whole search.
-
-EXPORTED void raybeam_roll_out(Tagger* tagger, const Batch* batch, const Search* search,
-                               const Matrix* totals) {
-  outside_python([&] { rollout(*tagger, *batch, *search, *totals); });
-}
-
-EXPORTED void raybeam_n_best(Tagger* tagger, const Batch* batch, const Decoding* decoding,
-                             const Matrix* scores, Int* labels) {
-  outside_python([&] { decode(*tagger, *batch, *decoding, *scores, labels); });
+EXPORTED void raybeam_n_best(Core* core, const Batch* batch, const Search* search,
+                             const Matrix* scores, Int* moves, Int steps) {
+  outside_python([&] {
+    core->share_out(*batch, true,
+                    [&](Model& model) { decode(model, *batch, *search, *scores, moves, steps); });
+  });
 }
 
 // Or one step at a time, for a search in Python.
 
-EXPORTED void raybeam_score(Tagger* tagger, const Matrix* to) {
+EXPORTED void raybeam_start(Core* core, const Batch* batch) {
+  outside_python([&] { core->share_out(*batch, false, [](Model&) {}); });
+}
+
+EXPORTED void raybeam_score(Core* core, const Matrix* to) {
   outside_python([&] {
-    const Matrix outputs = tagger->score();
+    const Matrix outputs = core->first_model().score();
     if (outputs.rows != to->rows) throw std::invalid_argument("These are another step's scores.");
     for (Int row = 0; row < outputs.rows; ++row) to->set_row(row, outputs[row]);
   });
 }
 
-// `parents` and `labels` are [sentences, k], and a parent is a slot in a beam of `width`.
-EXPORTED void raybeam_advance(Tagger* tagger, const Int* parents, const Int* labels, Int sentences,
+// `parents` and `moves` are [sentences, k], and a parent is a slot in a beam of `width`.
+EXPORTED void raybeam_advance(Core* core, const Int* parents, const Int* moves, Int sentences,
                               Int width, Int k) {
   outside_python([&] {
+    Model& model = core->first_model();
     for (Int i = 0; i < sentences * k; ++i) {
       const Int row = i / k * width + checked(parents[i], width);
-      tagger->extend(checked(tagger->first_hypothesis() + row, tagger->hypotheses()), labels[i]);
+      model.extend(checked(model.first_hypothesis() + row, length(model.hypotheses)), moves[i]);
     }
-    tagger->advance();
+    model.advance();
   });
 }
 
 // Take in the gradient of the outputs of the hypotheses from `first` on.
-EXPORTED void raybeam_receive(Tagger* tagger, Int first, const Matrix* d_outputs) {
+EXPORTED void raybeam_receive(Core* core, Int first, const Matrix* d_outputs) {
   outside_python([&] {
-    const Int labels = tagger->labels();
+    Model& model = core->first_model();
     for (Int row = 0; row < d_outputs->rows; ++row) {
       const float* d = (*d_outputs)[row];
-      const Int used = labels - std::count(d, d + labels, 0.0f);
-      if (16 * used > labels) {
-        add(tagger->output_gradient(first + row), d, labels);
+      const Int used = model.moves - std::count(d, d + model.moves, 0.0f);
+      if (16 * used > model.moves) {
+        add(model.output_gradient(first + row), d, model.moves);
         continue;
       }
-      for (Int label = 0; used > 0 && label < labels; ++label) {
-        if (d[label] != 0) tagger->add_output_gradient(first + row, label, d[label]);
+      for (Int move = 0; used > 0 && move < model.moves; ++move) {
+        if (d[move] != 0) model.add_output_gradient(first + row, move, d[move]);
       }
     }
   });
 }
 
-// After either, the backward pass. The gradient is that of `scale` times the summed loss.
-
-EXPORTED void raybeam_add_gradients(Tagger* tagger, const Parameters* gradients, const Matrix* dx,
-                                    float scale) {
-  outside_python([&] {
-    tagger->backward();
-    tagger->visit(*gradients,
-                  [&](Weight& weight, Matrix to) { weight.gradient.add_to(to, scale); });
-    if (dx->data) tagger->add_input_gradient(*dx, scale);
-  });
+EXPORTED void raybeam_backward(Core* core) {
+  outside_python([&] { core->first_model().backward(); });
 }
 
-// One step of SGD, with the gradient clipped as by torch.nn.utils.clip_grad_norm_.
-EXPORTED void raybeam_descend(Tagger* tagger, const Parameters* values, double scale, double lr,
-                              double clip_norm) {
-  outside_python([&] {
-    tagger->backward();
-    double squares = 0;
-    tagger->visit(*values,
-                  [&](Weight& weight, Matrix) { squares += weight.gradient.squared_norm(); });
-    const double clipping = std::min(clip_norm / (scale * std::sqrt(squares) + 1e-6), 1.0);
-    const auto step = static_cast<float>(-lr * clipping * scale);
-    tagger->visit(*values, [&](Weight& weight, Matrix to) { weight.gradient.add_to(to, step); });
-  });
+// After either, the gradient of `scale` times the summed loss is handed over, or used for a step.
+
+EXPORTED void raybeam_add_gradients(Core* core, float* const* targets, const Matrix* dx,
+                                    float scale) {
+  outside_python([&] { core->add_gradients(targets, *dx, scale); });
+}
+
+EXPORTED void raybeam_descend(Core* core, const Optimizer* optimizer, double scale) {
+  outside_python([&] { core->descend(*optimizer, scale); });
 }

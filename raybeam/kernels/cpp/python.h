@@ -3,10 +3,11 @@
 // are declared here, and building takes no Python headers.
 #pragma once
 
+#include <atomic>
 #include <new>
 #include <stdexcept>
 
-#include "simd.h"
+#include "math/simd.h"
 
 extern "C" {
 void* PyEval_SaveThread();
@@ -19,9 +20,12 @@ extern void* PyExc_RuntimeError;
 
 namespace raybeam {
 
-struct Interrupted {};  // a signal handler has raised, and Python holds its exception
+// A signal handler has raised, and Python holds its exception.
+struct Interrupted : std::exception {};
 
+// A thread is either one of Python's, or a worker that one of those tells when to stop.
 inline thread_local void* python_thread;
+inline thread_local const std::atomic<bool>* told_to_stop;
 
 // Run `work` without the global interpreter lock. ctypes raises any exception that is left set.
 template <class Work>
@@ -42,15 +46,23 @@ void outside_python(Work work) {
   }
 }
 
-// Products report their work here. Some tens of times a second, Python may handle its signals.
-inline void allow_interrupt(Int multiplications) {
-  static thread_local Int unchecked = 0;
-  if ((unchecked += multiplications) < Int{1} << 28) return;
-  unchecked = 0;
+inline void allow_interrupt() {
+  if (told_to_stop) {
+    if (*told_to_stop) throw Interrupted{};
+    return;
+  }
   PyEval_RestoreThread(python_thread);
   const bool raised = PyErr_CheckSignals() < 0;
   python_thread = PyEval_SaveThread();
   if (raised) throw Interrupted{};
+}
+
+// Products report their work here, so that Python handles its signals tens of times a second.
+inline void allow_interrupt(Int multiplications) {
+  static thread_local Int unchecked = 0;
+  if ((unchecked += multiplications) < Int{1} << 28) return;
+  unchecked = 0;
+  allow_interrupt();
 }
 
 }  // namespace raybeam

@@ -2,43 +2,41 @@
 // chain. The roots' state is zero, and every other node has a parent in the level before.
 #pragma once
 
-#include "weight.h"
+#include "inputs.h"
 
 namespace raybeam {
 
-// As in torch.nn.LSTM, whose gates are input, forget, cell and output. `fixed_bias` is not trained.
-struct LstmParameters {
-  Matrix input, recurrent, bias, fixed_bias;
-};
-
+// As torch.nn.LSTM, whose gates are input, forget, cell and output. Its second bias is not trained.
 class Lstm {
  public:
-  Weight input, recurrent, bias;
-  Buffer h;           // [nodes, hidden]
-  SparseRows dh, dx;  // the caller fills the first by node, and `backward` the second by input
+  Buffer h;       // [nodes, hidden]
+  SparseRows dh;  // by node, for the caller to fill
 
-  // Begin a batch, once the weights are bound.
-  void start(const LstmParameters& parameters, BatchMode mode, Int roots) {
-    fixed_bias_ = parameters.fixed_bias[0], training_ = mode.training;
-    const Int hidden = recurrent.inputs();
-    x_.reset(0, input.inputs());
-    from_input_.reset(0, 4 * hidden);
-    gates_.reset(roots, 4 * hidden);
-    h.reset(roots, hidden).fill(0);
-    c_.reset(roots, hidden).fill(0);
-    dh.reset(hidden);
+  Lstm(Weights& weights, const std::string& name, const std::string& suffix = "")
+      : input_(weights.layer(name + ".weight_ih" + suffix)),
+        recurrent_(weights.layer(name + ".weight_hh" + suffix)),
+        bias_(weights[name + ".bias_ih" + suffix]),
+        fixed_bias_(weights.value(name + ".bias_hh" + suffix)[0]) {}
+
+  Int hidden() const { return recurrent_.inputs(); }
+
+  void start(bool training, Int roots) {
+    training_ = training;
+    from_input_.reset(0, 4 * hidden());
+    gates_.reset(roots, 4 * hidden());
+    h.reset(roots, hidden()).fill(0);
+    c_.reset(roots, hidden()).fill(0);
+    dh.reset(hidden());
     nodes_.assign(roots, {-1, -1});
     levels_ = {0, roots};
+    add(bias_.as_bias(biases_.reset(1, 4 * hidden()))[0], fixed_bias_, 4 * hidden());
   }
 
   // Inputs are numbered in the order of these calls. Nodes that share one share its product.
   void add_inputs(Matrix x) {
-    const Matrix copy = x_.append(x.rows), sums = bias.as_bias(from_input_.append(x.rows));
-    for (Int i = 0; i < x.rows; ++i) {
-      copy.set_row(i, x[i]);
-      add(sums[i], fixed_bias_, sums.columns);
-    }
-    input.forward(x, sums);
+    const Matrix sums = from_input_.append(x.rows);
+    for (Int i = 0; i < x.rows; ++i) sums.set_row(i, biases_[0]);
+    input_.forward(x, sums);
   }
 
   // Add a node to the next level, and return its number.
@@ -53,7 +51,7 @@ class Lstm {
     by_parent_.reset(gates_.columns);
     for (Int node = first; node < first + count; ++node) by_parent_.place(parent(node));
     if (levels_.size() > 2) {
-      recurrent.forward(parents_h_.gather(h, by_parent_.ids()), by_parent_.stored());
+      recurrent_.forward(parents_h_.gather(h, by_parent_.ids()), by_parent_.stored());
     }
     h.append(count), c_.append(count);
     if (training_) gates_.append(count);
@@ -61,19 +59,10 @@ class Lstm {
     levels_.push_back(first + count);
   }
 
-  void visit(const LstmParameters& matrices, const Visitor& visitor) {
-    visitor(input, matrices.input);
-    visitor(recurrent, matrices.recurrent);
-    visitor(bias, matrices.bias);
-  }
-
-  Int parent(Int node) const { return nodes_[node].parent; }
-  Int level_start() const { return levels_.end()[-2]; }  // the latest level's first node
-
-  // Only the nodes that have a gradient, and their ancestors, are visited. `dx` gets the inputs'
-  // leading `columns`.
-  void backward(Int columns) {
-    dc_.reset(h.columns), dx.reset(columns);
+  // Given all inputs and their sentences, add to their gradient. Only the nodes that have a
+  // gradient, and their ancestors, are visited.
+  void backward(Matrix x, const Ids& sentences, SparseRows& dx) {
+    dc_.reset(h.columns);
     by_parent_.reset(gates_.columns), by_input_.reset(gates_.columns);
     for (Int level = length(levels_) - 2; level > 0; --level) {
       const Int done = length(by_parent_.ids());
@@ -83,14 +72,18 @@ class Lstm {
         add(by_input_[nodes_[node].input], d_gates, gates_.columns);
         if (level > 1) add(by_parent_[parent(node)], d_gates, gates_.columns);
       }
-      recurrent.propagate(by_parent_, done, dh);
+      recurrent_.propagate(by_parent_, done, dh);
     }
-    recurrent.gradient.include_product(by_parent_, h);
-    input.backward(x_, by_input_, dx);
-    bias.backward_as_bias(by_input_);
+    Ids by_node(nodes_.size());
+    for (Int node : by_parent_.ids()) by_node[node] = sentences[nodes_[node].input];
+    recurrent_.note_gradient(h, by_node, by_parent_);
+    input_.backward(x, sentences, by_input_, dx);
+    bias_.backward_as_bias(sentences, by_input_);
   }
 
  private:
+  Int parent(Int node) const { return nodes_[node].parent; }
+
   void cell_forward(Int node) {
     const Int n = h.columns;
     const float *a = from_input_[nodes_[node].input], *b = by_parent_[parent(node)];
@@ -141,14 +134,57 @@ class Lstm {
   struct Links {
     Int parent, input;
   };
+  Weight &input_, &recurrent_, &bias_;
+  const float* const fixed_bias_;
   std::vector<Links> nodes_;
-  std::vector<Int> levels_;  // level t has the nodes from levels_[t] up to levels_[t + 1]
-  Buffer x_, from_input_;    // by input
-  Buffer gates_, c_;         // by node
-  Buffer parents_h_, d_gates_;
+  Ids levels_;         // level t has the nodes from levels_[t] up to levels_[t + 1]
+  Buffer from_input_;  // by input
+  Buffer gates_, c_;   // by node
+  Buffer biases_, parents_h_, d_gates_;
   SparseRows by_parent_, by_input_, dc_;
-  const float* fixed_bias_ = nullptr;
   bool training_ = false;
+};
+
+// One direction of a BiLSTM, and a layer over its outputs. Level t holds each sentence's t-th word
+// from that side.
+class Direction {
+ public:
+  Direction(Weights& weights, bool leftward, Weight& layer)
+      : lstm_(weights, leftward ? "encoder.leftward" : "encoder.rightward", "_l0"),
+        leftward_(leftward),
+        layer_(layer) {}
+
+  // Add the layer's outputs to y, which has a row for each token.
+  void forward(const Inputs& inputs, bool training, Matrix y) {
+    lstm_.start(training, 1);
+    lstm_.add_inputs(inputs.x);
+    node_.resize(y.rows);
+    for (Int t = 0, done = 0; done < y.rows; ++t) {
+      for (Int s = 0; s + 1 < length(inputs.first_token); ++s) {
+        if (t >= inputs.words(s)) continue;
+        const Int token = inputs.first_token[s] + (leftward_ ? inputs.words(s) - 1 - t : t);
+        const Int before = t == 0 ? 0 : node_[leftward_ ? token + 1 : token - 1];
+        node_[token] = lstm_.add_node(before, inputs.input[token]), ++done;
+      }
+      lstm_.finish_level();
+    }
+    layer_.forward(h_.gather(lstm_.h, node_), y);
+  }
+
+  void backward(const SparseRows& dy, Inputs& inputs) {
+    dh_.reset(h_.columns);
+    layer_.backward(h_, inputs.sentences, dy, dh_);
+    for (Int token : dh_.ids()) add(lstm_.dh[node_[token]], dh_[token], h_.columns);
+    lstm_.backward(inputs.x, inputs.sentences, inputs.dx);
+  }
+
+ private:
+  Lstm lstm_;
+  const bool leftward_;
+  Weight& layer_;
+  Ids node_;  // by token, as are these
+  Buffer h_;
+  SparseRows dh_;
 };
 
 }  // namespace raybeam

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <limits>
 
 #include "simd.h"
@@ -60,17 +61,21 @@ inline float dot(const float* a, const float* b, Int n) {
   return sum(total);
 }
 
-// The largest number. A NaN is passed over here, and shows in `sum_exp`.
-inline float largest(const float* x, Int n) {
-  Vector lanes = broadcast(-kInfinity);
+// The number that beats all others. A NaN is passed over here, and shows in `sum_exp`.
+template <class Beats>
+float best_of(const float* x, Int n, float worst, Beats beats) {
+  Vector lanes = broadcast(worst);
   for (Int i = 0; i < n; i += kLanes) {
-    const Vector v = load(x + i, n - i, -kInfinity);
-    lanes = v > lanes ? v : lanes;
+    const Vector v = load(x + i, n - i, worst);
+    lanes = beats(v, lanes) ? v : lanes;
   }
-  float result = lanes[0];
-  UNROLLED for (Int i = 1; i < kLanes; ++i) result = std::max(result, float{lanes[i]});
-  return result;
+  float best = worst;
+  UNROLLED for (Int i = 0; i < kLanes; ++i) best = beats(float{lanes[i]}, best) ? lanes[i] : best;
+  return best;
 }
+
+inline float largest(const float* x, Int n) { return best_of(x, n, -kInfinity, std::greater()); }
+inline float smallest(const float* x, Int n) { return best_of(x, n, kInfinity, std::less()); }
 
 // The sum of exp(x + before - after). Its terms go to `terms`, unless that is null.
 inline float sum_exp(const float* x, Int n, float before, float after, float* terms = nullptr) {

@@ -3,8 +3,8 @@
 // packing them would take longer than it saves.
 #pragma once
 
+#include "../python.h"
 #include "matrix.h"
-#include "python.h"
 
 namespace raybeam {
 

@@ -5,8 +5,8 @@
 // result stays in registers meanwhile. "Depth" is the dimension that a product sums over.
 #pragma once
 
+#include "../python.h"
 #include "matrix.h"
-#include "python.h"
 
 namespace raybeam {
 
@@ -32,36 +32,26 @@ struct Right {
   }
 };
 
-// Copy a [depth, columns] matrix, or the transpose of a [columns, depth] one, into panels of
-// `Width` columns, in a number format. Zeros fill up the last panel.
-template <class Format, bool Transposed = false, Int Width = kPanel>
-Right pack(Matrix m, Buffer& panels) {
-  const Int depth = Transposed ? m.columns : m.rows, columns = Transposed ? m.rows : m.columns;
-  const Int across = Transposed ? m.stride : 1, down = Transposed ? 1 : m.stride;
-  panels.reset(divide_up(columns, Width), divide_up(depth, Format::kDepth) * Width);
-  auto pack_line = [&](Int panel, Int d) __attribute__((always_inline)) {
-    const float* __restrict from = m.data + panel * Width * across + d * down;
-    float* __restrict to = panels[panel] + d / Format::kDepth * Width;
-    const Int width = std::min(Width, columns - panel * Width);
-    const bool paired = Format::kDepth == 2 && d + 1 < depth;
-    if (width == Width && paired == (Format::kDepth == 2)) {  // the usual case, with no branches
-      for (Int j = 0; j < Width; ++j) {
-        to[j] = Format::pack(from[j * across], from[j * across + down * (Format::kDepth - 1)]);
-      }
-    } else {
-      for (Int j = 0; j < Width; ++j) {
-        to[j] =
-            j < width ? Format::pack(from[j * across], paired ? from[j * across + down] : 0) : 0;
-      }
-    }
-  };
-  if constexpr (Transposed) {  // either way, in the order in which `m` lies in memory
+// Copy a [depth, columns] matrix into panels of `Width` columns, in a number format. Zeros fill up
+// the last panel.
+template <class Format, Int Width = kPanel, class Rows>
+Right pack(Rows m, Buffer& panels) {
+  panels.reset(divide_up(m.columns, Width), divide_up(m.rows, Format::kDepth) * Width);
+  for (Int d = 0; d < m.rows; d += Format::kDepth) {
+    const bool paired = d + Format::kDepth <= m.rows;
     for (Int panel = 0; panel < panels.rows; ++panel) {
-      for (Int d = 0; d < depth; d += Format::kDepth) pack_line(panel, d);
-    }
-  } else {
-    for (Int d = 0; d < depth; d += Format::kDepth) {
-      for (Int panel = 0; panel < panels.rows; ++panel) pack_line(panel, d);
+      const float* __restrict first = m[d] + panel * Width;
+      const float* __restrict second = m[paired ? d + Format::kDepth - 1 : d] + panel * Width;
+      float* __restrict to = panels[panel] + d / Format::kDepth * Width;
+      const Int width = m.columns - panel * Width;
+      if (width >= Width && paired) {  // the usual case, with no branches
+        for (Int j = 0; j < Width; ++j) to[j] = Format::pack(first[j], second[j]);
+        continue;
+      }
+      std::fill_n(to, Width, 0);
+      for (Int j = 0; j < std::min(width, Width); ++j) {
+        to[j] = Format::pack(first[j], paired ? second[j] : 0);
+      }
     }
   }
   return {panels.data, panels.stride, Width};

@@ -5,9 +5,9 @@
 #include <cstdint>
 #include <cstring>
 
-#if defined(__AVX512BF16__)
+#if defined(__FMA__)
 #include <immintrin.h>
-#elif defined(__ARM_FEATURE_BF16_VECTOR_ARITHMETIC)
+#elif defined(__ARM_NEON)
 #include <arm_neon.h>
 #endif
 
@@ -92,7 +92,20 @@ INLINE Quad sums(const Vector (&v)[4]) {
 struct Float32 {
   static constexpr Int kDepth = 1;
   static INLINE float pack(float x, float) { return x; }
-  static INLINE Vector multiply_add(Vector a, Vector b, Vector sum) { return sum + a * b; }
+
+  // Left to itself, a compiler may fuse this in some tiles only. A row's bits would then depend on
+  // how many other rows a thread has.
+  static INLINE Vector multiply_add(Vector a, Vector b, Vector sum) {
+#if defined(__AVX512F__)
+    return _mm512_fmadd_ps(a, b, sum);
+#elif defined(__FMA__)
+    return _mm256_fmadd_ps(a, b, sum);
+#elif defined(__ARM_NEON) && LANES == 4
+    return vfmaq_f32(sum, a, b);
+#else
+    return sum + a * b;
+#endif
+  }
 };
 
 struct Bfloat16 {

@@ -58,18 +58,17 @@ inline float log_beam(const Neighbours& n, ScoreGradient& d) {
 
 // -s[g] + logsumexp of s over all neighbours
 inline float log_neighbors(const Neighbours& n, ScoreGradient& d) {
-  const Int labels = n.outputs.columns;
+  const Int moves = n.outputs.columns;
   const float top = n.top(1)->score;
   std::vector<float> sums;  // for each parent's children
   float total = 0;
   for (Int parent = 0; parent < length(n.beam); ++parent) {
-    sums.push_back(
-        sum_exp(n.outputs[parent], labels, n.inherited(parent), top, d.children(parent)));
+    sums.push_back(sum_exp(n.outputs[parent], moves, n.inherited(parent), top, d.children(parent)));
     total += sums.back();
   }
   for (Int parent = 0; parent < length(n.beam); ++parent) {
     float* softmax = d.children(parent);
-    for (Int label = 0; label < labels; ++label) softmax[label] *= 1 / total;
+    for (Int move = 0; move < moves; ++move) softmax[move] *= 1 / total;
     d.add_to_parent(parent, sums[parent] / total);
   }
   d.add(n.target(), -1);
@@ -79,14 +78,15 @@ inline float log_neighbors(const Neighbours& n, ScoreGradient& d) {
 // The largest of 0 and (c[j] - c[g]) * (1 + s[j] - s[g]), over all j but the w cheapest
 inline float upper_bound(const Neighbours& n, ScoreGradient& d) {
   const Node g = n.target(), last_exempt = n.cheapest(n.w).back();
-  auto order = [](const Node& node) { return std::tuple(node.cost, node.parent, node.label); };
+  auto order = [](const Node& node) { return std::tuple(node.cost, node.parent, node.move); };
   Node worst = g;  // whose violation is zero
   float most = 0;
   for (Int parent = 0; parent < length(n.beam); ++parent) {
-    for (Int label = 0; label < n.outputs.columns; ++label) {
-      const Node j = n.at(parent, label);
+    for (Int move = 0; move < n.outputs.columns; ++move) {
+      const Node j = n.at(parent, move);
       const float violation = (j.cost - g.cost) * (1 + j.score - g.score);
-      if (violation > most && order(j) > order(last_exempt)) worst = j, most = violation;
+      if (violation > most && j.cost < kInfinity && order(j) > order(last_exempt))
+        worst = j, most = violation;
     }
   }
   return hinge(worst, g, 1, worst.cost - g.cost, d);

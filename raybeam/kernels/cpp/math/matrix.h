@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <memory>
 #include <new>
+#include <stdexcept>
 #include <vector>
 
 #include "simd.h"
@@ -15,6 +16,13 @@ namespace raybeam {
 template <class Container>
 Int length(const Container& container) {
   return static_cast<Int>(container.size());
+}
+
+using Ids = std::vector<Int>;
+
+inline Int checked(Int id, Int count) {
+  if (id < 0 || id >= count) throw std::out_of_range("An id is out of the model's range.");
+  return id;
 }
 
 constexpr Int divide_up(Int n, Int divisor) { return (n + divisor - 1) / divisor; }
@@ -48,6 +56,36 @@ struct Matrix {
   }
 };
 
+// In squares of four, which the compiler turns into shuffles.
+inline void transpose(Matrix from, Matrix to) {
+  const Int rows = from.rows / 4 * 4, columns = from.columns / 4 * 4;
+  auto zip = [](Quad a, Quad b, Int i) { return Quad{a[i], b[i], a[i + 1], b[i + 1]}; };
+  for (Int c = 0; c < columns; c += 4) {
+    for (Int r = 0; r < rows; r += 4) {
+      Quad in[4];
+      UNROLLED for (Int i = 0; i < 4; ++i) std::memcpy(in + i, from[r + i] + c, sizeof(Quad));
+      UNROLLED for (Int i = 0; i < 4; ++i) {
+        const Quad out = zip(zip(in[0], in[2], i & 2), zip(in[1], in[3], i & 2), 2 * i & 2);
+        std::memcpy(to[c + i] + r, &out, sizeof out);
+      }
+    }
+  }
+  for (Int r = 0; r < from.rows; ++r) {
+    for (Int c = r < rows ? columns : 0; c < from.columns; ++c) to[c][r] = from[r][c];
+  }
+}
+
+// A view of rows that lie anywhere.
+struct RowList {
+  const float* const* starts;
+  Int rows, columns;
+
+  const float* operator[](Int row) const { return starts[row]; }
+  RowList row_range(Int first, Int count) const {
+    return {starts + first, std::min(count, rows - first), columns};
+  }
+};
+
 // A matrix that can grow. New rows hold no particular values, and growing moves the old ones.
 class Buffer : public Matrix {
  public:
@@ -64,7 +102,7 @@ class Buffer : public Matrix {
   }
 
   // Become the given rows of another matrix.
-  Matrix gather(Matrix from, const std::vector<Int>& ids) {
+  Matrix gather(Matrix from, const Ids& ids) {
     reset(length(ids), from.columns);
     for (Int i = 0; i < rows; ++i) set_row(i, from[ids[i]]);
     return *this;
@@ -113,13 +151,14 @@ class SparseRows {
     return stored_[row];
   }
 
-  const std::vector<Int>& ids() const { return ids_; }
+  const float* at(Int id) const { return stored_[place_[id]]; }  // a row that it has
+  const Ids& ids() const { return ids_; }
   Matrix stored() const { return stored_; }
   Int columns() const { return stored_.columns; }
 
  private:
   Buffer stored_;
-  std::vector<Int> ids_, place_;
+  Ids ids_, place_;
 };
 
 // One number of a matrix that is nearly all zeros.
@@ -127,5 +166,6 @@ struct Entry {
   Int row, column;
   float value;
 };
+using Entries = std::vector<Entry>;
 
 }  // namespace raybeam
