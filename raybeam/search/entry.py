@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeVar, get_args
 from torch import Tensor
 
 from raybeam.config.components import built_in
+from raybeam.config.recipes import PRESETS
 from raybeam.errors import InputError, suggest
 from raybeam.search.decoding import Scoring, n_best, penalized
 from raybeam.search.guards import Guard, guarded_n_best
@@ -21,6 +22,7 @@ LOSSES: dict[str, Loss] = {name: loss.load() for name, loss in built_in("loss").
 STRATEGIES: dict[str, Strategy] = {  # those that need no trainer to tell them the epoch
     name: one.load() for name, one in built_in("strategy").items() if not one.epoch_parameters()
 }
+NO_PRESET: dict[str, Any] = {"beam_size": None, "strategy": "continue", "loss": "log_neighbors"}
 NO_EPOCH = (
     "The strategy 'mixed' changes with the epoch, which only raybeam's trainer knows. In your own "
     "loop, follow the oracle with probability p by passing strategy=lambda n: "
@@ -33,18 +35,28 @@ def rollout(
     inputs: Inputs,
     task: Task[Any],
     *,
-    beam_size: int,
-    strategy: str | Strategy = "continue",
-    loss: str | Loss = "log_neighbors",
+    preset: str | None = None,
+    beam_size: int | None = None,
+    strategy: str | Strategy | None = None,
+    loss: str | Loss | None = None,
     accumulate_scores: bool = True,
     update_rule: UpdateRule = "always",
     check: bool = True,
 ) -> Rollout:
     """Run the beam over a batch, and charge the loss at every beam that it visits.
 
+    A `preset` fills in the beam size, strategy and loss that are not given. Without one, give a
+    beam size; the strategy is then "continue" and the loss "log_neighbors".
+
     Call `backward` on the sum or mean of the result's `loss`, which is [batch]. With `check`, a
     wrong shape or an illegal move raises an InputError that names the component at fault.
     """
+    defaults = NO_PRESET if preset is None else _named("preset", preset, PRESETS)
+    beam_size = defaults["beam_size"] if beam_size is None else beam_size
+    strategy = defaults["strategy"] if strategy is None else strategy
+    loss = defaults["loss"] if loss is None else loss
+    if beam_size is None:
+        raise InputError("rollout needs a beam_size or a preset.")
     _check_arguments(beam_size, "update_rule", update_rule, get_args(UpdateRule))
     if strategy == "mixed":
         raise InputError(NO_EPOCH)

@@ -10,6 +10,7 @@ from scorers import TinyScorer, batch_of, decoded, gradients, roll
 from torch.nn.functional import cross_entropy
 from torch.testing import assert_close
 
+import raybeam
 from raybeam.search.beam import best
 from raybeam.search.entry import LOSSES, STRATEGIES
 from raybeam.search.rollout import rollout
@@ -133,6 +134,35 @@ def test_log_likelihood_is_teacher_forced_cross_entropy():
     expected = cross_entropy(torch.stack(outputs), labels, reduction="sum")
     assert_close(ours, expected)
     assert_close(gradients(ours, *Xs, scorer.E), gradients(expected, *Xs, scorer.E))
+
+
+@pytest.mark.parametrize(
+    ("given", "meant"),
+    [
+        ({"beam_size": 3}, ("continue", "log_neighbors", 3)),
+        ({"preset": "log_likelihood"}, ("oracle", "log_neighbors", 1)),
+        ({"preset": "bso"}, ("reset", "cost_sensitive_margin_last", 4)),
+        ({"preset": "bso", "beam_size": 2}, ("reset", "cost_sensitive_margin_last", 2)),
+        ({"preset": "bso", "strategy": "continue"}, ("continue", "cost_sensitive_margin_last", 4)),
+        ({"preset": "bso", "loss": LOSSES["log_neighbors"]}, ("reset", "log_neighbors", 4)),
+    ],
+)
+def test_a_preset_fills_in_what_is_not_given(given, meant):
+    scorer, batch = TinyScorer.random(6), batch_of(*sentences([7, 9, 5], 6))
+    assert_close(raybeam.rollout(scorer, *batch, **given).loss, roll(scorer, batch, *meant).loss)
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({}, "a beam_size or a preset"),
+        ({"preset": "daggr"}, "Unknown preset 'daggr'.*dagger"),
+        ({"preset": "bso", "beam_size": 0}, "at least 1"),
+    ],
+)
+def test_a_wrong_preset_or_beam_size_is_named(given, message):
+    with pytest.raises(raybeam.InputError, match=message):
+        raybeam.rollout(TinyScorer.random(3), *batch_of(*sentences([2], 3)), **given)
 
 
 def on_paper(outputs, gold):
