@@ -24,22 +24,23 @@ class EditDistance:
     def __init__(
         self,
         gold: Tensor,  # [batch, symbols]; a symbol that is not a move cannot be written
-        gold_lengths: Tensor,  # [batch]; a gold output also ends at an `end_move` in it
+        gold_lengths: Tensor,  # [batch], or a mask like `gold`; an `end_move` also ends an output
         *,
         moves: int,
         end_move: int,
         limit: int,  # the most moves that an output may have, with its end
         limits: Tensor | None = None,  # [batch]; each example's own, where that is lower
     ) -> None:
-        if gold.dim() != 2 or gold_lengths.shape != gold.shape[:1]:
+        if gold.dim() != 2 or gold_lengths.shape not in (gold.shape[:1], gold.shape):
             raise InputError(
-                f"gold must be [batch, symbols] and gold_lengths [batch], "
+                f"gold must be [batch, symbols] and gold_lengths [batch], or a mask like gold, "
                 f"not {list(gold.shape)} and {list(gold_lengths.shape)}."
             )
         if limit < 1:
             raise InputError(f"limit must be at least 1, not {limit}.")
         if end_move not in range(moves):
             raise InputError(f"end_move must be one move from 0 to {moves - 1}, not {end_move!r}.")
+        gold, gold_lengths = _right_padded(gold, gold_lengths, end_move)
         self.moves, self.end_move, self.steps = moves, end_move, limit
         self.lengths = (
             torch.full_like(gold_lengths, limit) if limits is None else limits.clamp(max=limit)
@@ -80,6 +81,29 @@ class EditDistance:
         row = torch.minimum(row + 1, pad(aligned[:, :, :-1], (1, 0), value=inf))
         # An entry is at most its left neighbour plus 1, for a gold symbol that is left out.
         return (row - self._column).cummin(2).values + self._column
+
+
+def _right_padded(gold: Tensor, lengths: Tensor, end_move: int) -> tuple[Tensor, Tensor]:
+    """Turn a mask into lengths. Refuse outputs that a tokenizer has made empty by accident.
+
+    A causal model's tokenizer often pads with the end token, on the left, or begins with it.
+    """
+    if lengths.dim() == 2:
+        mask, order = lengths.long().sort(descending=True, stable=True)
+        gold, lengths = gold.gather(1, order), mask.sum(1)
+        suspect = lengths > 1
+    else:
+        padding = gold.shape[1] - lengths
+        could_be_left = ((gold == end_move).cumprod(1).sum(1) >= padding).all()
+        goes_on = (gold[:, 1:] != gold[:, -1:]).any(1)  # with more than padding on the right
+        suspect = could_be_left & (padding > 0) & goes_on
+    unreadable = gold.is_meta or (gold.is_cuda and torch.cuda.is_current_stream_capturing())
+    if not unreadable and (gold[:, :1] == end_move)[suspect].any():
+        raise InputError(
+            "A gold output begins with end_move, so the rest of it would be ignored. Tokenize it "
+            "with add_special_tokens=False, and give its attention_mask as gold_lengths."
+        )
+    return gold, lengths
 
 
 def _from_each_on(counted: Tensor) -> Tensor:

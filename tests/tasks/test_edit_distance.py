@@ -52,6 +52,37 @@ def test_a_gold_output_ends_at_an_end_move_in_it():
     assert_close(*losses)
 
 
+def task_of(gold, lengths):
+    return raybeam.EditDistance(*map(torch.tensor, (gold, lengths)), moves=4, end_move=END, limit=6)
+
+
+@pytest.mark.parametrize("pad", [END, 0])
+def test_a_mask_allows_padding_on_either_side(pad):
+    golds = [[2, 3], [3], [], [0, 2, 3]]
+    gold = [[pad, 2, 3], [3, pad, pad], [pad, pad, pad], [0, 2, 3]]
+    task = task_of(gold, [[0, 1, 1], [1, 0, 0], [0, 0, 0], [1, 1, 1]])
+    raybeam.check_task(task, lambda example, moves: distance(moves, golds[example]))
+
+
+@pytest.mark.parametrize(
+    ("gold", "lengths"),
+    [
+        ([[END, END, 2], [2, 3, 2]], [1, 3]),
+        ([[END, 2, END], [2, 3, END]], [2, 3]),
+        ([[END, 2, 0], [END, 2, 3]], [[1, 1, 0], [1, 1, 1]]),
+    ],
+)
+def test_a_gold_output_that_a_tokenizer_began_with_the_end_is_refused(gold, lengths):
+    with pytest.raises(raybeam.InputError, match="begins with end_move"):
+        task_of(gold, lengths)
+
+
+@pytest.mark.parametrize("lengths", [[1, 2], [2, 2], [[1, 0], [1, 1]]])
+def test_an_empty_gold_output_is_not(lengths):
+    task = task_of([[END, 0], [2, END]], lengths)
+    raybeam.check_task(task, lambda example, moves: distance(moves, [[], [2]][example]))
+
+
 @pytest.mark.parametrize(
     ("wrong", "message"),
     [({"limit": 0}, "limit must"), ({"end_move": 3}, "0 to 2"), ({"gold": torch.ones(2)}, "gold")],
