@@ -31,12 +31,16 @@ test-oldest: .venv-oldest/has-test
 	.venv-oldest/bin/pytest --numprocesses 2 --dist loadfile
 
 # The compiled core's tests under AddressSanitizer and UndefinedBehaviorSanitizer, with its own
-# bounds checks on, and also in the vector widths of other processors. For GCC on Linux.
+# bounds checks on, and also in the vector widths of other processors. Then those of its threads
+# under ThreadSanitizer. For GCC on Linux.
 test-core: .venv/has-test
 	RAYBEAM_TEST_ALL_SHAPES=1 ASAN_OPTIONS=detect_leaks=0 \
 	RAYBEAM_CXXFLAGS="-O1 -g1 -UNDEBUG -D_GLIBCXX_ASSERTIONS -fsanitize=address,undefined -fno-sanitize-recover" \
 	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
 	$(BIN)/pytest --capture sys --ignore tests/kernels/test_build.py tests/kernels
+	OMP_NUM_THREADS=1 TSAN_OPTIONS="halt_on_error=1 ignore_noninstrumented_modules=1" \
+	RAYBEAM_CXXFLAGS="-O1 -g1 -fsanitize=thread" LD_PRELOAD="$$($(CXX) -print-file-name=libtsan.so)" \
+	$(BIN)/python -m pytest --capture sys -k "not forked" tests/kernels/test_threads.py
 
 lint: .venv/has-dev
 	$(BIN)/ruff check .

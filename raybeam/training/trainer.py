@@ -34,7 +34,8 @@ class Trainer(Updater):
 
     def update(self, sentences: Ints, lr: float) -> None:
         if not (isinstance(self.path, CorePath) and self.path.can_descend):
-            return super().update(sentences, lr)
+            super().update(sentences, lr)
+            return
         if not self.model.training:
             self.model.train()
         chunks = map(self.splits["train"].batch, self._chunks(sentences))

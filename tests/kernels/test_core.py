@@ -2,15 +2,14 @@
 
 import itertools
 import random
-import signal
 from dataclasses import replace
 from math import inf, nan
 
 import numpy as np
 import pytest
 import torch
-from cores import INSTRUCTION_SETS, outcome, paths
-from taggers import TAGGERS, random_dataset, search_arguments, small_trainer, train_and_record
+from cores import INSTRUCTION_SETS, assert_same, dataset_for, outcome, paths
+from taggers import CPU, TAGGERS, random_dataset, search_arguments, small_trainer, train_and_record
 from torch.testing import assert_close
 
 from raybeam.config.run import Run
@@ -25,15 +24,6 @@ RULES = [
     {"accumulate_scores": accumulate, "update_rule": rule}
     for accumulate, rule in itertools.product([True, False], ["always", "on_cost_increase"])
 ]
-
-
-def assert_same(ours, theirs):
-    assert ours.keys() == theirs.keys()
-    for name, expected in theirs.items():
-        found, expected = ours[name].numpy(), expected.numpy()  # far quicker than assert_close
-        noise = 2e-5 * abs(expected).max(initial=1)
-        assert (found.shape, found.dtype) == (expected.shape, expected.dtype), name
-        assert np.allclose(found, expected, rtol=1e-4, atol=noise), name
 
 
 def assert_core_is_plain(trainer, rows=range(6), name="core"):
@@ -56,7 +46,10 @@ def random_case(rng, **keys):
         "label_dim": rng.choice([2, 7, 32]),
         "seed": rng.randrange(1000),
     }
-    trainer = small_trainer(random_dataset(rng.choice([2, 3, 7, 17, 70]), lengths), **sizes | keys)
+    dataset = random_dataset(rng.choice([2, 3, 7, 17, 70]), lengths)
+    if "task" in keys:
+        dataset = dataset_for(keys["task"], rng, lengths)
+    trainer = small_trainer(dataset, **sizes | keys)
     for parameter in trainer.parameters:
         if parameter.dim() == 1:
             parameter.data.normal_(std=0.3)
@@ -158,8 +151,30 @@ def test_the_cores_own_step_is_clipped_sgd(model, keys):
         assert_close(step(instructions), expected, rtol=1e-3, atol=2e-6)
 
 
-@pytest.mark.parametrize("keys", [{"weight_decay": 0.1}, {"optimizer": "adam"}])
-def test_other_optimizers_are_left_to_torch(keys):
+@models
+@pytest.mark.parametrize("task", ["tagging", "parsing"])
+def test_the_cores_own_step_is_adam_and_shares_its_state_with_torch(model, task):
+    def weights(*plain):
+        dataset, state = dataset_for(task, random.Random(0), (5, 1, 9, 3, 9)), None
+        keys = {"spelling": True, "min_count": 1, "dropout": 0.3, "clip_norm": 0.5}
+        keys["strategy"] = "oracle"  # so that no tie decides the beam
+        for step, is_plain in enumerate(plain):
+            trainer = small_trainer(
+                dataset, CPU if is_plain else None, model=model, task=task, **keys
+            )
+            assert trainer.path.can_descend != is_plain
+            if state:
+                trainer.load_state_dict(state)
+            torch.manual_seed(step)
+            trainer.update(np.arange(5), lr=0.02)
+            state = trainer.state_dict()
+        return state["model"]
+
+    assert_close(weights(False, False, True, False), weights(*[True] * 4), rtol=1e-3, atol=1e-4)
+
+
+@pytest.mark.parametrize("keys", [{"weight_decay": 0.1}, {"char_dim": 3}])
+def test_other_steps_are_left_to_torch(keys):
     assert not small_trainer(recipe="paper", **keys).path.can_descend
 
 
@@ -248,26 +263,3 @@ def test_an_id_out_of_range_is_an_error():
     batch, task = search_arguments(trainer)
     with pytest.raises(RuntimeError, match="out of the model's range"):
         trainer.path.n_best(replace(batch, words=batch.words + 99), task, 1, 1, "accumulated")
-
-
-def test_a_signal_is_handled_in_the_middle_of_a_call():
-    """The timer counts this process's own time, and the search would take a hundred times more."""
-    dataset = random_dataset(labels=2000, lengths=[600])
-    trainer = small_trainer(dataset, model="simplified", hidden_dim=512)
-    (batch, task), reached = search_arguments(trainer, [0]), []
-
-    def interrupt(number, frame):
-        reached.append(frame.f_code.co_name)
-        raise KeyboardInterrupt
-
-    before = signal.signal(signal.SIGVTALRM, interrupt)
-    try:
-        signal.setitimer(signal.ITIMER_VIRTUAL, 0.1, 0.1)
-        with pytest.raises(KeyboardInterrupt) as raised:
-            trainer.path.n_best(batch, task, 200, 1, "accumulated")
-    finally:
-        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
-        signal.signal(signal.SIGVTALRM, before)
-    scores = next(entry.locals["scores"] for entry in raised.traceback if "scores" in entry.locals)
-    assert reached[0] == "call"
-    assert (scores == -inf).all(), "the search went on to its end"

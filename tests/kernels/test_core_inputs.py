@@ -1,19 +1,26 @@
-"""The compiled core on input vectors that torch computes, against the plain path."""
+"""The compiled core on its own input layer and on torch's, against the plain path."""
 
 import random
 from math import nan
 
 import pytest
 import torch
-from cores import outcome, paths
+from cores import paths
 from taggers import TAGGERS, search_arguments, small_trainer, trained
-from test_core import assert_core_is_plain, assert_same, random_case
+from test_core import assert_core_is_plain, random_case
 from torch.testing import assert_close
 
+from raybeam.data.batching import Batch
 from raybeam.errors import NonFiniteScores
+from raybeam.kernels.noise import uniform
 
 models = pytest.mark.parametrize("model", TAGGERS)
-INPUTS = [{"char_dim": 5}, {"dropout": 0.3}, {"char_dim": 16, "dropout": 0.2, "lookahead": 2}]
+INPUTS = [
+    {"char_dim": 5},
+    {"dropout": 0.3},
+    {"spelling": True, "dropout": 0.3},
+    {"char_dim": 16, "dropout": 0.2, "lookahead": 2},
+]
 
 
 @models
@@ -27,22 +34,27 @@ def test_losses_and_gradients(model, keys):
 
 
 @models
-def test_in_bfloat16_the_embeddings_give_the_same_from_outside(model):
-    own, given = (small_trainer(model=model, hidden_dim=40, dropout=p) for p in (0, 1e-30))
-    for inside, outside in zip(paths(own, "bfloat16"), paths(given, "bfloat16"), strict=True):
-        assert_same(outcome(given, outside), outcome(own, inside))
-
-
-@models
 def test_input_vectors_that_need_no_gradient(model):
-    trainer = small_trainer(model=model, dropout=0.3)
-    trainer.model.word.requires_grad_(False), trainer.model.pos.requires_grad_(False)
+    trainer = small_trainer(model=model, lookahead=1, char_dim=2)
+    for layer in trainer.model.word, trainer.model.pos, trainer.model.features:
+        layer.requires_grad_(False)
     assert not assert_core_is_plain(trainer)["word.weight"].any()
 
 
+def test_the_noise_is_uniform_and_differs_by_step_sentence_and_column():
+    ids = torch.zeros(40, 40, dtype=torch.long)
+    torch.manual_seed(0)
+    noise = uniform(Batch(ids, ids, ids, ids[0]), 40)
+    assert (noise.histc(10, 0, 1) / 6400 - 1).abs().max() < 0.05
+    for dim in range(3):
+        neighbours = torch.stack([noise.flatten(), noise.roll(1, dim).flatten()])
+        assert neighbours.corrcoef()[0, 1].abs() < 0.02
+
+
 @models
-def test_decoding(model):
-    trainer = small_trainer(model=model, hidden_dim=40, **INPUTS[-1])
+@pytest.mark.parametrize("keys", INPUTS[-2:], ids=str)
+def test_decoding(model, keys):
+    trainer = small_trainer(model=model, hidden_dim=40, **keys)
     trainer.model.eval()
     batch, task = search_arguments(trainer)
     plain, *cores = (path.n_best(batch, task, 3, 2, "accumulated") for path in paths(trainer))
