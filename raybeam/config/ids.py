@@ -44,12 +44,15 @@ IMPLIED: dict[str, Any] = {
     "encoder": None,
     "freeze_encoder": False,
     "encoder_lr": None,
+    "init": None,
     "own_keys": None,
 }
 """What a key means where an id, a row or a model's card leaves it out. Never change a value.
 
 A new key gets a line here, with the value that does what runs did before it existed.
 """
+
+BY_HASH = "encoder", "vectors", "init"  # stored as NAME@HASH, and the same under any name
 
 
 def stated(keys: Mapping[str, Any]) -> dict[str, Any]:
@@ -61,6 +64,6 @@ def stated(keys: Mapping[str, Any]) -> dict[str, Any]:
 def run_id(keys: Mapping[str, Any], data_fingerprint: str) -> str:
     """Hash what decides the result. Names, paths and devices are no part of it."""
     keys = stated(keys)
-    keys |= {key: hash_of(keys[key]) for key in ("encoder", "vectors") if key in keys}
+    keys |= {key: hash_of(keys[key]) for key in BY_HASH if key in keys}
     identity = json.dumps([ALGORITHM_VERSION, data_fingerprint, keys], sort_keys=True)
     return hashlib.sha256(identity.encode()).hexdigest()[:16]

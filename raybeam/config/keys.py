@@ -17,11 +17,13 @@ from pydantic import (
     model_validator,
 )
 
-from raybeam.assets.plugins.files import check_file_names, is_plugin
-from raybeam.assets.registry import STORED_NAME
+from raybeam.assets import registry
+from raybeam.assets.plugins.files import PluginFile, check_file_names, is_plugin
+from raybeam.assets.registry import STORED_NAME, hash_of
 from raybeam.config import components
 from raybeam.config.components import Component
-from raybeam.config.ids import IMPLIED
+from raybeam.config.ids import BY_HASH, IMPLIED
+from raybeam.config.inherited import SHAPE, Ancestor, inherited_keys
 from raybeam.config.options import refusal
 from raybeam.config.recipes import PRESETS, SHORTHANDS, Keys, Profile, fill_in, model_for
 from raybeam.errors import InputError, quoted, suggest
@@ -93,6 +95,8 @@ class Config(BaseModel, frozen=True, extra="forbid"):
     freeze_encoder: bool = _key("whether the encoder stays as it is")
     encoder_lr: Positive | None = _key("the learning rate of a fine-tuned encoder")
 
+    init: StoredName | None = _key("a stored model, whose weights training starts from")
+
     own_keys: str | None = _key("the components' options, such as loss.gamma, as a JSON object")
 
     @model_validator(mode="before")
@@ -113,12 +117,15 @@ class Config(BaseModel, frozen=True, extra="forbid"):
     ) -> Self:
         """Fill in the keys that are not given. Without a corpus, the default recipe is `fast`.
 
-        Plug-ins, encoders and vectors are given by their stored names, and only looked up.
+        Plug-ins, encoders, vectors and `init` are given by their stored names, and only looked up.
         `recorded` keys take the place of the recipe's. An option that the chosen component lacks is
         ignored, as a grid may vary the component. So is `lookahead` by a model that sees all words,
         and so are the keys of an absent encoder.
         """
         given = {key: parse_value(key, value) for key, value in given.items()}
+        if init := given.get("init"):
+            _check_against_init(init, given)
+            given = inherited_keys(init) | given
         keys = {key: value for key, value in given.items() if not is_option(key)}
         if not keys.get("encoder"):
             keys.pop("freeze_encoder", None)
@@ -189,6 +196,33 @@ class Config(BaseModel, frozen=True, extra="forbid"):
         supplied = {"epoch": epoch, "epochs": self.epochs}
         keys |= {name: supplied[name] for name in component.epoch_parameters()}
         return partial(component.load(), **keys) if keys else component.load()
+
+
+def _check_against_init(init: str, given: Keys) -> None:
+    """Refuse the keys for which the model's weights were not trained."""
+    old = Config(**registry.find(init, Ancestor).keys)
+
+    def fits(key: str, value: Any) -> bool:
+        if key == "task" and not (is_plugin(value) or is_plugin(old.task)):
+            return components.built_in(key)[value].traits.output == old.component(key).traits.output
+        if key.startswith("model.") and old.has(key):
+            return bool(old.owner(key).options()[key].parse(value) == old.option(key))
+        if key in SHAPE and key in BY_HASH:
+            return hash_of(value or "") == hash_of(old.option(key) or "")
+        return key not in (*SHAPE, "task") or value == old.option(key)
+
+    for kind, name in old.plugins.items():
+        if kind in ("model", "task") and not registry.get(name, PluginFile):
+            raise InputError(
+                f"init={init} needs the code of {kind}={name}, which is never run unasked. "
+                f"Give it unchanged as {kind}=FILE.py:NAME, or as the object itself in Python."
+            )
+    for key, value in given.items():
+        if not fits(key, value):
+            raise InputError(
+                f"init={init} was trained with {key}={spell(old.option(key))}, "
+                f"so it cannot take {key}={spell(value)}. Leave {key} out."
+            )
 
 
 KEY_HINTS = {

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from raybeam.config import components
 from raybeam.config.components import Component
 from raybeam.config.ids import IMPLIED
+from raybeam.config.inherited import INHERITED
 from raybeam.errors import InputError
 
 Keys = dict[str, Any]
@@ -83,6 +84,8 @@ TEACHER_FORCING: Keys = {"strategy": "reset", "beam_size": 1}
 IN_THE_BEAM: Keys = {"strategy": "continue", "beam_size": 4}
 METHOD = "strategy", "loss", "accumulate_scores", "update_rule", "beam_warmup"
 
+LR_AFTER_INIT, EPOCHS_AFTER_INIT = 0.3, 0.5  # as shares of what a run from scratch gets
+
 MANY_LABELS = 100  # with more, strong dropout leaves a model undertrained
 MIN_UPDATES = 1000
 MIN_BATCHES = 16  # in an epoch; every epoch also decodes the dev split and saves a checkpoint
@@ -119,6 +122,7 @@ def fill_in(given: Mapping[str, Any], corpus: Profile) -> Keys:
 
 def departures(keys: Mapping[str, Any], given: Collection[str], corpus: Profile) -> Keys:
     """Return what must be added to the `given` ones among a stored run's `keys` to get it again."""
+    given = {*given, *(INHERITED if keys["init"] else ())}
     basis = {key: keys[key] for key in BASIS if key not in given}
     today = fill_in(basis | {key: keys[key] for key in given if key in keys}, corpus)
     own = {*given, *PRESETS.get(keys["preset"], ()), "seed", "own_keys"}
@@ -143,7 +147,14 @@ def _auto(given: Keys, task: Component, corpus: Profile) -> Keys:
         keys |= _encoder(given, "fast")
     if corpus.marks_spans:
         keys["select"] = "f1"
-    return keys | _method(given, model, task) | _updates(keys, given, corpus.sentences)
+    keys |= _method(given, model, task) | _updates(keys, given, corpus.sentences)
+    return keys | (_after_init(keys) if given.get("init") else {})
+
+
+def _after_init(keys: Keys) -> Keys:
+    """Return what `init` changes in the keys of a run from scratch. The method stays the same."""
+    lr, epochs = LR_AFTER_INIT * keys["lr"], math.ceil(EPOCHS_AFTER_INIT * keys["epochs"])
+    return {"lr": float(f"{lr:.2g}"), "epochs": epochs}
 
 
 def _inputs(given: Keys, model: Component, corpus: Profile) -> Keys:

@@ -8,6 +8,7 @@ from raybeam.assets import registry
 from raybeam.assets.plugins.files import PluginFile
 from raybeam.assets.vectors import WordVectors
 from raybeam.config.ids import run_id
+from raybeam.config.inherited import INHERITED
 from raybeam.config.keys import Config, spell
 from raybeam.config.recipes import Profile, fill_in
 
@@ -31,13 +32,14 @@ class Run:
         """A name for people to read, such as `main-reset-log_beam-k4-epochs=8-seed0`."""
         c = self.config
         keys = c.model_dump()
-        deciding = "recipe", "model", "task", "encoder", "freeze_encoder"
+        deciding = "recipe", "model", "task", "encoder", "freeze_encoder", "init"
         usual = fill_in({key: keys[key] for key in deciding}, Profile())
         usual |= {"recipe": "auto", "task": Profile().task, "freeze_encoder": False}
         named = {"model", "strategy", "loss", "beam_size", "seed", "preset", "own_keys"}
+        named |= {*INHERITED} if c.init else set()
         changed = {k: v for k, v in keys.items() if k not in named and v != usual[k]}
-        if c.encoder:
-            changed = {"encoder": registry.short_name(c.encoder)} | changed
+        if source := c.init or c.encoder:
+            changed = {"init" if c.init else "encoder": registry.short_name(source)} | changed
         unusual = [f"{key}={spell(value)}" for key, value in (changed | c.options).items()]
         return "-".join([c.model, c.strategy, c.loss, f"k{c.beam_size}", *unusual, f"seed{c.seed}"])
 

@@ -88,6 +88,16 @@ class Vocabulary:
         own = {key: stored[key] for key in stored.keys() & {f.name for f in fields(cls)}}
         return cls(**own, notes={key: stored[key] for key in stored if key not in own})
 
+    def extended(self, other: Self) -> Self:
+        """Add the symbols that only `other` has, after these, so that every id keeps its meaning.
+
+        A feature keeps its larger count, since the two corpora may share sentences.
+        """
+        lists = "words", "postags", "labels", "characters"
+        joined = {key: [*dict.fromkeys(getattr(self, key) + getattr(other, key))] for key in lists}
+        features = dict(Counter(self.features) | Counter(other.features))
+        return replace(self, **joined, features=features)  # type: ignore[arg-type]
+
     def with_notes(self, notes: dict[str, Any]) -> Self:
         if taken := notes.keys() & {f.name for f in fields(self)}:
             raise InputError(

@@ -15,10 +15,12 @@ from raybeam.data.encoding import Dataset, Split, Vocabulary
 from raybeam.errors import InputError
 from raybeam.models.base import Sizes, model_class
 from raybeam.models.encoders.features import EncoderFeatures, Splits
+from raybeam.models.inherited import inherit_weights
 from raybeam.models.inputs import Embedder
 from raybeam.search.guards import component_name
 from raybeam.search.interfaces import Task
 from raybeam.tasks.base import TaskBase
+from raybeam.tasks.inherited import symbols_of
 from raybeam.tasks.plugins import move_names, task_class
 
 ENCODER_ADAM = {"betas": (0.9, 0.999), "eps": 1e-8, "weight_decay": 0.01}
@@ -48,6 +50,14 @@ class Pipeline:
         model_class(config).initialize(model, torch.Generator().manual_seed(config.seed))
         return cls(config, vocabulary, sizes, model, config.bind("task"))
 
+    @classmethod
+    def for_training(cls, config: Config, dataset: Dataset) -> Self:
+        """Build a run's model with its first weights, which `init` may give."""
+        pipeline = cls.of(config, vocabulary_of(config, dataset))
+        if config.init:
+            inherit_weights(pipeline.model, config, pipeline.vocabulary)
+        return pipeline
+
     @property
     def encoder(self) -> EncoderFeatures | None:
         return self.model.features["pretrained"] if self.config.encoder else None
@@ -63,10 +73,16 @@ class Pipeline:
     def prepare(self, dataset: Dataset) -> Splits:
         """Encode a corpus, and add what the encoder can work out before training."""
         splits = dataset.once(
-            ("splits", self.config.task, self.config.min_count),
+            ("splits", self.config.task, self.config.min_count, self.config.init),
             lambda: {name: self.encode(split.sentences) for name, split in dataset.splits.items()},
         )
-        return self.encoder.prepare(splits) if self.encoder else splits
+        if not (encoder := self.encoder):
+            return splits
+        scales = {name: scale.clone() for name, scale in encoder.named_buffers(recurse=False)}
+        splits = encoder.prepare(splits)
+        if self.config.init:  # whose weights were trained for the scales of its own corpus
+            encoder.load_state_dict(scales, strict=False)
+        return splits
 
     def parameter_groups(self) -> list[dict[str, Any]]:
         """Return the model's groups for the optimizer, and a fine-tuned encoder as one more."""
@@ -101,7 +117,7 @@ def vocabulary_of(config: Config, dataset: Dataset) -> Vocabulary:
     """Return what a run knows of its training split, with its task's notes."""
     learn = partial(task_class(config).learn, dataset.splits["train"].sentences)
     notes = dataset.once(("notes", config.task), learn)
-    return dataset.vocabulary(config.min_count, config.spelling).with_notes(notes)
+    return symbols_of(config, dataset).with_notes(notes)
 
 
 def sizes_of(config: Config, vocabulary: Vocabulary) -> Sizes:

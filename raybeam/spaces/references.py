@@ -8,6 +8,7 @@ from raybeam.assets.plugins import files, objects
 from raybeam.config.components import BUILT_IN, KINDS
 from raybeam.config.keys import is_none, parse_value
 from raybeam.errors import InputError, quoted
+from raybeam.store.models import inits
 
 
 def read_value(key: str, value: Any, relative_to: Path = Path()) -> Any:
@@ -22,6 +23,10 @@ def read_value(key: str, value: Any, relative_to: Path = Path()) -> Any:
         if not (value and isinstance(value, str)):
             raise InputError(f"vectors should be the name of a file, not {quoted(value)}.")
         return vectors.stored_name(value, relative_to)
+    if key == "init" and not is_none(key, value):
+        if not (value and isinstance(value, str)):
+            raise InputError(f"init should be the folder of a model, not {quoted(value)}.")
+        return inits.stored_name(value, relative_to)
     return parse_value(key, value)
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
+from raybeam.assets.registry import short_name
 from raybeam.config import components
 from raybeam.config.keys import Config, is_option, spell
 from raybeam.config.recipes import PRESETS
@@ -101,9 +102,12 @@ class Space:
         return size * (self.search.samples if self.search else 1)
 
     def tasks(self) -> set[str | None]:
-        """Return the tasks that the grids name, and None if one leaves that to the labels."""
+        return self.names("task")
+
+    def names(self, key: str) -> set[str | None]:
+        """Return the values that the grids give a key, and None if one leaves it out."""
         grids = (part for grid in self.grids for part in grid.span())
-        return {task for grid in grids for task in grid.values.get("task", [None])}
+        return {name for grid in grids for name in grid.values.get(key, [None])}
 
     def override(self, values: Values, seeds: int | None = None) -> Self:
         """Replace some keys' values in every grid. `seeds` is short for seeds 0 to `seeds` - 1."""
@@ -172,5 +176,5 @@ def _word(config: Config, key: str) -> str:
         return (getattr(config, key) or "").rpartition(":")[2].partition("@")[0]
     if not config.has(key):
         return ""
-    value = config.option(key)
+    value = short_name(config.init) if key == "init" and config.init else config.option(key)
     return f"{key}={value:.6g}" if isinstance(value, float) else f"{key}={spell(value)}"

@@ -37,10 +37,14 @@ def encoder_of_model(
     if not config.encoder:
         return None
     if config.freeze_encoder:
-        return find_encoder(replace(model, root=model.root.rsplit("/", 2)[0]), config.encoder)
+        return find_encoder(results_around(model), config.encoder)
     require_transformers()
     own = {name.removeprefix(ENCODER): files[name] for name in files if name.startswith(ENCODER)}
     return EncoderFiles(model.location(ENCODER), own, {}, tuned_from=hash_of(config.encoder))
+
+
+def results_around(model: Storage) -> Storage:
+    return replace(model, root=model.root.rsplit("/", 2)[0])
 
 
 def copy_encoders(source: Storage, destination: Storage) -> None:

@@ -7,13 +7,19 @@ import re
 from pydantic import BaseModel, ValidationError
 
 from raybeam.config.keys import Config, Precision
+from raybeam.data.encoding import Vocabulary
 from raybeam.data.reading import Reading
 from raybeam.errors import InputError
+from raybeam.store.older import without_empty_limit
 from raybeam.store.schema import MODEL_FORMAT
 from raybeam.store.storage import Storage
 
 WEIGHTS, CONFIG, VOCABULARY = "model.safetensors", "config.json", "vocabulary.json"
 ENCODER = "encoder/"  # the folder of a fine-tuned encoder's configuration and tokenizer
+VECTORS = (
+    "features.vectors.words",
+    "features.vectors.table",
+)  # those of `vectors=FILE`
 
 
 class Card(BaseModel):
@@ -44,6 +50,10 @@ def read_model_files(storage: Storage) -> tuple[Card, dict[str, bytes]]:
         if sha256(name, content) != card.sha256.get(name):
             raise InputError(f"{storage.location(name)} is damaged, or is another model's.")
     return card, files
+
+
+def vocabulary_in(files: dict[str, bytes]) -> Vocabulary:
+    return Vocabulary.from_stored(without_empty_limit(json.loads(files[VOCABULARY])))
 
 
 def sha256(name: str, content: bytes) -> str:

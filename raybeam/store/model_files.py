@@ -16,16 +16,15 @@ from raybeam.store.encoders import encoder_of_model
 from raybeam.store.model_card import (
     CONFIG,
     ENCODER,
+    VECTORS,
     VOCABULARY,
     WEIGHTS,
     Card,
     read_model_files,
     sha256,
+    vocabulary_in,
 )
-from raybeam.store.older import without_empty_limit
 from raybeam.store.storage import Storage
-
-VECTORS = "features.vectors.words", "features.vectors.table"  # those of `vectors=FILE`
 
 
 def model_files(
@@ -64,9 +63,8 @@ def model_files(
 def read_model(storage: Storage) -> tuple[Card, Vocabulary, dict[str, Tensor], EncoderFiles | None]:
     """Read a model, and register its word vectors if it has any."""
     card, files = read_model_files(storage)
-    vocabulary = Vocabulary.from_stored(without_empty_limit(json.loads(files[VOCABULARY])))
     encoder = encoder_of_model(storage, card.config, files)
     weights = safetensors.torch.load(files[WEIGHTS])
     if card.config.vectors and weights.keys() >= set(VECTORS):
         registry.register(WordVectors.of(*(weights.pop(name).numpy() for name in VECTORS)))
-    return card, vocabulary, weights, encoder
+    return card, vocabulary_in(files), weights, encoder

@@ -5,12 +5,12 @@ from math import nan
 import pandas as pd
 
 from raybeam.config import components
+from raybeam.config.ids import BY_HASH
 from raybeam.config.recipes import SHORTHANDS
 from raybeam.store.inventory import Inventory
 from raybeam.store.schema import KEYS
 
 CONFIGURATION = [key for key in KEYS if key not in ("seed", *SHORTHANDS)]
-BY_HASH = "encoder", "vectors"  # stored as NAME@HASH, and the same under any name
 ACCURACY_NAMES = {"trees": "LAS", "sequences": "exact match"}  # by a task's output
 DIGITS = 11  # equal means may differ beyond these, by the order of summation
 

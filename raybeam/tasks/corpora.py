@@ -18,6 +18,7 @@ from raybeam.data.reading import DataRequest
 from raybeam.data.sources import load_requested
 from raybeam.data.spans import mark_spans, nearly_mark_spans, stray_labels
 from raybeam.errors import InputError, quoted
+from raybeam.tasks.inherited import check_init
 from raybeam.text import user_path
 
 Data = DataRequest | Corpus | Dataset
@@ -54,10 +55,12 @@ def profile_of(dataset: Dataset) -> Profile:
 
 
 def check_fit(configs: Sequence[Config], dataset: Dataset, names_task: bool) -> None:
-    """Refuse a task, a metric or vectors that do not suit the corpus, and copied splits."""
+    """Refuse a task, metric, init or vectors that do not suit the corpus, and copied splits."""
     _refuse_copies(dataset)
-    for config in {(config.task, config.select): config for config in configs}.values():
-        _check_labels(config, dataset, names_task)
+    for config in {(c.task, c.select, c.init): c for c in configs}.values():
+        if config.init:
+            check_init(config, dataset, profile_of(dataset).output)
+        _check_labels(config, dataset, names_task or bool(config.init))
     for name, share in coverages(configs, dataset).items():
         if not share:
             first = registry.find(name, WordVectors).words[:200].tobytes().partition(b"\n")[0]

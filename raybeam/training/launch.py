@@ -11,6 +11,7 @@ from raybeam.errors import InputError, StorageError, printable_lines
 from raybeam.store.encoders import keep_encoder
 from raybeam.store.folder import ResultsFolder
 from raybeam.store.leases import Activity, LeaseError, delete_leftovers, hold_growing_lease
+from raybeam.store.models.inits import keep_init
 from raybeam.store.readings import adopt_reading
 from raybeam.store.repair import repair, retire
 from raybeam.store.schema import SETTLED
@@ -57,7 +58,7 @@ def lease(
     request.folder.create()
     with hold_growing_lease(request.folder, request.lease_ids(runs), activity) as (folder, extend):
         request.record()
-        keep_encoders(request)
+        keep_pretrained(request)
         delete_stops(folder.storage, request.lease_ids(request.runs))
         leased = {run.id for run in runs}  # another process may just have trained some
         missing = [run for run in request.missing() if run.id in leased]
@@ -66,10 +67,11 @@ def lease(
             yield Leased(folder, missing, extend)
 
 
-def keep_encoders(request: Request) -> None:
-    """Copy the runs' encoders into the results folder, where every worker finds them."""
-    for encoder in filter(None, {run.config.encoder for run in request.possible_runs()}):
-        keep_encoder(request.folder.storage, encoder)
+def keep_pretrained(request: Request) -> None:
+    """Copy the runs' encoders and inits into the results folder, where every worker finds them."""
+    for key, keep in ("encoder", keep_encoder), ("init", keep_init):
+        for name in filter(None, {run.config.option(key) for run in request.possible_runs()}):
+            keep(request.folder.storage, name)
 
 
 @contextmanager

@@ -9,11 +9,40 @@ from functools import cached_property
 
 from raybeam.assets.registry import short_name
 from raybeam.config.run import Run
+from raybeam.data.reading import DataRequest
+from raybeam.errors import InputError
 from raybeam.spaces.space import Space
 from raybeam.store.folder import ResultsFolder
 from raybeam.store.inventory import Inventory
+from raybeam.store.models.inits import find_init
 from raybeam.store.schema import SETTLED, Row
-from raybeam.tasks.corpora import Datasets, coverages
+from raybeam.tasks.corpora import Data, Datasets, coverages, load_datasets
+from raybeam.tasks.inherited import describe_init, inherited_reading
+
+
+def open_inputs(space: Space, data: Sequence[Data], out: str) -> tuple[ResultsFolder, Datasets]:
+    """Open the results folder, find the models that runs start from, and read the corpora."""
+    folder, names = ResultsFolder.open(out), space.names("init")
+    inits = [find_init(folder.storage, name) for name in names if name]
+    for init in inits:
+        if init.given_as == folder.storage.location():
+            raise InputError(
+                f"init names {out}, to which the results also go, so its best run would change "
+                f"at each repeat. Give the model's own folder: init={init.folder.location()}"
+            )
+    read = [
+        one._replace(reading=inherited_reading(one.reading, inits))
+        if isinstance(one, DataRequest) and None not in names
+        else one
+        for one in data
+    ]
+    try:
+        return folder, load_datasets(read, space.tasks())
+    except InputError as error:
+        if read == list(data):
+            raise
+        cause = f"The data is read as it was for init={min(map(str, names))}."
+        raise InputError(f"{error}\n{cause}") from None
 
 
 @dataclass(frozen=True)
@@ -82,6 +111,9 @@ class Request:
                 yield f"{dataset.name} has no dev split, so {100 * share:g}% of train is held out."
             for name, share in coverages((run.config for run in self.runs), dataset).items():
                 yield f"{short_name(name)} covers {share:.1%} of the words of {dataset.name}."
+            own = (run.config for run in self.runs if run.data_fingerprint == now)
+            for config in {config.init: config for config in own if config.init}.values():
+                yield describe_init(config, dataset)
             earlier = sweeps[sweeps.dataset == dataset.name].data_fingerprint.unique()
             if len(earlier) and now not in earlier:
                 yield (

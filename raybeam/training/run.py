@@ -12,6 +12,7 @@ from raybeam.errors import NonFiniteScores, StorageError
 from raybeam.runtime.backend import Backend
 from raybeam.store.encoders import find_encoder
 from raybeam.store.folder import ResultsFolder
+from raybeam.store.models.inits import load_copy
 from raybeam.store.schema import Row
 from raybeam.training.comparison import with_checked_graphs
 from raybeam.training.events import Due, Event, Notice
@@ -33,6 +34,8 @@ def train_run(
     try:
         if run.config.encoder:  # a worker may know it only from the folder's copy
             find_encoder(folder.storage, run.config.encoder)
+        if run.config.init:
+            load_copy(folder.storage, run.config.init)
         if run.config.plugins and not history.epochs_done:
             numbers, _ = compute(run, dataset)  # training will meet any error again, and name it
             folder.storage.write(f"checkpoints/{run.id}/{CHECK_FILE}", json.dumps(numbers).encode())

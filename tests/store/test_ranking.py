@@ -8,8 +8,8 @@ from studies import simulate, summaries
 
 import raybeam
 from raybeam.errors import InputError
-from raybeam.inference.choice import find_model
 from raybeam.store.folder import ResultsFolder
+from raybeam.store.models.choice import find_model
 
 
 @pytest.fixture(autouse=True)

@@ -9,11 +9,11 @@ import pytest
 from corpora import write_toy
 from launches import assert_same_results, assert_tidy, in_process, plan_of, raiser, stamps
 
-from raybeam.inference.choice import find_model
 from raybeam.report import load_study
 from raybeam.store import leases
 from raybeam.store.folder import ResultsFolder
 from raybeam.store.leases import hold_lease
+from raybeam.store.models.choice import find_model
 from raybeam.store.schema import TABLES
 from raybeam.store.tables import table as stored
 
