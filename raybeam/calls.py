@@ -69,12 +69,16 @@ class TrainedRun:
     def __repr__(self) -> str:
         return f"<TrainedRun {self.run_id}: {self.status}, dev_accuracy={self.dev_accuracy}>"
 
+    def __fspath__(self) -> str:
+        """The folder of its model, so that a run can be given as in `init=run`."""
+        if not self.best_epoch:
+            raise RunError(f"Run {self.run_id} diverged in its first epoch, so it has no model.")
+        return self._folder.model_location(self.run_id)
+
     @cached_property
     def model(self) -> Model:
         """The model of the best epoch."""
-        if not self.best_epoch:
-            raise RunError(f"Run {self.run_id} diverged in its first epoch, so it has no model.")
-        return Model(Predictor.load(self._folder.model_location(self.run_id), code=self._code))
+        return Model(Predictor.load(os.fspath(self), code=self._code))
 
     @cached_property
     def history(self) -> pd.DataFrame:

@@ -99,6 +99,7 @@ def test_every_link_leads_somewhere():
 
 def test_every_command_has_flags_spaces_and_keys_that_exist(monkeypatch):
     download_no_encoder(monkeypatch)
+    monkeypatch.setattr("raybeam.store.models.inits.stored_name", lambda *_: None)  # no such model
     monkeypatch.chdir(ROOT)
     calls = [call for page in PAGES for call in commands(page)]
     assert len(calls) > 30

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator
 
 from raybeam.assets.registry import short_name
+from raybeam.config.inherited import INHERITED
 from raybeam.config.keys import Config, spell
 from raybeam.config.recipes import PRESETS
 from raybeam.data.encoding import Dataset
@@ -31,7 +32,7 @@ def introduction(config: Config, dataset: Dataset, given: Collection[str]) -> It
     source = "its symbols" if task.output == "sequences" else "the words"
     read = " and ".join([source, *(name for name, is_read in inputs.items() if is_read)])
     read = f"what {config.model} reads" if "model" in config.plugins else read
-    given = {*given, *PRESETS.get(config.preset or "", ())}
+    given = {*given, *PRESETS.get(config.preset or "", ()), *(INHERITED if config.init else ())}
     yield f"task={config.task} predicts {predicted.get(task.output, task.output)}, from {read}."
     if chosen := [f"{key}={spell(getattr(config, key))}" for key in CHOSEN if key not in given]:
         yield f"recipe={config.recipe} chose {' '.join(chosen)}."

@@ -23,6 +23,10 @@ class Model:
         """The model's folder."""
         return self._predictor.location
 
+    def __fspath__(self) -> str:
+        """So a model can be given wherever its folder can, as in `init=model`."""
+        return self.location
+
     @property
     def needs_postags(self) -> bool:
         return self._predictor.needs_postags

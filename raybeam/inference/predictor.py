@@ -15,7 +15,6 @@ from raybeam.config.keys import Precision
 from raybeam.data.batching import Batch, DeviceSplit
 from raybeam.data.corpus import Sentence
 from raybeam.errors import InputError, printable, quoted
-from raybeam.inference.choice import find_model
 from raybeam.inference.code import given_code
 from raybeam.models.pipeline import Pipeline
 from raybeam.models.state import from_tensors
@@ -24,6 +23,7 @@ from raybeam.runtime.limits import check_decoding
 from raybeam.search.decoding import Scoring
 from raybeam.store.model_card import CONFIG, Card
 from raybeam.store.model_files import read_model
+from raybeam.store.models.choice import find_model
 from raybeam.training.evaluation import Decoder, Evaluation
 
 CPU = torch.device("cpu")

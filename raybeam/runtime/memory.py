@@ -36,7 +36,7 @@ PROCESS_BYTES, CUDA_LIBRARY_BYTES = 2**29, 2**30  # Python with torch and Ray, a
 
 SHAPING_KEYS = (
     *("model", "task", "own_keys", "hidden_dim", "word_dim", "pos_dim", "label_dim", "char_dim"),
-    *("lookahead", "min_count", "spelling", "vectors", "encoder"),
+    *("lookahead", "min_count", "spelling", "vectors", "encoder", "init"),
 )
 """The keys that decide which weights a model has."""
 

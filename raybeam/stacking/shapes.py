@@ -20,7 +20,7 @@ OWN_KEYS = (
 """Each run of a stack has its own value of these."""
 
 SHARED_KEYS = (
-    *("model", "word_dim", "pos_dim", "label_dim", "hidden_dim", "min_count"),
+    *("model", "word_dim", "pos_dim", "label_dim", "hidden_dim", "min_count", "init"),
     *("beam_size", "batch_size", "seed", "optimizer", "precision"),
 )
 """A stack has one value of these. A run that sets a key of neither kind is not stacked."""

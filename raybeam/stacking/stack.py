@@ -11,7 +11,7 @@ import torch
 from raybeam.config.keys import Config
 from raybeam.data.encoding import Dataset
 from raybeam.errors import NonFiniteScores
-from raybeam.models.pipeline import Pipeline, vocabulary_of
+from raybeam.models.pipeline import Pipeline
 from raybeam.runtime.backend import Backend
 from raybeam.runtime.precision import choose_precision
 from raybeam.stacking.optimizer import StackOptimizer
@@ -35,7 +35,7 @@ class Stack(Updater):
     optimizer: StackOptimizer
 
     def __init__(self, configs: Sequence[Config], dataset: Dataset, backend: Backend) -> None:
-        pipeline = Pipeline.of(configs[0], vocabulary_of(configs[0], dataset))
+        pipeline = Pipeline.for_training(configs[0], dataset)
         pipeline.model.to(backend.device, backend.dtype)
         super().__init__(StackPath(pipeline, configs, backend.budget), dataset, backend)
         self.configs, self.optimizer = configs, StackOptimizer(configs, self.path)

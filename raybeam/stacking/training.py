@@ -14,6 +14,7 @@ from raybeam.runtime.backend import Backend
 from raybeam.stacking.stack import Stack, check_stack
 from raybeam.stacking.streams import overlapped
 from raybeam.store.folder import ResultsFolder
+from raybeam.store.models.inits import load_copy
 from raybeam.training.comparison import cause_of
 from raybeam.training.events import Ended, Event
 from raybeam.training.history import LOSS_DIVERGED, SCORES_DIVERGED, History
@@ -43,6 +44,8 @@ def train_stacks(
         dataset = datasets[runs[0].data_fingerprint]
         left, cause, out_of_memory = list(runs), None, False
         try:
+            if init := runs[0].config.init:
+                load_copy(folder.storage, init)
             histories = [History(run, dataset, folder, backend) for run in runs]
             for event in _train_stack(histories, backend, place):
                 if isinstance(event, Ended):

@@ -10,15 +10,15 @@ from raybeam.config.run import Run
 from raybeam.errors import InputError
 from raybeam.spaces.space import MAX_RUNS, Space
 from raybeam.store.encoders import find_encoder
-from raybeam.store.folder import ResultsFolder, read_search, write_search
+from raybeam.store.folder import read_search, write_search
 from raybeam.store.repair import retire
 from raybeam.store.schema import RESULTS, Row
 from raybeam.sweeps.defaults import Defaults, going_on, stored_sweep
 from raybeam.sweeps.placement import Placement
 from raybeam.sweeps.sampling import Sampler
-from raybeam.tasks.corpora import Data, load_datasets
+from raybeam.tasks.corpora import Data
 from raybeam.training.launch import Leased
-from raybeam.training.request import Request
+from raybeam.training.request import Request, open_inputs
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Plan(Request):
     @classmethod
     def of(cls, space: Space, data: Sequence[Data], out: str, command: str = "") -> Self:
         """Check the results folder, the space and the data. Nothing is started or written."""
-        folder, datasets = ResultsFolder.open(out), load_datasets(data, space.tasks())
+        folder, datasets = open_inputs(space, data, out)
         stored = stored_sweep(space, datasets, folder)
         corpora = [Defaults(dataset, space, stored) for dataset in datasets.values()]
         space = going_on(space, stored)

@@ -12,17 +12,16 @@ from raybeam.runtime.host import capacity
 from raybeam.runtime.options import ComputeOptions
 from raybeam.spaces.space import Space
 from raybeam.store.encoders import find_encoder
-from raybeam.store.folder import ResultsFolder
 from raybeam.store.schema import Row
-from raybeam.tasks.corpora import Data, check_fit, load_datasets, profile_of
+from raybeam.tasks.corpora import Data, check_fit, profile_of
 from raybeam.training import launch
 from raybeam.training.progress import Progress
-from raybeam.training.request import Request
+from raybeam.training.request import Request, open_inputs
 
 
 def request_run(space: Space, data: Data, out: str, command: str) -> Request:
     """Check the results folder, the keys and the data. Nothing is started or written."""
-    folder, datasets = ResultsFolder.open(out), load_datasets([data], space.tasks())
+    folder, datasets = open_inputs(space, [data], out)
     (dataset,) = datasets.values()
     (point,) = space.points(partial(Config.resolve, corpus=profile_of(dataset)))
     check_fit([config := point.config], dataset, names_task="task" in space.keys)

@@ -40,8 +40,13 @@ class TimedBatches:
 
     def seconds_for(self, config: Config, backend: Backend) -> float:
         with backend.arithmetic():
-            trainer = Trainer(config, self.dataset, backend)
+            trainer = Trainer(from_scratch(config), self.dataset, backend)
             return seconds_of(lambda: self.updates(trainer), backend.device)
+
+
+def from_scratch(config: Config) -> Config:
+    """First weights do not change the time, and the machine that is timed may lack them."""
+    return config.model_copy(update={"init": None})
 
 
 def seconds_of(work: Callable[[], Iterator[None]], device: torch.device) -> float:

@@ -7,7 +7,7 @@ from torch import nn
 from raybeam.config.keys import Config
 from raybeam.data.batching import DeviceSplit
 from raybeam.data.encoding import Dataset, Ints
-from raybeam.models.pipeline import Pipeline, vocabulary_of
+from raybeam.models.pipeline import Pipeline
 from raybeam.models.state import check_storable
 from raybeam.runtime.backend import Backend
 from raybeam.runtime.paths import CorePath
@@ -20,7 +20,7 @@ class Trainer(Updater):
     optimizer: RunOptimizer
 
     def __init__(self, config: Config, dataset: Dataset, backend: Backend) -> None:
-        pipeline = Pipeline.of(config, vocabulary_of(config, dataset))
+        pipeline = Pipeline.for_training(config, dataset)
         self.model = pipeline.model.to(backend.device, backend.dtype)
         check_storable(self.model)
         super().__init__(backend.path(pipeline), dataset, backend)

@@ -33,7 +33,7 @@ from raybeam.sweeps.plan import Plan
 from raybeam.sweeps.ray.trial import has_gpu, place
 from raybeam.sweeps.sampling import digest
 from raybeam.training.events import Due, Ended, Event, Notice
-from raybeam.training.launch import keep_encoders
+from raybeam.training.launch import keep_pretrained
 from raybeam.training.records import record_pruned
 from raybeam.training.reuse import check_reuse
 from raybeam.training.run import train_run
@@ -53,7 +53,7 @@ def trainable_of(base: Plan, out: str, compute: ComputeOptions) -> type[tune.Tra
     """`base` is the plan of the one run that a trial with an empty config would train."""
     base.folder.create()
     repair(base.folder, warn)
-    keep_encoders(base)
+    keep_pretrained(base)
     trainable = tune.with_parameters(
         RunTrainable,
         base=base,
@@ -147,7 +147,7 @@ class RunTrainable(tune.Trainable):
         if plan.resumed is not None:
             warn(next(plan.notices()))
         self.on_gpu, self.dataset = has_gpu(), plan.datasets[run.data_fingerprint]
-        keep_encoders(plan)
+        keep_pretrained(plan)
         check_training([run], plan.datasets, capacity(self.on_gpu))
         check_reuse([run], plan.datasets, self.folder)
         sweep_id = digest([space.name, run.data_fingerprint, SEARCH])
