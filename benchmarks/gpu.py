@@ -18,6 +18,7 @@ from pathlib import Path
 
 import torch
 
+from benchmarks.agreement import check_all
 from benchmarks.operators import paper_runs
 from benchmarks.speed import describe, measure_baseline, write_for_baseline
 from raybeam.config.keys import Config
@@ -135,8 +136,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if options.device == "cuda" and not torch.cuda.is_available():
         parser.error("torch finds no GPU. To try this command without one, give --device cpu.")
 
-    tests = [sys.executable, "-m", "pytest", "-q", "-m", "gpu", *TESTS]
-    status = 0 if options.no_tests else subprocess.run(tests).returncode
+    status = 0
+    if not options.no_tests:
+        tests = ["pytest", "-q", "-m", "gpu", "-k", "not as_on_the_cpu", *TESTS]  # which is next
+        status = subprocess.run([sys.executable, "-m", *tests]).returncode
+        status |= not check_all(torch.device(options.device))
     corpus = load_corpus(options.data)
     bench = Bench(Dataset.of(corpus), torch.device(options.device), options.sentences)
     print(f"\n{describe(options.device)}, torch {torch.__version__}, {corpus.name}")

@@ -41,6 +41,7 @@ def frugal():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(os, "fsync", lambda _: None)
         patch.setattr("raybeam.data.sources.toy_corpus", copy_of_toy)
+        patch.setattr("raybeam.training.local.usable_cores", lambda: 1)
         patch.setattr("typer.testing._get_command", cache(get_command))
         if not torch.cuda.is_available():  # it would format a traceback for each absent device
             patch.setattr(torch, "manual_seed", torch.default_generator.manual_seed)

@@ -21,7 +21,8 @@ from raybeam.training.local import train_locally
 from raybeam.training.progress import Progress
 
 RAYBEAM = [sys.executable, "-m", "raybeam"]
-TIMES_AND_HOSTS = ["seconds", "ended_at", "host", "processor", "train_seconds", "tokens_per_second"]
+TIMES_AND_HOSTS = ["seconds", "ended_at", "train_seconds", "tokens_per_second"]
+TIMES_AND_HOSTS += ["host", "processor", "threads"]
 
 
 def in_process(arguments, **options):

@@ -10,7 +10,7 @@ from raybeam.data.encoding import Dataset
 from raybeam.data.sources import load_corpus
 from raybeam.runtime.options import ComputeOptions
 from raybeam.spaces.syntax import space_of
-from raybeam.stacking.loads import Stacking
+from raybeam.stacking.loads import Division, Load
 from raybeam.sweeps.dispatch import Dispatcher
 from raybeam.sweeps.plan import Plan
 from raybeam.sweeps.ray.pruning import Pruner
@@ -41,7 +41,7 @@ def drive(plan, kill_after=None):
         folder, missing, _ = leased
         if pruner := Pruner(plan.sampler) if plan.prunes else None:
             pruner.recall(folder, [run for run in plan.runs if run not in missing])
-        loads = Stacking.alone(missing)
+        loads = Division(list(map(Load.of, missing)))
         dispatcher = Dispatcher(loads, folder, progress, 1, plan.draws(leased), pruner)
         while load := dispatcher.assign("trial"):
             (run,) = load.runs

@@ -5,6 +5,7 @@ from contextlib import closing
 
 import numpy as np
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from raybeam.config.keys import Config
 from raybeam.data.corpus import Corpus, Sentence
@@ -19,6 +20,30 @@ from raybeam.training.trainer import Trainer
 SMALL = {"hidden_dim": 8, "word_dim": 5, "pos_dim": 3, "label_dim": 4, "precision": "float32"}
 TAGGERS = "main", "simplified"
 CPU = Backend(torch.device("cpu"))  # the plain path
+
+
+KNOWN_RESULTS = {}
+
+
+class KnownShapes(TorchDispatchMode):
+    """torch is slow to work out a meta tensor's shape, so each distinct call is made only once.
+
+    It also refuses the `bmm` that torch 2.13 would compile with Triton on a GPU: an outer product.
+    """
+
+    def __torch_dispatch__(self, operator, _, args=(), kwargs=None):
+        assert operator is not torch.ops.aten.bmm.default or args[0].shape[2] > 1, "needs Triton"
+        if operator.is_view or operator._schema.is_mutable:
+            return operator(*args, **kwargs or {})
+        given = (
+            (x.device, x.dtype, x.shape, x.stride()) if torch.is_tensor(x) else x for x in args
+        )
+        if known := KNOWN_RESULTS.get(call := (operator, repr([*given, kwargs]))):
+            return torch.empty_strided(*known[:2], dtype=known[2], device="meta")
+        result = operator(*args, **kwargs or {})
+        if torch.is_tensor(result) and result.is_meta and "tensor(" not in call[1]:
+            KNOWN_RESULTS[call] = result.shape, result.stride(), result.dtype
+        return result
 
 
 def config_of(keys, corpus=None):

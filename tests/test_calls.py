@@ -18,8 +18,8 @@ from launches import assert_same_results, assert_tidy, in_process
 import raybeam
 from examples.window_scorer import Window
 from raybeam.assets.cache import cache_folder
-from raybeam.sweeps.ray import estimate
 from raybeam.training.local import train_locally
+from raybeam.training.timing import Probe
 
 ROOT = Path(__file__).parents[1]
 TINY = {"model": "simplified", "hidden_dim": 8, "epochs": 2, "recipe": "fast"}
@@ -128,7 +128,7 @@ def test_a_sweep_returns_its_own_rows(without_ray, capsys):
 
 
 def test_a_dict_a_file_and_the_command_ask_for_the_same_runs(monkeypatch):
-    monkeypatch.setattr(estimate, "run_seconds", lambda *_: 1.0)
+    monkeypatch.setattr(Probe, "pace", lambda *_: 1e-6)
     Path("space.yaml").write_text(
         "beam_size: [1, 2]\ndropout: [0, 0.1]\nexclude: {dropout: 0.1, seed: 1}"
     )

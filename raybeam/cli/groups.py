@@ -26,7 +26,7 @@ def files(
 
 
 def compute(
-    cuda_graphs: o.CudaGraphs = False, plain: o.Plain = False, threads: o.Threads = 1
+    cuda_graphs: o.CudaGraphs = False, plain: o.Plain = False, threads: o.Threads = None
 ) -> ComputeOptions:
     return ComputeOptions(cuda_graphs, plain, threads)
 

@@ -16,7 +16,8 @@ SPACES = (
     "encoders, seq2seq"
 )
 ADDRESS = "A Ray cluster to join, or auto on its head. By default, a private Ray is started."
-GPU_SHARE = "0.25 puts four trials on a GPU, and 0 uses the CPU. By default, as many as fit."
+GPU_SHARE = "0.25 puts four trials on a GPU, and 0 uses the CPU. By default, as measured."
+THREADS = "The cores that each run uses. By default, the runs share out all that there are."
 CODE = "Your Python file that defines the model's scorer or task. The file is executed."
 
 
@@ -69,8 +70,8 @@ MaxWait = Annotated[
 ]
 Track = Annotated[Text, option("--track", "NAME", "Also log each run to mlflow or wandb.")]
 Stack = Annotated[Text, option("--stack", "N|auto", "Train up to N runs of one shape as one.")]
-Plain = Annotated[bool, option("--plain", None, "On a CPU, do without the compiled core.")]
-Threads = Annotated[int, option("--threads", "N", "The cores that each run uses.", min=1)]
+Plain = Annotated[bool, option("--plain", None, "Take the plain path, on a GPU if there is one.")]
+Threads = Annotated[Number, option("--threads", "N", THREADS, min=1)]
 CudaGraphs = Annotated[bool, option("--cuda-graphs", None, "On a GPU, train with CUDA graphs.")]
 
 # Reading a corpus

@@ -6,11 +6,12 @@ from raybeam.console.displays import Notices, SweepDisplay
 from raybeam.console.remarks import outcome
 from raybeam.console.summary import print_summary
 from raybeam.console.terminal import say
+from raybeam.errors import RunError
 from raybeam.runtime.options import ComputeOptions
 from raybeam.store.schema import Row
 from raybeam.sweeps.placement import Placement
 from raybeam.sweeps.plan import Plan
-from raybeam.sweeps.runner import run_sweep
+from raybeam.sweeps.runner import foresee, run_sweep
 from raybeam.text import count
 
 
@@ -46,13 +47,14 @@ def show_estimate(plan: Plan, placement: Placement, compute: ComputeOptions) -> 
         say(f"{run.id}  {plan.name_of(run)}")
     if undrawn := plan.undrawn():
         say(f"Optuna will choose {count(len(undrawn), 'run')} as results come in.")
-    from raybeam.sweeps.ray.estimate import estimate_sweep
-
-    if (missing or undrawn) and (estimate := estimate_sweep(plan, placement, compute, say)):
-        hours, allocation, stacking = estimate
+    if (missing or undrawn) and (foreseen := foresee(plan, placement, compute, say)):
+        allocation, division = foreseen
+        if division.seconds is None:
+            raise RunError("The time cannot be estimated, because a short test failed.")
+        hours = division.seconds / 3600
         time = f"{hours:,.1f} hours" if hours >= 1 else count(math.ceil(60 * hours), "minute")
-        if trials := stacking.trials():
-            say("\n".join([*trials, f"{stacking} About {time}."]))
+        if allocation.mixed or division.trials():
+            say("\n".join([*division.trials(), f"About {time}."]))
         else:
             say(f"About {time}, with {count(allocation.at_once, 'trial')} at once. {allocation}")
         if plan.prunes:

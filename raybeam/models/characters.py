@@ -43,10 +43,10 @@ class Characters(WordFeatures):
         ids = np.full((len(words), max(map(len, spellings))), PADDING)
         for row, spelling in zip(ids, spellings, strict=True):
             row[: len(spelling)] = spelling
-        windows = torch.from_numpy(ids).to(places.device).unfold(1, WINDOW, 1)
-        inside = windows[:, :, -1] != PADDING  # [words, windows]
-        responses = self.filters(self.embedding(windows[inside]).flatten(1))
-        by_word = responses.new_full((*inside.shape, responses.shape[1]), -inf)
+        windows = torch.from_numpy(ids).unfold(1, WINDOW, 1)
+        inside = (windows[:, :, -1] != PADDING).nonzero(as_tuple=True)  # here, so no GPU is awaited
+        responses = self.filters(self.embedding(windows[inside].to(places.device)).flatten(1))
+        by_word = responses.new_full((*windows.shape[:2], responses.shape[1]), -inf)
         by_word[inside] = responses
         return nn.functional.embedding(places, by_word.max(1).values)
 

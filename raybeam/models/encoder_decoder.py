@@ -124,9 +124,20 @@ class EncoderDecoder(Embedder):
         h, c, attentional, attention = carried.flatten(0, 1).split(sizes, dim=1)
         h, c = self.decoder(torch.cat([self.label(move.flatten()), attentional], dim=1), (h, c))
         h, c, drawn = (x.unflatten(0, move.shape) for x in (h, c, attention @ memory.jumps))
-        attention = torch.baddbmm(drawn + memory.padding, h, memory.keys).softmax(2)
-        attentional = torch.baddbmm(self.combine(h), attention, memory.values).tanh() * memory.kept
+        attention = _add_product(drawn + memory.padding, h, memory.keys).softmax(2)
+        attentional = _add_product(self.combine(h), attention, memory.values).tanh() * memory.kept
         return DecoderState(memory, torch.cat([h, c, attentional, attention], dim=2), attentional)
+
+
+def _add_product(total: Tensor, rows: Tensor, matrix: Tensor) -> Tensor:
+    """[batch, width, m] + [batch, width, n] @ [batch, n, m]
+
+    With a size of 1, the backward pass of `baddbmm` has a `bmm` that is an outer product. On a GPU,
+    torch 2.13 compiles that with Triton, which fails on a machine without a C compiler.
+    """
+    if rows.requires_grad and 1 in (rows.shape[1], matrix.shape[2]):
+        return total + (rows.unsqueeze(3) * matrix.unsqueeze(1)).sum(2)
+    return torch.baddbmm(total, rows, matrix)
 
 
 def _dim(sizes: Sizes) -> int:

@@ -2,21 +2,20 @@
 
 import heapq
 import math
+import sys
 from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Literal
+from typing import NamedTuple
 
 from raybeam.config.run import Run
 from raybeam.stacking.shapes import stack_key
 from raybeam.text import count
+from raybeam.training.choice import NAMES, Way
 
 Runs = tuple[Run, ...]  # those of one stack
 Measure = Callable[[Run], float]
-
-Way = Literal["alone", "stacked", "spare"]
-"""`spare` is alone too, but on a core that the GPUs' trials leave free."""
 
 
 @dataclass(frozen=True)
@@ -27,7 +26,7 @@ class Load:
     stacks: tuple[Runs, ...]
 
     @classmethod
-    def of(cls, run: Run, way: Way = "alone") -> "Load":
+    def of(cls, run: Run, way: Way = "cpu") -> "Load":
         return cls(way, ((run,),))
 
     @property
@@ -44,25 +43,17 @@ class Load:
     def without(self, run_ids: Collection[str]) -> "Load":
         return self.only({run.id for run in self.runs}.difference(run_ids))
 
-    def halved(self) -> list["Load"]:
-        """Give each half of each stack a trial of its own. A single run goes alone."""
-        return [
-            Load("stacked" if len(half) > 1 else "alone", (half,))
-            for stack in self.stacks
-            for half in _split(stack, 2)
-        ]
+    def halves(self) -> list[Runs]:
+        return [half for stack in self.stacks for half in _split(stack, 2)]
 
 
 @dataclass(frozen=True)
-class Stacking:
+class Division:
     loads: list[Load]  # in the order in which they start
-    devices: int = 0  # the trials of stacks that run at once
-    spare: int = 0  # the trials on spare cores that run at once
-    seconds: float | None = None  # until all but the `alone` loads are done, if that was timed
-
-    @classmethod
-    def alone(cls, runs: Sequence[Run]) -> "Stacking":
-        return cls([Load.of(run) for run in runs])
+    devices: int = sys.maxsize  # the trials with a whole device that run at once
+    spare: int = 0  # the trials that run on the cores beside them
+    seconds: float | None = None  # until all are done, if that was estimated
+    way_alone: Callable[[Run], Way] = lambda _: "cpu"  # for a run that is drawn or handed back
 
     def runs(self, way: Way) -> list[Run]:
         return [run for load in self.loads if load.way == way for run in load.runs]
@@ -74,25 +65,26 @@ class Stacking:
             config, corpus = stack[0].config, f" on {stack[0].dataset}" * has_corpora
             return f"{len(stack)} × {config.model}-k{config.beam_size}-seed{config.seed}{corpus}"
 
-        trials = [load for load in self.loads if load.way == "stacked"]
-        has_corpora = len({run.data_fingerprint for run in self.runs("stacked")}) > 1
+        trials = [load for load in self.loads if load.way == "stack"]
+        has_corpora = len({run.data_fingerprint for run in self.runs("stack")}) > 1
         return [
             f"Trial {number}: {', '.join(map(described, trial.stacks))}"
             for number, trial in enumerate(trials, start=1)
         ]
 
     def __str__(self) -> str:
-        trials = [load for load in self.loads if load.way == "stacked"]
+        trials = [load for load in self.loads if load.way == "stack"]
         sizes = [len(stack) for trial in trials for stack in trial.stacks]
-        spare, alone, parts = len(self.runs("spare")), len(self.runs("alone")), []
+        parts = []
         if trials:
             stacks = f"{count(len(sizes), 'stack')} of up to {max(sizes)}"
             at_once = f"{count(len(trials), 'trial')}, {min(self.devices, len(trials))} at once"
             parts.append(f"{count(sum(sizes), 'run')} in {stacks} ({at_once})")
-        if spare:
-            parts.append(f"{count(spare, 'run')} on spare cores ({self.spare} at once)")
-        if alone:
-            parts.append(f"{count(alone, 'run')} alone")
+        for way in "graphs", "plain", "cpu":
+            if runs := [load for load in self.loads if load.way == way]:
+                word = "with" if way == "graphs" else "on"
+                at_once = f" ({self.spare} at once)" if way == "cpu" and self.spare else ""
+                parts.append(f"{count(len(runs), 'run')} {word} {NAMES[way]}{at_once}")
         return f"The plan: {'; '.join(parts)}."
 
 
@@ -129,44 +121,61 @@ def deal(
     dealt: list[Load] = []
     left = sorted(stacks, key=lambda stack: sum(map(work, stack)), reverse=True)
     while left:
-        trials, later = [Load("stacked", ())] * devices, []
+        trials, later = [Load("stack", ())] * devices, []
         for stack in left:
             if open_trials := [i for i in range(devices) if has_room(trials[i], stack)]:
                 i = min(open_trials, key=lambda i: trials[i].total(work))
-                trials[i] = Load("stacked", (*trials[i].stacks, stack))
+                trials[i] = Load("stack", (*trials[i].stacks, stack))
             else:
                 later.append(stack)
         dealt, left = dealt + [trial for trial in trials if trial.stacks], later
     return dealt
 
 
-def for_spare_cores(
-    lone: Sequence[Run],
-    stackable: Sequence[Run],
-    work: Measure,
-    cores: int,
-    core_pace: float,
-    gpus_pace: float,
-) -> tuple[list[Run], float]:
-    """Return the runs for the cores, and the seconds until those are done.
+class Cost(NamedTuple):
+    """A run's seconds in a trial on the CPU, and its part of the seconds of a GPU's trial."""
 
-    The cores take the `lone` runs that they can start while stacks hold the GPUs. Then they take
-    the shortest `stackable` ones, as many as they finish before the GPUs finish the others. A pace
-    is the seconds for a unit of work: on one core, and on all GPUs together.
+    on_cpu: float  # infinite if it cannot be trained there
+    on_gpu: float | None  # None if the GPU is no faster
+    together: int = 1  # the runs of that trial, none of which ends sooner if others are left out
+
+
+def for_cores(costs: Mapping[Run, Cost], gpus: int, spare: int, trials: int) -> list[Run]:
+    """Return the runs that the `spare` trials on the CPU finish before the GPUs would have.
+
+    They take the runs that gain least from a GPU first, and of those the shortest, seed by seed.
+    They get all runs if the `trials` that fit without the GPUs' would finish as soon.
     """
-    free_at, left, taken = [0.0] * cores, sum(map(work, stackable)), []
-    for run in lone:
-        if free_at[0] >= gpus_pace * left:
-            break
-        heapq.heapreplace(free_at, free_at[0] + core_pace * work(run))
-        taken.append(run)
-    for run in sorted(stackable, key=lambda run: (work(run), run.config.seed)):
-        end, left = free_at[0] + core_pace * work(run), left - work(run)
-        if end > gpus_pace * left:
-            break
-        heapq.heapreplace(free_at, end)
-        taken.append(run)
-    return taken, max(free_at)
+    taken = [run for run, cost in costs.items() if cost.on_gpu is None]
+    free_at = _ends([costs[run].on_cpu for run in taken], max(spare, 1))
+    on_gpus = {run: cost.on_gpu for run, cost in costs.items() if cost.on_gpu is not None}
+
+    def order(run: Run) -> tuple[float, float, int]:
+        return round(costs[run].on_cpu / on_gpus[run], 6), on_gpus[run], run.config.seed
+
+    left, longest = sum(on_gpus.values()), 0.0
+    for run in sorted(on_gpus, key=order):
+        end, least = free_at[0] + costs[run].on_cpu, on_gpus[run] * costs[run].together
+        if spare and end < max(left / gpus, least):
+            heapq.heapreplace(free_at, end)
+            left -= on_gpus[run]
+            taken.append(run)
+        else:
+            longest = max(longest, least)
+    without_gpus = span([cost.on_cpu for cost in costs.values()], trials)
+    return list(costs) if without_gpus <= max(left / gpus, longest, *free_at) else taken
+
+
+def span(seconds: Sequence[float], trials: int) -> float:
+    return max(_ends(seconds, trials))
+
+
+def _ends(seconds: Sequence[float], trials: int) -> list[float]:
+    """Return when each trial is free, as a heap, if each load goes to the first that is."""
+    free_at = [0.0] * trials
+    for duration in seconds:
+        heapq.heapreplace(free_at, free_at[0] + duration)
+    return free_at
 
 
 def _split(runs: Runs, parts: int) -> list[Runs]:

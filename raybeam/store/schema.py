@@ -66,6 +66,7 @@ _COLUMNS = {
         "torch_version": TEXT,
         "python_version": TEXT,
         "plugin_check": TEXT,
+        "threads": INT,
     },
     "epochs": {
         "run_id": TEXT,

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from raybeam.config.run import Run
 from raybeam.errors import StorageError
-from raybeam.stacking.loads import Load, Stacking
+from raybeam.stacking.loads import Division, Load
 from raybeam.stacking.training import HandedBack
 from raybeam.store.folder import ResultsFolder
 from raybeam.store.schema import SETTLED
@@ -39,7 +39,7 @@ class Halted(Event):
 class Dispatcher:
     def __init__(
         self,
-        stacking: Stacking,
+        division: Division,
         folder: ResultsFolder,
         progress: Progress,
         concurrency: int,
@@ -49,16 +49,16 @@ class Dispatcher:
     ) -> None:
         """Once all loads have been assigned, `draws` is asked for more runs."""
         self._folder, self._progress, self._concurrency = folder, progress, concurrency
-        self._stacking = stacking
-        self._waiting = deque(load for load in stacking.loads if load.way != "spare")
-        self._spare = deque(load for load in stacking.loads if load.way == "spare")
+        self._division = division
+        self._waiting = deque(load for load in division.loads if load.way != "cpu")
+        self._for_cores = deque(load for load in division.loads if load.way == "cpu")
         self._draws, self.pruner = draws, pruner
         self._followers: list[Progress | Tracker] = [progress, *trackers]
         self._assigned: dict[str, Load] = {}  # by trial id; without the runs that have ended
         self._lost_trials: Counter[str] = Counter()  # by run id
         self._false_starts: Counter[str] = Counter()
         self._notices: set[str] = set()  # every trial on a machine may send the same one
-        progress.expect([run for load in stacking.loads for run in load.runs])
+        progress.expect([run for load in division.loads for run in load.runs])
 
     def assign(self, trial: str) -> Load | None:
         if len(self._assigned) < self._concurrency and (queue := self._next_queue()):
@@ -67,24 +67,30 @@ class Dispatcher:
 
     def _next_queue(self) -> deque[Load] | None:
         """No trial may wait for a GPU, since that stops Tune from requesting CPU trials."""
+        devices, spare = self._division.devices, self._division.spare
         ways = Counter(load.way for load in self._assigned.values())
-        has_device = ways["stacked"] < max(self._stacking.devices, 1)
-        has_core = self._spare and ways["spare"] < self._stacking.spare
-        if has_device and self._waiting and (self._waiting[0].way == "stacked" or not has_core):
+        if self._waiting and (ways.total() - ways["cpu"] if spare else ways["stack"]) < devices:
             return self._waiting
-        if has_core:
-            return self._spare
-        return self._waiting if has_device and self._draw() else None
+        if self._for_cores:
+            return self._for_cores if ways.total() < devices + spare else None
+        return self._next_queue() if not self._waiting and self._draw() else None
+
+    def _queue_of(self, load: Load) -> deque[Load]:
+        return self._for_cores if load.way == "cpu" else self._waiting
+
+    def _add_alone(self, runs: Sequence[Run]) -> None:
+        for load in (Load.of(run, self._division.way_alone(run)) for run in runs):
+            self._queue_of(load).append(load)
 
     def _draw(self) -> bool:
         runs = next(filter(None, self._draws or ()), [])
-        self._waiting.extend(map(Load.of, runs))
+        self._add_alone(runs)
         self._progress.expect(runs)
         self._draws = self._draws if runs else None
         return bool(runs)
 
     def is_done(self) -> bool:
-        return not (self._waiting or self._spare or self._assigned or self._draws)
+        return not (self._waiting or self._for_cores or self._assigned or self._draws)
 
     def should_stop(self, event: Event) -> bool:
         """Tune then stops the trial, and passes the same event on as its last."""
@@ -128,10 +134,10 @@ class Dispatcher:
         may_retry = lost <= MAX_RETRIES and false_starts <= MAX_FALSE_STARTS
         out_of_memory = "OutOfMemoryError" in details or "low on memory" in details
         error = f"The trial's process died {lost + false_starts} times."
-        if load.way == "stacked" and (out_of_memory or not may_retry):
+        if load.way == "stack" and (out_of_memory or not may_retry):
             self._take_back(load, error, out_of_memory)
         elif may_retry:
-            (self._spare if load.way == "spare" else self._waiting).appendleft(load)
+            self._queue_of(load).appendleft(load)
             self._on_lost(*runs)
         else:
             cause = "It may have been killed, or run out of memory"
@@ -163,11 +169,13 @@ class Dispatcher:
             self._tell(Paused(run))
         if out_of_memory and (size := max(map(len, load.stacks))) > 1:
             self._notify(f"A stack of {size} ran out of memory, so it goes on in halves.")
-            self._waiting.extendleft(load.halved())
+            halves = load.halves()
+            self._waiting.extendleft(Load("stack", (half,)) for half in halves if len(half) > 1)
+            self._add_alone([half[0] for half in halves if len(half) == 1])
             return
         if error:
             self._notify(f"A stack failed, so its runs go on alone. {error}")
-        self._waiting.extend(map(Load.of, load.runs))
+        self._add_alone(load.runs)
 
     def _notify(self, text: str) -> None:
         if text not in self._notices:

@@ -25,19 +25,20 @@ class Mismatch(RuntimeError):
     pass
 
 
-def with_checked_graphs(config: Config, dataset: Dataset, backend: Backend) -> Backend:
-    """Return the backend, but with a notice instead of its CUDA graphs if they fail.
+def check_graphs(config: Config, dataset: Dataset, backend: Backend) -> None:
+    """The plain path gets the same padded batches here, and so draws the same random numbers."""
+    plain = Trainer(config, dataset, backend)
+    plain.replay_with(without_capture)
+    expected = movement_of(plain, config.lr)
+    del plain
+    compare(movement_of(Trainer(config, dataset, backend), config.lr), expected, GPU_TOLERANCE)
 
-    The plain path gets the same padded batches here, so that it draws the same random numbers.
-    """
-    if not backend.cuda_graphs:
-        return backend
+
+def with_checked_graphs(config: Config, dataset: Dataset, backend: Backend) -> Backend:
+    """Return the backend, but with a notice instead of its CUDA graphs if they fail."""
     try:
-        plain = Trainer(config, dataset, backend)
-        plain.replay_with(without_capture)
-        expected = movement_of(plain, config.lr)
-        del plain
-        compare(movement_of(Trainer(config, dataset, backend), config.lr), expected, GPU_TOLERANCE)
+        if backend.cuda_graphs:
+            check_graphs(config, dataset, backend)
     except Exception as error:
         notice = f"CUDA graphs failed their check, so the plain path is taken: {cause_of(error)}"
         return replace(backend, cuda_graphs=False, notice=notice)

@@ -141,6 +141,7 @@ class History:
             device=str(self.backend.device),
             processor=self.state.processor,
             precision_used=self.backend.precision,
+            threads=self.backend.threads,
             host=platform.node(),
             torch_version=str(torch.__version__),
         )

@@ -155,7 +155,7 @@ def test_train_exits_with_1_if_there_is_no_model():
             {"torch", "ray"},
         ),
         ("raybeam.sweeps.ray.preflight", {"torch"}),
-        ("raybeam.training.run, raybeam.stacking.training, raybeam.sweeps.ray.estimate", {"ray"}),
+        ("raybeam.training.run, raybeam.stacking.training, raybeam.sweeps.ray.planner", {"ray"}),
     ],
 )
 def test_what_is_not_imported(modules, absent):

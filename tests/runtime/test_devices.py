@@ -11,7 +11,7 @@ from taggers import (
     CPU,
     SMALL,
     TAGGERS,
-    config_of,
+    KnownShapes,
     losses_and_gradients,
     random_dataset,
     small_trainer,
@@ -19,45 +19,23 @@ from taggers import (
     trained,
 )
 from torch.testing import assert_close
-from torch.utils._python_dispatch import TorchDispatchMode
 
+from benchmarks import agreement
 from benchmarks.operators import Operators
 from raybeam.config.keys import Config
 from raybeam.config.run import Run
-from raybeam.data.corpus import Corpus, Sentence
 from raybeam.data.encoding import Dataset
-from raybeam.data.reading import Reading
 from raybeam.data.sources import load_corpus
 from raybeam.runtime.backend import Backend
 from raybeam.runtime.memory import CUDA_CONTEXT_BYTES, gpu_bytes
 from raybeam.search.entry import LOSSES, STRATEGIES
 from raybeam.store.folder import ResultsFolder
-from raybeam.training.comparison import with_checked_graphs
 from raybeam.training.trainer import Trainer
 
 models = pytest.mark.parametrize("model", TAGGERS)
 strategies = pytest.mark.parametrize("strategy", STRATEGIES)
 losses = pytest.mark.parametrize("loss", LOSSES)
 CUDA = Backend(torch.device("cuda"))
-
-KNOWN_RESULTS = {}
-
-
-class KnownShapes(TorchDispatchMode):
-    """torch is slow to work out a meta tensor's shape, so each distinct call is made only once."""
-
-    def __torch_dispatch__(self, operator, _, args=(), kwargs=None):
-        if operator.is_view or operator._schema.is_mutable:
-            return operator(*args, **kwargs or {})
-        given = (
-            (x.device, x.dtype, x.shape, x.stride()) if torch.is_tensor(x) else x for x in args
-        )
-        if known := KNOWN_RESULTS.get(call := (operator, repr([*given, kwargs]))):
-            return torch.empty_strided(*known[:2], dtype=known[2], device="meta")
-        result = operator(*args, **kwargs or {})
-        if torch.is_tensor(result) and result.is_meta and "tensor(" not in call[1]:
-            KNOWN_RESULTS[call] = result.shape, result.stride(), result.dtype
-        return result
 
 
 @strategies
@@ -74,41 +52,6 @@ def test_no_value_is_read_on_the_host(strategy, loss, keys):
         total, gradients = losses_and_gradients(trainer, trainer.path.scorer, rows=[1, 3])
     assert total.shape == (2,)
     assert all(gradient.is_meta for gradient in gradients.values())
-
-
-def toy_dataset(task):
-    """Phrases as spans, each word under the next as a tree, or the nouns as a sentence's target."""
-
-    def for_task(sentence):
-        words, tags, labels, _ = sentence
-        if task == "spans":
-            spans = (f"{'B' if x[:3] == 'DET' else 'I'}-{x.partition('/')[2]}" for x in labels[:-1])
-            return Sentence(words, tags, (*spans, "O"))
-        if task == "parsing":
-            return Sentence(words, tags, (*tags[:-1], "root"), (*range(2, len(words) + 1), 0))
-        if task == "seq2seq":
-            nouns = (word for word, tag in zip(words, tags, strict=True) if tag == "NOUN")
-            return Sentence(words, tags, tuple(nouns))
-        return sentence
-
-    sentences = list(map(for_task, load_corpus("toy").splits["train"][:60]))
-    reading = Reading(units="tokens" if task == "seq2seq" else None)
-    return Dataset.of(Corpus("toy", {"train": sentences[:40], "dev": sentences[40:]}, reading))
-
-
-@pytest.mark.parametrize(
-    "keys",
-    [
-        *({"task": task} for task in ("spans", "parsing", "seq2seq")),
-        {"model": "transformer", "strategy": "mixed"},
-    ],
-)
-def test_no_value_is_read_on_the_host_by_the_other_models(keys):
-    dataset = toy_dataset(keys.get("task"))
-    trainer = small_trainer(dataset, Backend(torch.device("meta")), **keys)
-    with KnownShapes():
-        trainer._backward(trainer.splits["train"].batch(np.array([1, 3])))
-    assert all(parameter.grad.is_meta for parameter in trainer.parameters)
 
 
 WITHOUT_POS = [
@@ -186,47 +129,30 @@ def test_graphs_agree_with_eager(model, strategy, loss):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("cuda_graphs", [False, True])
-@pytest.mark.parametrize(
-    "keys",
-    [
-        {"task": "spans"},
-        {"task": "parsing"},
-        {"task": "parsing", "model": "simplified"},
-        {"task": "seq2seq"},
-        {"task": "seq2seq", "beam_size": 1},
-        {"task": "seq2seq", "dropout": 0.1},
-        {"model": "transformer"},
-        {"model": "simplified", "lookahead": 1},
-        {"dropout": 0.1},
-        {"char_dim": 4},
-        {"encoder": "tiny"},
-        {"encoder": "tiny", "freeze_encoder": True},
-    ],
-    ids=str,
-)
-def test_every_task_and_model_trains_and_decodes_as_on_the_cpu(
-    keys, cuda_graphs, tmp_path, monkeypatch
-):
-    """The devices draw different masks, so a run with dropout agrees only roughly in training."""
-    if "encoder" in keys:
-        from encoders import save_encoder
+def test_every_task_and_model_trains_and_decodes_as_on_the_cpu(tmp_path, monkeypatch):
+    monkeypatch.setattr("raybeam.assets.cache.cache_folder", lambda: tmp_path)
+    assert agreement.check_all(CUDA.device)
 
-        monkeypatch.setattr("raybeam.assets.cache.cache_folder", lambda: tmp_path)
-        keys = keys | {"encoder": str(save_encoder(tmp_path / "tiny"))}
-    usual = {"recipe": "fast", "strategy": "oracle", "beam_size": 3, "batch_size": 8, "dropout": 0}
-    config = config_of(SMALL | usual | {"epochs": 2} | keys)
-    dataset, backend = toy_dataset(config.task), Backend.choose(config, CUDA.device, cuda_graphs)
-    with backend.arithmetic():
-        assert with_checked_graphs(config, dataset, backend) == backend
-        on_gpu, on_cpu = (Trainer(config, dataset, where) for where in (backend, CPU))
-        found, expected = ([trained(t, n).train_loss for n in (1, 2)] for t in (on_gpu, on_cpu))
-        assert found == pytest.approx(
-            expected, rel=0.1 if config.dropout or config.tunes_encoder else 1e-3
-        )
-        on_cpu.model.load_state_dict(on_gpu.model.state_dict())
-        ours, theirs = on_gpu.evaluate("dev"), on_cpu.evaluate("dev")
-    assert (ours.outputs, ours.measures.metrics) == (theirs.outputs, theirs.measures.metrics)
+
+@pytest.mark.parametrize(
+    ("spoilt", "verdict"),
+    [(None, "agrees with"), ("update", "FAILED. Mismatch: epoch 1"), ("evaluate", "other outputs")],
+)
+def test_that_comparison_notices_a_wrong_device(spoilt, verdict, monkeypatch, capsys):
+    """The CPU stands in for it, and is told from the reference by its number."""
+
+    def method(self, *arguments):
+        if self.backend.device.index == 0:
+            for weight in self.parameters:
+                weight.detach().mul_(-3)
+        return sound(self, *arguments)
+
+    if spoilt:
+        sound = getattr(Trainer, spoilt)
+        monkeypatch.setattr(Trainer, spoilt, method)
+    monkeypatch.setattr(agreement, "CASES", [{"task": "spans", "epochs": 1, "batch_size": 20}])
+    assert agreement.check_all(torch.device("cpu", 0)) == (not spoilt)
+    assert verdict in capsys.readouterr().out
 
 
 @pytest.mark.gpu

@@ -104,7 +104,7 @@ def test_the_folder_that_hides_torchs_libraries_is_named(imitate, tmp_path, monk
 
 def test_train_stops_with_the_cure_and_records_no_run(imitate, tmp_path):
     imitate([V100], NO_CODE)
-    result = in_process(f"train model=simplified --out {tmp_path}")
+    result = in_process(f"train model=simplified --plain --out {tmp_path}")
     assert result.exit_code == 2
     assert result.stderr.count(f"failed on the Tesla V100 of {platform.node()}") == 1
     assert {file.name for file in tmp_path.glob("runs/*")} <= {"0-schema.parquet"}

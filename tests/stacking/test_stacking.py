@@ -27,13 +27,14 @@ from raybeam.config.keys import Config
 from raybeam.config.run import Run
 from raybeam.runtime.options import ComputeOptions
 from raybeam.stacking import training
-from raybeam.stacking.loads import Load, Stacking, deal, for_spare_cores
+from raybeam.stacking.loads import Cost, Division, Load, deal, for_cores
 from raybeam.stacking.shapes import stack_key, stacked_run_bytes
 from raybeam.stacking.stack import Stack
 from raybeam.stacking.training import train_stacks
 from raybeam.sweeps.dispatch import MAX_RETRIES, Dispatcher
 from raybeam.sweeps.placement import Placement
-from raybeam.sweeps.ray import stack_planner as planning
+from raybeam.sweeps.ray import fitting
+from raybeam.sweeps.ray import planner as planning
 from raybeam.sweeps.ray.cluster import Cluster
 from raybeam.sweeps.ray.connection import connect
 from raybeam.sweeps.ray.machine import Machine
@@ -44,6 +45,7 @@ from raybeam.training.progress import Progress
 from raybeam.training.records import record_end
 
 GIB = 2**30
+PACES = {"cpu": 100, "plain": 80, "graphs": 90, "stack": 1}
 TINY = "hidden_dim=8 word_dim=4 pos_dim=2 label_dim=4 precision=float32 recipe=fast"
 DATASET = random_dataset(labels=3, lengths=(3, 2))
 
@@ -63,36 +65,34 @@ class Notices(Progress):
 def planned(tmp_path, monkeypatch):
     """Plan for GPUs of so much memory, each 100 times as fast as a core."""
 
-    def planned(arguments, cluster, memory=80 * GIB, stack="auto", **placement):
+    def planned(arguments, cluster, memory=80 * GIB, stack="auto"):
         monkeypatch.setattr(Machine, "call", lambda *_: memory)
-        monkeypatch.setattr(
-            planning.Planner, "_pace", lambda _, loads, gpu_share: 100 - 99 * gpu_share
-        )
-        plan = plan_of(arguments, tmp_path / "planned")
-        placement = Placement("auto", stack=stack, **placement)
-        allocation = cluster.allocate(placement, runs := plan.missing(), plan.datasets)
-        planner = planning.Planner(plan, placement, ComputeOptions(), cluster, allocation, print)
-        stacking = planner.stack(runs)
-        assert Counter(run for load in stacking.loads for run in load.runs) == Counter(runs)
-        return plan, allocation, stacking
+        monkeypatch.setattr(fitting, "check_workers_memory", lambda *_: None)
+        monkeypatch.setattr(planning, "try_ways", lambda ways, *_: {w: PACES[w] for w in ways})
+        plan, placement = plan_of(arguments, tmp_path / "planned"), Placement("auto", stack=stack)
+        runs = plan.missing()
+        planner = planning.Planner(plan, runs, placement, ComputeOptions(), cluster, print)
+        allocation, division = planner.divide()
+        assert Counter(run for load in division.loads for run in load.runs) == Counter(runs)
+        return plan, allocation, division
 
     return planned
 
 
-def stacks_of(stacking):
-    return [stack for load in stacking.loads if load.way == "stacked" for stack in load.stacks]
+def stacks_of(division):
+    return [stack for load in division.loads if load.way == "stack" for stack in load.stacks]
 
 
 def test_the_paper_makes_24_stacks_of_20_which_share_a_gpu_as_far_as_they_fit(planned):
-    plan, _, stacking = planned(
+    plan, _, division = planned(
         "paper recipe=fast", Cluster([Machine(cores=1, gpus=1)]), memory=24 * GIB
     )
-    assert [len(stack) for stack in stacks_of(stacking)] == 24 * [20]
-    assert all(len({stack_key(run.config) for run in stack}) == 1 for stack in stacks_of(stacking))
+    assert [len(stack) for stack in stacks_of(division)] == 24 * [20]
+    assert all(len({stack_key(run.config) for run in stack}) == 1 for stack in stacks_of(division))
     (dataset,) = plan.datasets.values()
-    needs = [x.total(lambda run: stacked_run_bytes(run.config, dataset)) for x in stacking.loads]
+    needs = [x.total(lambda run: stacked_run_bytes(run.config, dataset)) for x in division.loads]
     assert 12 * GIB < max(needs) < 24 * GIB
-    assert 3 <= len(stacking.loads) < 12
+    assert 3 <= len(division.loads) < 12
 
 
 @pytest.mark.integration
@@ -103,10 +103,10 @@ def test_two_nodes_of_four_gpus_are_kept_busy_and_none_is_oversubscribed(planned
 
         for _ in range(2):
             head.add_node(cores=6, gpus=4)
-        _, allocation, stacking = planned("paper", Cluster.from_ray(), memory=8 * GIB)
-        dispatcher = Dispatcher(stacking, results_folder, Progress(), 480)
+        _, allocation, division = planned("paper", Cluster.from_ray(), memory=8 * GIB, stack=None)
+        dispatcher = Dispatcher(division, results_folder, Progress(), 480)
         loads = list(filter(None, map(dispatcher.assign, range(100))))
-        assert Counter(load.way for load in loads) == {"stacked": 8, "spare": 4}
+        assert Counter(load.way for load in loads) == {"stack": 8, "cpu": 4}
 
         def reserve(way):
             bundle = {name.upper(): n for name, n in allocation.resources(way).items() if n}
@@ -114,24 +114,24 @@ def test_two_nodes_of_four_gpus_are_kept_busy_and_none_is_oversubscribed(planned
 
         groups = [reserve(load.way) for load in loads]
         assert all(group.wait(60) for group in groups)
-        stacked = [i for i, load in enumerate(loads) if load.way == "stacked"]
+        stacked = [i for i, load in enumerate(loads) if load.way == "stack"]
         nodes = [placement_group_table(groups[i])["bundles_to_node_id"][0] for i in stacked]
         assert sorted(Counter(nodes).values()) == [4, 4]
         assert not placement_group([{"GPU": 0.01}]).wait(0.2)
 
     dispatcher.on_trial_error(stacked[0], "")
-    assert dispatcher.assign("the next").way == "stacked"
+    assert dispatcher.assign("the next").way == "stack"
 
 
 def test_few_stacks_are_split_over_the_gpus_and_other_runs_go_alone(planned):
     arguments = "table2 model=main beam_size=4 seed=0 strategy=reset,stop,mixed lr=0.01,0.02,0.03"
-    _, allocation, stacking = planned(arguments, Cluster([Machine(4, 4)]))
-    assert sorted(map(len, stacks_of(stacking))) == [1, 1, 2, 2]
-    assert {run.config.strategy for run in stacking.runs("alone")} == {"mixed"}
-    assert str(stacking) == (
-        "The plan: 6 runs in 4 stacks of up to 2 (4 trials, 4 at once); 3 runs alone."
+    _, allocation, division = planned(arguments, Cluster([Machine(4, 4)]))
+    assert sorted(map(len, stacks_of(division))) == [1, 1, 2, 2]
+    assert {run.config.strategy for run in division.runs("plain")} == {"mixed"}
+    assert str(division) == (
+        "The plan: 6 runs in 4 stacks of up to 2 (4 trials, 4 at once); 3 runs on the GPU."
     )
-    assert allocation.resources("alone") == {"cpu": 1, "gpu": 1}
+    assert allocation.resources("plain") == {"cpu": 0, "gpu": 1}
 
 
 @pytest.mark.parametrize(
@@ -139,21 +139,22 @@ def test_few_stacks_are_split_over_the_gpus_and_other_runs_go_alone(planned):
 )
 def test_stacks_on_a_cpu(stack, memory, sizes, planned):
     arguments = "table2 model=main beam_size=4 seed=0"
-    *_, stacking = planned(arguments, Cluster([Machine(4, 0)]), memory * GIB, stack)
-    assert list(map(len, stacks_of(stacking))) == sizes
-    assert all(len(load.stacks) == 1 for load in stacking.loads)
+    *_, division = planned(arguments, Cluster([Machine(4, 0)]), memory * GIB, stack)
+    assert list(map(len, stacks_of(division))) == sizes
+    assert all(len(load.stacks) == 1 for load in division.loads)
 
 
 def test_spare_cores_take_only_what_they_finish_before_the_gpus():
-    runs = [Run(Config.resolve({"epochs": epochs}), "d", "f") for epochs in (100, 1, 3, 2, 50)]
+    def taken(spare, slowness, epochs=(100, 1, 3, 2, 50), lone=()):
+        costs = {run(n): Cost(slowness * n, n) for n in epochs}
+        costs |= {run(n): Cost(slowness * n, None) for n in lone}
+        return [run.config.epochs for run in for_cores(costs, 1, spare, spare + 1)]
 
-    def taken(cores, core_pace, lone=()):
-        chosen, end = for_spare_cores(lone, runs, lambda r: r.config.epochs, cores, core_pace, 1)
-        return [run.config.epochs for run in chosen], end
+    def run(epochs):
+        return Run(Config.resolve({"epochs": epochs}), "d", "f")
 
-    assert (taken(1, 40), taken(3, 40), taken(3, 200)) == (([1, 2], 120), ([1, 2, 3], 120), ([], 0))
-    lone = [Run(Config.resolve({"epochs": e, "dropout": 0.1}), "d", "f") for e in (5, 4, 6)]
-    assert taken(2, 40, lone) == ([5, 4], 200)
+    assert (taken(1, 40), taken(3, 40), taken(3, 200), taken(0, 2)) == ([1, 2], [1, 2, 3], [], [])
+    assert taken(2, 40, lone=[5]) == [5, 1, 2]
 
 
 def test_a_trial_has_one_precision():
@@ -169,8 +170,8 @@ def runs():
 
 
 def dispatcher_of(stacks, folder):
-    stacking, progress = Stacking([Load("stacked", stacks)], devices=1), Notices()
-    return Dispatcher(stacking, folder, progress, 9), progress
+    division, progress = Division([Load("stack", stacks)], devices=1, spare=2), Notices()
+    return Dispatcher(division, folder, progress, 9), progress
 
 
 def train_as_trials(dispatcher, folder):
@@ -179,7 +180,7 @@ def train_as_trials(dispatcher, folder):
     for trial in itertools.count():
         if (load := dispatcher.assign(trial)) is None:
             break
-        if load.way == "alone":
+        if load.way == "cpu":
             alone += load.runs
             continue
         sizes.append([len(stack) for stack in load.stacks])
@@ -250,9 +251,8 @@ def test_a_dry_run_shows_the_plan_for_what_the_folder_lacks(tmp_path):
         f"sweep table2 {keys} {places} --stack 5 --dry-run --gpus-per-trial 0"
     ).stdout
     assert "Trial 1: 4 × simplified-k2-seed0\n" in shown
-    assert "4 runs in 1 stack of up to 4 (1 trial, 1 at once). About 1 minute." in " ".join(
-        shown.split()
-    )
+    assert "4 runs in 1 stack of up to 4 (1 trial, 1 at once)." in shown
+    assert shown.endswith("About 1 minute.\n")
 
 
 @pytest.mark.parametrize(
@@ -319,7 +319,7 @@ def test_all_of_table_2_goes_on_after_the_command_is_killed(tmp_path):
 
 
 @pytest.mark.slow
-def test_stacks_spare_cores_and_lone_runs_on_a_node_with_gpus(tmp_path):
+def test_stacks_and_lone_runs_on_a_node_with_gpus(tmp_path):
     """Its GPUs exist only in Ray's books, so the stacks of a trial take turns on a core."""
     keys = "strategy=reset,stop,oracle,continue,mixed beam_size=2 epochs=2 lr=0.1"
     arguments = f"table2 {keys} {TINY}"
@@ -332,4 +332,4 @@ def test_stacks_spare_cores_and_lone_runs_on_a_node_with_gpus(tmp_path):
     assert (result.returncode, result.stderr) == (0, "")
     assert "(2 trials, 2 at once)" in result.stdout
     runs = assert_as_without_stacks(arguments, tmp_path, noise=0.01)
-    assert set(runs.compute_path) == {"stack", "core", "core_scorer"}
+    assert set(runs.compute_path) == {"stack", "core_scorer"}

@@ -185,10 +185,13 @@ def test_the_benchmark_and_the_gpu_tests_need_no_ray(tmp_path):
     (tmp_path / "ray.py").write_text("raise ModuleNotFoundError('Ray is not installed')")
     checkout = Path(__file__).parents[2]
     environment = os.environ | {"PYTHONPATH": f"{tmp_path}:{checkout}", "CUDA_VISIBLE_DEVICES": ""}
+    environment["RAYBEAM_CACHE"] = str(tmp_path)
     command = [sys.executable, "-m", "benchmarks.gpu", *SMALL_BENCHMARK.split()]
     result = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
     assert "skipped" in result.stdout
+    for case in "task=spans", "task=parsing", "task=seq2seq", "encoder=tiny":
+        assert f"\n{case}: agrees with the CPU." in result.stdout
     assert "Projected time of the 60 runs" in result.stdout
 
 

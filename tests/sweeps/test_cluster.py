@@ -2,13 +2,14 @@
 
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 from unittest.mock import Mock
 
 import pytest
 import torch
 import yaml
-from launches import in_process
+from launches import in_process, plan_of
 from taggers import random_dataset
 
 from raybeam.config.keys import Config
@@ -17,13 +18,14 @@ from raybeam.errors import InputError
 from raybeam.runtime.memory import default_gpu_share, host_bytes
 from raybeam.runtime.options import ComputeOptions
 from raybeam.sweeps.placement import Placement
-from raybeam.sweeps.ray import cluster, connection, estimate
+from raybeam.sweeps.ray import cluster, connection, planner
 from raybeam.sweeps.ray import fitting as memory
 from raybeam.sweeps.ray.cluster import Allocation, Cluster
 from raybeam.sweeps.ray.internals import Autoscaler
 from raybeam.sweeps.ray.machine import MIN_GPU_SHARE, Machine
 from raybeam.training import progress
 from raybeam.training.events import Ended, EpochStored, Started
+from raybeam.training.timing import Probe
 
 HEAD, CPU_BOX, GPU_BOX = (
     Machine(cores=0, gpus=0),
@@ -111,12 +113,8 @@ def test_the_largest_runs_must_fit_side_by_side(spare, trials, monkeypatch):
     monkeypatch.setattr(memory, "usable_memory", lambda: memory.DRIVER_BYTES + spare)
     runs = [Run(Config.resolve({"beam_size": k}), "toy", "f") for k in (1, 8, 1, 4, 1)]
     on_four_cores, notices = Allocation(0, capacity=4, concurrency=5), []
-    assert memory.fit_in_memory(on_four_cores, runs, {"f": None}, notices.append) == (
-        0,
-        4,
-        trials,
-        1,
-    )
+    fitted = memory.fit_in_memory(on_four_cores, runs, {"f": None}, notices.append)
+    assert fitted == Allocation(0, 4, trials)
     assert len(notices) == (trials < 4)
 
 
@@ -130,7 +128,7 @@ def test_the_papers_largest_run_takes_under_2_gib_and_a_wider_one_more():
 def test_a_dry_run_counts_the_jobs_cores_and_memory(gibibytes, trials, tmp_path, monkeypatch):
     monkeypatch.setattr(cluster, "usable_cores", lambda: 4)
     monkeypatch.setattr(memory, "usable_memory", lambda: gibibytes * 2**30)
-    monkeypatch.setattr(estimate, "run_seconds", lambda *_: 60)
+    monkeypatch.setattr(Probe, "pace", lambda *_: 1e-6)
     result = in_process(f"sweep quickstart --dry-run --gpus-per-trial 0 --out {tmp_path}")
     assert f"with {trials} at once" in result.stdout
 
@@ -154,16 +152,20 @@ def test_the_default_share_follows_memory_and_cores(gigabytes, cores, share):
         ([Machine(cores=64, gpus=0)], 0, (3, 10)),  # no sooner than the longest run
     ],
 )
-def test_the_estimate_spreads_the_runs_over_the_machines(machines, share, expected, monkeypatch):
-    monkeypatch.setattr(estimate, "run_seconds", lambda run, *_: 3600 * run.config.epochs)
+def test_the_estimate_spreads_the_runs_over_the_machines(
+    machines, share, expected, tmp_path, monkeypatch
+):
+    plan = plan_of("quickstart strategy=reset beam_size=1 epochs=1 seed=0", tmp_path)
     runs = [
-        Run(Config.resolve({"epochs": epochs, "seed": seed}), "toy", "f")
-        for seed, epochs in enumerate([3] + [1] * 9)
+        replace(run := plan.runs[0], config=run.config.model_copy(update={"epochs": n, "seed": i}))
+        for i, n in enumerate([3] + [1] * 9)
     ]
-    allocation = Cluster(machines).allocate(Placement(gpus_per_trial=share), runs, None)
-    plan = Mock(datasets={"f": None}, work=lambda run: run.config.epochs)
-    seconds = estimate.seconds_alone(runs, plan, Cluster(machines), allocation, ComputeOptions())
-    assert (seconds / 3600, allocation.at_once) == pytest.approx(expected)
+    monkeypatch.setattr(Probe, "pace", lambda *_: 3600 / plan.work(run))
+    monkeypatch.setattr(planner, "limited", lambda probe: probe)
+    monkeypatch.setattr(memory, "check_workers_memory", lambda *_: None)
+    given = Placement("auto", share), ComputeOptions(), Cluster(machines), print
+    allocation, division = planner.Planner(plan, runs, *given).divide(timed=True)
+    assert (division.seconds / 3600, allocation.at_once) == pytest.approx(expected)
 
 
 def test_time_left_follows_the_pace(monkeypatch):

@@ -9,9 +9,9 @@ from raybeam.errors import InputError
 from raybeam.runtime.host import Capacity
 from raybeam.runtime.limits import check_training
 from raybeam.runtime.options import ComputeOptions
-from raybeam.sweeps.ray import estimate
 from raybeam.training.local import train_locally
 from raybeam.training.progress import Progress
+from raybeam.training.timing import Probe
 
 KEYS = "model=simplified hidden_dim=8 epochs=1 beam_size=1 strategy=continue seed=0"
 
@@ -45,7 +45,7 @@ def test_one_sweep_holds_them_all_and_resumes_what_each_lacks(monkeypatch):
     plan.record()
     name = plan.runs[1].name
     assert f"{name} on de/data" in in_process("status results").stdout
-    monkeypatch.setattr(estimate, "run_seconds", lambda *_: 1.0)
+    monkeypatch.setattr(Probe, "pace", lambda *_: 1e-6)
     dry = in_process(f"sweep quickstart {KEYS} --data en/data --data de/data --dry-run").stdout
     assert "on en/data, de/data: 2 runs, 1 already done, 1 to train" in dry
 

@@ -5,7 +5,7 @@ import pytest
 from raybeam.config.keys import Config
 from raybeam.config.run import Run
 from raybeam.errors import MachineError
-from raybeam.stacking.loads import Load, Stacking
+from raybeam.stacking.loads import Division, Load
 from raybeam.sweeps.dispatch import Dispatcher, Halted
 from raybeam.training.events import Ended, Notice, Started
 from raybeam.training.progress import Progress
@@ -27,7 +27,9 @@ class Recorder(Progress):
 def test_a_lost_run_is_resumed_a_few_times_and_one_that_raised_is_not(results_folder):
     lost, raises = (Run(Config.resolve({"seed": seed}), "toy", "f") for seed in (0, 1))
     progress = Recorder()
-    dispatcher = Dispatcher(Stacking.alone([lost, raises]), results_folder, progress, concurrency=1)
+    dispatcher = Dispatcher(
+        Division([Load.of(lost), Load.of(raises)]), results_folder, progress, concurrency=1
+    )
     for trial in "abcd":
         assert (dispatcher.assign(trial), dispatcher.assign("past the cap")) == (
             Load.of(lost),
@@ -45,7 +47,7 @@ def test_a_lost_run_is_resumed_a_few_times_and_one_that_raised_is_not(results_fo
 
 def test_a_trial_that_dies_before_it_trains_costs_no_retry_but_has_a_limit(results_folder):
     lost, progress = Run(Config.resolve({}), "toy", "f"), Recorder()
-    dispatcher = Dispatcher(Stacking.alone([lost]), results_folder, progress, 1)
+    dispatcher = Dispatcher(Division([Load.of(lost)]), results_folder, progress, 1)
     for trial, starts in enumerate([True, False] * 3 + [False] * 6):
         assert dispatcher.assign(trial)
         if starts:
@@ -57,7 +59,7 @@ def test_a_trial_that_dies_before_it_trains_costs_no_retry_but_has_a_limit(resul
 
 def test_a_late_machine_with_a_bad_gpu_stops_the_sweep_and_fails_no_run(results_folder):
     run = Run(Config.resolve({}), "toy", "f")
-    dispatcher = Dispatcher(Stacking.alone([run]), results_folder, Progress(), concurrency=1)
+    dispatcher = Dispatcher(Division([Load.of(run)]), results_folder, Progress(), concurrency=1)
     dispatcher.assign("a")
     with pytest.raises(MachineError, match="old driver"):
         dispatcher.on("a", Halted(MachineError("old driver")))

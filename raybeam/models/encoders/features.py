@@ -83,7 +83,7 @@ class EncoderFeatures(WordFeatures):
         with torch.autocast(vectors.device.type, torch.bfloat16, enabled=self.in_bfloat16):
             x = self.projection(vectors)
         x = x.float() / sqrt(self.projection.in_features)
-        return pad_sequence(list(x.split(batch.lengths.tolist())))
+        return pad_sequence(list(x.split([len(words) for words in batch.text or ()])))
 
     def vectors(self, batch: Batch) -> Tensor:
         """[words, encoder_width], sentence after sentence"""

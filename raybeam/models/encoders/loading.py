@@ -73,7 +73,12 @@ def _text_encoder(library: Any, folder: Path, trained: bool) -> Any:
     alone = getattr(library, saved_as, None) if saved_as.endswith("EncoderModel") else None
     if trained:
         model, report = (alone or library.AutoModel).from_pretrained(
-            folder, dtype=torch.float32, use_safetensors=True, output_loading_info=True, **SAFELY
+            folder,
+            dtype=torch.float32,
+            use_safetensors=True,
+            use_kernels=False,  # or a GPU would run code from the hub, if `kernels` is installed
+            output_loading_info=True,
+            **SAFELY,
         )
         if lacking := sorted(key for key in report["missing_keys"] if "pooler" not in key):
             raise ValueError(f"its weights lack {lacking[0]}")

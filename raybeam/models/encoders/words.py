@@ -48,7 +48,7 @@ class WordEncoder(nn.Module):
 
         device, pieces = self.transformer.device, 0
         sums = torch.zeros(words, self.width, device=device)
-        counts = torch.zeros(words, device=device)
+        counts = torch.zeros(words)
         with torch.autocast(device.type, torch.bfloat16, enabled=bfloat16 and self._takes_bfloat16):
             for batch in batches(rows):
                 padded = _pad([row.ids for row in batch], -1).to(device)  # [rows, pieces]
@@ -57,11 +57,12 @@ class WordEncoder(nn.Module):
                     states = checkpoint(self._states, *given, use_reentrant=False)
                 else:
                     states = self._states(*given)
-                owner = _pad([row.words for row in batch], NO_WORD).to(device).flatten()
-                kept = (owner != NO_WORD).nonzero()[:, 0]
-                sums.index_add_(0, owner[kept], states.flatten(0, 1).index_select(0, kept))
+                owner = _pad([row.words for row in batch], NO_WORD).flatten()
+                kept = (owner != NO_WORD).nonzero()[:, 0]  # on the host, so no GPU is awaited
+                pieces_kept = states.flatten(0, 1).index_select(0, kept.to(device))
+                sums.index_add_(0, owner[kept].to(device), pieces_kept)
                 counts += owner[kept].bincount(minlength=words)
-        return sums / counts.unsqueeze(1)
+        return sums / counts.to(device).unsqueeze(1)
 
     def _states(self, ids: Tensor, mask: Tensor) -> Tensor:
         """[rows, pieces] -> [rows, pieces, width]. Each layer is normalised, as scales differ."""

@@ -10,12 +10,12 @@ from raybeam.config.run import Run
 from raybeam.errors import InputError
 from raybeam.runtime.host import usable_cores
 from raybeam.runtime.memory import default_gpu_share, gpu_bytes
-from raybeam.stacking.loads import Way
 from raybeam.sweeps.placement import Placement
 from raybeam.sweeps.ray.internals import Autoscaler
 from raybeam.sweeps.ray.machine import MIN_GPU_SHARE, Machine, free_gpu_bytes, visible_gpus
 from raybeam.sweeps.ray.waiting import POLL_SECONDS, WorkerWatch, check_mounts
 from raybeam.tasks.corpora import Datasets
+from raybeam.training.choice import Way
 
 JOIN_SECONDS = 120
 
@@ -25,19 +25,22 @@ class Allocation(NamedTuple):
     capacity: int  # the trials that fit in the cluster at its largest
     concurrency: int  # the trials that may be running or waiting at once
     cores: int = 1  # of each trial
+    mixed: bool = False  # whether some trials have a whole GPU, and others none
 
     @property
     def at_once(self) -> int:
         return min(self.capacity, self.concurrency)
 
     def resources(self, way: Way) -> dict[str, float]:
-        """A GPU's stacks reserve no core, since runs on spare cores might take its machine's last.
+        """A trial with a whole GPU may reserve no core, since others might take its machine's last.
 
         The plan leaves a core for each GPU instead.
         """
-        if way == "stacked" and self.gpu_share:
+        if way == "cpu" or not self.gpu_share:
+            return {"cpu": self.cores, "gpu": 0}
+        if way == "stack" or self.mixed:
             return {"cpu": 0, "gpu": 1}
-        return {"cpu": self.cores, "gpu": self.gpu_share if way == "alone" else 0}
+        return {"cpu": self.cores, "gpu": self.gpu_share}
 
     def __str__(self) -> str:
         gpu = f" and {self.gpu_share:g} GPU" if self.gpu_share else ""

@@ -1,5 +1,6 @@
 """One machine of a cluster. Workers import this module, which loads torch only when it must."""
 
+import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -15,18 +16,25 @@ class Machine(NamedTuple):
     host: str = ""
 
     def call(self, function: Callable[[], Any], gpu_share: float) -> Any:
-        """Run a function on this machine, and wait for its result."""
-        return function() if self.ray_id is None else result_of(self.submit(function, gpu_share))
+        """Run a function on this machine, and wait for its result.
 
-    def submit(self, function: Callable[[], Any], gpu_share: float) -> Any:
+        It travels as an argument, since it may hold a corpus and Ray refuses large functions.
+        """
+        if self.ray_id is None:
+            return function()
+        return result_of(self.submit(operator.call, gpu_share, function))
+
+    def submit(self, function: Callable[..., Any], gpu_share: float, *arguments: Any) -> Any:
         """Without a share of a GPU, the function sees all of them, and never waits for one."""
         import ray
         from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
         there = NodeAffinitySchedulingStrategy(str(self.ray_id), soft=False)
         calls = 1 if self.gpus else 0  # only the end of a process frees what it holds on a GPU
-        task = ray.remote(num_cpus=0, num_gpus=gpu_share, max_calls=calls)(lambda: function())
-        return task.options(scheduling_strategy=there).remote()
+        task = ray.remote(num_cpus=0, num_gpus=gpu_share, max_calls=calls)(
+            lambda *given: function(*given)
+        )
+        return task.options(scheduling_strategy=there).remote(*arguments)
 
     def capacity(self, gpu_share: float, threads: int = 1) -> int:
         trials = self.cores // threads

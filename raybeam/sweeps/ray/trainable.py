@@ -62,7 +62,7 @@ def trainable_of(base: Plan, out: str, compute: ComputeOptions) -> type[tune.Tra
         compute=compute,
     )
     trainable.__name__ = "raybeam"  # starts the names of the experiment and its trials
-    return tune.with_resources(trainable, {"cpu": compute.threads})
+    return tune.with_resources(trainable, {"cpu": compute.threads or 1})
 
 
 class RunTrainable(tune.Trainable):

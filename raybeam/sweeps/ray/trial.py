@@ -3,6 +3,7 @@
 import platform
 from collections.abc import Generator, Iterator, Mapping
 from contextlib import ExitStack, closing
+from dataclasses import replace
 
 import ray
 import torch
@@ -51,7 +52,7 @@ def run_trial(
         for event in training:
             if not isinstance(event, Updated if prunes else Updated | Due):
                 outbox.append(event)
-            if outbox and (load.way != "stacked" or isinstance(event, Updated)):
+            if outbox and (load.way != "stack" or isinstance(event, Updated)):
                 tune.report({"events": outbox})
                 outbox = []
             match event:
@@ -71,10 +72,10 @@ def _train(
     on_gpu: bool,
 ) -> Iterator[Event]:
     run = load.runs[0]
-    if load.way == "stacked":
-        backend = stack_backend(run.config, on_gpu, compute.threads)
+    if load.way == "stack":
+        backend = stack_backend(run.config, on_gpu, compute.threads or 1)
         return train_stacks(load.stacks, datasets, folder, backend, place())
-    backend = compute.backend(run.config, on_gpu)
+    backend = replace(compute, cuda_graphs=load.way == "graphs").backend(run.config, on_gpu)
     return train_run(run, datasets[run.data_fingerprint], folder, backend, place())
 
 
