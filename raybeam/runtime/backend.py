@@ -4,7 +4,7 @@ import ctypes
 import platform
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cache
 from typing import Self
@@ -87,8 +87,11 @@ class Backend:
         torch.set_num_threads(self.torch_threads)
         torch.set_flush_denormal(True)
         _keep_freed_memory()
+        without_triton: AbstractContextManager[object] = nullcontext()
+        if self.device.type == "cuda":  # some bmm would need a C compiler and Python's headers
+            without_triton = torch.backends.python_native.operations_disabled("bmm")
         try:
-            with float32_products(self.device, tf32=self.precision != "float32"):
+            with float32_products(self.device, tf32=self.precision != "float32"), without_triton:
                 yield
         finally:
             torch.set_flush_denormal(False)

@@ -51,7 +51,8 @@ class Trainer(Updater):
         self.optimizer.load_state_dict(state["optimizer"])
 
     def has_finite_weights(self) -> bool:
-        return all(parameter.isfinite().all() for parameter in self.parameters)
+        extremes = (x for p in self.parameters if p.numel() for x in p.detach().aminmax())
+        return all(x.isfinite() for x in extremes)
 
     def evaluate(self, split: str) -> Evaluation:
         """Decode a split with the beam size and the scoring that training uses."""
