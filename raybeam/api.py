@@ -1,6 +1,7 @@
 """What `import raybeam` offers. docs/python.md, models.md and extending.md describe it."""
 
 from raybeam.calls import TrainedRun, load_corpus, sweep, train, trainable
+from raybeam.console.compare import Comparison, compare
 from raybeam.data.batching import Batch
 from raybeam.data.corpus import Corpus
 from raybeam.errors import InputError, RunError, StorageError
@@ -11,6 +12,7 @@ from raybeam.models.base import Sizes
 from raybeam.models.huggingface import HuggingFaceScorer
 from raybeam.search.beam import Neighbours, Nodes, take_parents
 from raybeam.search.entry import SearchOutputs, decode, rollout, search_outputs
+from raybeam.search.given import score_outputs
 from raybeam.search.interfaces import Loss, Scorer, Strategy, Task, Transition
 from raybeam.search.rollout import Rollout
 from raybeam.search.verification import check_scorer, check_task
@@ -20,6 +22,7 @@ from raybeam.tasks.tagging import Tagging
 
 __all__ = [
     "Batch",
+    "Comparison",
     "Corpus",
     "EditDistance",
     "HuggingFaceScorer",
@@ -44,10 +47,12 @@ __all__ = [
     "Transition",
     "check_scorer",
     "check_task",
+    "compare",
     "decode",
     "load_corpus",
     "load_model",
     "rollout",
+    "score_outputs",
     "search_outputs",
     "sweep",
     "take_parents",

@@ -13,6 +13,7 @@ from typing import Any
 import typer
 
 from raybeam.cli import groups
+from raybeam.cli import model_options as m
 from raybeam.cli import options as o
 from raybeam.cli.exits import catch_interrupts, exit_statuses
 from raybeam.errors import InputError, printable, warn
@@ -123,11 +124,11 @@ def _status(folder: o.Folder) -> None:
 
 
 @command("report")
-def _report(folder: o.Folder, sweep: o.Sweep = None) -> None:
+def _report(folder: o.Folder, sweep: o.Sweep = None, data: m.ReportedData = None) -> None:
     """Write a page on the best configuration, with tables and figures, to DIR/report/."""
-    from raybeam.report.page import write_report
+    from raybeam.console.report import report
 
-    print(printable(f"The report is written. Open {write_report(folder, sweep)}"))
+    report(folder, sweep, data or [])
 
 
 @command("merge")
@@ -148,26 +149,53 @@ def _predict(
     weights: o.Weights = False,
     spans: o.Spans = False,
     stream: o.Stream = False,
+    threads: m.Cores = None,
 ) -> None:
     """Tag or parse a file, and print it with the labels."""
     from raybeam.console.predict import predict, predict_stream
+    from raybeam.inference.predictor import on_threads
 
     if bool(n_best) + weights + spans + stream > 1:
         raise InputError("Give only one of --n-best, --weights, --spans and --stream.")
-    if stream:
-        predict_stream(loaded, file)
-    else:
-        predict(loaded, file, n_best, weights, spans)
+    with on_threads(threads):
+        if stream:
+            predict_stream(loaded, file)
+        else:
+            predict(loaded, file, n_best, weights, spans)
 
 
 @command("evaluate")
 def _evaluate(
-    *, loaded: Any = groups.model, file: o.Labelled, split: o.Split = None, as_json: o.Json = False
+    *,
+    loaded: Any = groups.model,
+    file: o.Labelled,
+    split: o.Split = None,
+    as_json: o.Json = False,
+    threads: m.Cores = None,
 ) -> None:
-    """Show a model's accuracy on labelled data, and its most common confusions."""
+    """Show a model's accuracy on labelled data, its search errors and its confusions."""
     from raybeam.console.evaluate import evaluate
+    from raybeam.inference.predictor import on_threads
 
-    evaluate(loaded.predictor, loaded.labelled(file, split), as_json)
+    with on_threads(threads):
+        evaluate(loaded.predictor, loaded.labelled(file, split), as_json)
+
+
+@command("compare")
+def _compare(
+    first: o.Model,
+    second: m.Other,
+    split: m.ComparedSplit = None,
+    data: m.ComparedData = None,
+    sweep: o.Sweep = None,
+    code: o.Code = None,
+    as_json: o.Json = False,
+) -> None:
+    """Show the difference between two runs on one corpus, with its paired interval."""
+    from raybeam.console.compare import compare, show_comparison
+
+    found = compare(first, second, split=split, data=data, sweep=sweep, code=code or ())
+    show_comparison(found, [first, second], as_json)
 
 
 @command("explain")

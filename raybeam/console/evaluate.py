@@ -1,4 +1,4 @@
-"""`raybeam evaluate`: a model's metrics on labelled data, and its commonest confusions."""
+"""`raybeam evaluate`: a model's metrics on labelled data, and its errors and its confusions."""
 
 import json
 from collections import Counter
@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from raybeam.console.terminal import print_table, say
 from raybeam.data.corpus import Sentence
 from raybeam.errors import warn
+from raybeam.inference.diagnosis import Diagnosis
 from raybeam.inference.predictor import Predictor
 from raybeam.store.schema import METRICS, metric_label
 
@@ -14,22 +15,22 @@ CONFUSIONS_SHOWN = 10
 
 
 def evaluate(predictor: Predictor, sentences: Sequence[Sentence], as_json: bool) -> None:
-    result, task = predictor.evaluate(sentences), predictor.pipeline.task_class
+    result, task = Diagnosis.of(predictor, sentences), predictor.pipeline.task_class
     measures, outputs = result.measures, [output.labels for output in result.outputs]
     for doubt in predictor.doubts(sentences, outputs).values():
         warn(doubt)
     confused = task.confusions(sentences, result.outputs)
     rows = [(n, *pair) for pair, n in Counter(confused).most_common(CONFUSIONS_SHOWN)]
-    header = "count", "gold", "predicted"
+    header, k, scoring = ("count", "gold", "predicted"), predictor.beam_size, predictor.scoring
     correct, tokens = (int(measures.counts[name].sum()) for name in ("correct", "tokens"))
 
     if as_json:
         figures = dict.fromkeys(METRICS) | measures.metrics | {"correct": correct, "tokens": tokens}
-        search = {"beam_size": result.beam_size, "decoder": result.scoring}
+        search = {"beam_size": k, "decoder": scoring} | result.figures()
         listed = [dict(zip(header, row, strict=True)) for row in rows]
         print(json.dumps(figures | measures.details | search | {"confusions": listed}))
         return
-    counted = f"{correct:,} of {tokens:,} {measures.unit}; k={result.beam_size}, {result.scoring}"
+    counted = f"{correct:,} of {tokens:,} {measures.unit}; k={k}, {scoring}"
     for metric, value in (measures.metrics | measures.details).items():
         name = metric_label(metric, measures.accuracy_name)
         if isinstance(value, dict):
@@ -37,6 +38,7 @@ def evaluate(predictor: Predictor, sentences: Sequence[Sentence], as_json: bool)
         else:
             after = f" ({counted})" if metric == "accuracy" else ""
             say(f"{name[:1].upper()}{name[1:]}: {value:.2%}{after}")
+    say("\n".join(["", *result.described()]))
     if rows:
         say("\nThe most common confusions:")
         print_table(header, rows)

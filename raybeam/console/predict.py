@@ -7,8 +7,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 from itertools import chain
 
+from raybeam.data.corpus import Sentence
 from raybeam.data.formats import read_passages
 from raybeam.data.formats.passages import DOCUMENT_START, Passage, split_at_spaces, unbroken
+from raybeam.data.prose import Splitter
 from raybeam.data.spans import mentions, require_span_labels
 from raybeam.errors import InputError, printable_lines, warn
 from raybeam.inference.loaded_model import LoadedModel
@@ -22,30 +24,38 @@ WORDS_AT_ONCE = 20_000
 
 def predict(loaded: LoadedModel, file: str, n_best: int | None, weights: bool, spans: bool) -> None:
     path, predictor = user_path(file), loaded.for_n_best(n_best or 1)
-    n = predictor.beam_size if weights else n_best or 1
-    vocabulary = predictor.pipeline.vocabulary
+    task, vocabulary = predictor.pipeline.task_class, predictor.pipeline.vocabulary
     if spans:
         require_span_labels(vocabulary.labels)
-    if weights and not predictor.pipeline.task_class.labels_each_word:
+    if weights and not task.labels_each_word:
         raise InputError("--weights needs a label for each word. For whole outputs, use --n-best.")
-    tags = {*vocabulary.postags, *vocabulary.labels}
+    tags, splitter = {*vocabulary.postags, *vocabulary.labels}, Splitter(vocabulary.words)
+    batches = _batches(read_passages(path, loaded.reading, False, tags, splitter))
     doubted: set[str] = set()
-    for number, passages in enumerate(_batches(read_passages(path, loaded.reading, False, tags))):
+
+    def doubt(sentences: Sequence[Sentence], outputs: Iterable[Output | Hypothesis]) -> None:
+        doubts = predictor.doubts(sentences, (output.labels for output in outputs))
+        for kind in sorted(doubts.keys() - doubted):
+            warn(doubts[kind])
+        doubted.update(doubts)
+
+    def lines_of(passages: list[Passage], sentences: list[Sentence]) -> Iterable[str]:
+        filled = (passage for passage in passages if passage.sentence)
+        if n_best or weights:
+            beams = predictor.beams(sentences, n_best or predictor.beam_size)
+            doubt(sentences, (beam[0] for beam in beams))
+            return map(_as_json if n_best else _as_multitags, filled, beams)
+        doubt(sentences, outputs := predictor.best(sentences))
+        if spans:
+            return map(_as_spans, filled, outputs)
+        written = (task.written(output, loaded.reading) for output in outputs)
+        return (p.rewrite(next(written) if p.sentence else []) for p in passages)
+
+    for number, passages in enumerate(batches):
         sentences = [passage.sentence for passage in passages if passage.sentence]
         if number == 0:
             loaded.check_postags([tag for s in sentences for tag in s.postags], name_of(path))
-        found = predictor.beams(sentences, n)
-        doubts = predictor.doubts(sentences, [beam[0].labels for beam in found])
-        for kind in sorted(doubts.keys() - doubted):
-            warn(doubts[kind])
-        doubted, beams = doubted | doubts.keys(), iter(found)
-        if n_best or weights or spans:
-            write = _as_json if n_best else _as_multitags if weights else _as_spans
-            _print(write(passage, next(beams)) for passage in passages if passage.sentence)
-        else:
-            _print(
-                p.rewrite(_written(next(beams)[0], loaded) if p.sentence else []) for p in passages
-            )
+        _print(lines_of(passages, sentences))
 
 
 def predict_stream(loaded: LoadedModel, file: str) -> None:
@@ -97,11 +107,6 @@ def _batches(passages: Iterable[Passage]) -> Iterator[list[Passage]]:
     yield batch
 
 
-def _written(hypothesis: Hypothesis, loaded: LoadedModel) -> list[str]:
-    output = Output(hypothesis.labels, hypothesis.heads)
-    return loaded.predictor.pipeline.task_class.written(output, loaded.reading)
-
-
 def _as_json(passage: Passage, beam: Sequence[Hypothesis]) -> str:
     assert passage.sentence
     row = {
@@ -112,11 +117,12 @@ def _as_json(passage: Passage, beam: Sequence[Hypothesis]) -> str:
     return json.dumps(row, ensure_ascii=False)
 
 
-def _as_spans(passage: Passage, beam: Sequence[Hypothesis]) -> str:
+def _as_spans(passage: Passage, output: Output) -> str:
     assert passage.sentence
     words = passage.sentence.words
-    found = [mention._asdict() for mention in mentions(words, beam[0].labels)]
-    return json.dumps({"words": words, "spans": found}, ensure_ascii=False)
+    text = passage.text or " ".join(words)
+    found = [mention._asdict() for mention in mentions(words, output.labels, text)]
+    return json.dumps({"words": words, "spans": found, "text": text}, ensure_ascii=False)
 
 
 def _as_multitags(passage: Passage, beam: Sequence[Hypothesis]) -> str:

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 
 from raybeam.errors import InputError, printable, suggest
 
-WITHOUT_PAIRS = "conllu", "stagged", "slashed", "auto", "text"
+WITHOUT_PAIRS = "conllu", "stagged", "slashed", "auto", "text", "raw"
 FORMATS = "columns", "csv", "jsonl", "json", "parquet", "pairs", *WITHOUT_PAIRS
 CONLLU_LABELS = "supertag", "upos", "xpos", "relation", "tree"
 UNITS = "characters", "tokens", "auto"

@@ -115,19 +115,24 @@ def spans_of(sentences: Iterable[Iterable[str]]) -> frozenset[Span]:
 
 
 class Mention(NamedTuple):
-    """A span as users get it: `words[start:end]` is of this type."""
+    """A span as users get it: `words[start:end]`, or `text[start_char:end_char]`."""
 
     start: int
     end: int
     type: str
     text: str
+    start_char: int
+    end_char: int
 
 
-def mentions(words: Sequence[str], labels: Iterable[str]) -> list[Mention]:
-    return [
-        Mention(first, last + 1, kind, " ".join(words[first : last + 1]))
-        for _, first, last, kind in sorted(spans_of([labels]))
-    ]
+def mentions(words: Sequence[str], labels: Iterable[str], text: str) -> list[Mention]:
+    """`text` holds the words in their order, with nothing but white space between them."""
+    ends = [*accumulate(words, lambda at, word: text.index(word, at) + len(word), initial=0)][1:]
+    found = []
+    for _, first, last, kind in sorted(spans_of([labels])):
+        start, end = ends[first] - len(words[first]), ends[last]
+        found.append(Mention(first, last + 1, kind, text[start:end], start, end))
+    return found
 
 
 class SpanScores(NamedTuple):

@@ -1,6 +1,7 @@
 """Finding the folder of the model that a user names."""
 
 import shlex
+from dataclasses import replace
 
 import pandas as pd
 
@@ -26,7 +27,22 @@ def find_model(location: str, sweep: str | None) -> Storage:
     return storage
 
 
-def _best_run(folder: ResultsFolder, sweep: str | None) -> str:
+def find_run(location: str, sweep: str | None) -> tuple[ResultsFolder, str] | None:
+    """Return the results folder and the id of a model's run, unless the model was moved out of it.
+
+    The run need not have its model any more.
+    """
+    storage = Storage.at(location)
+    if storage.is_folder() and MARKER in storage.list():
+        folder = ResultsFolder.open_existing(location)
+        return folder, _best_run(folder, sweep, needs_model=bool(folder.runs_with_models()))
+    root, _, run_id = storage.root.rpartition("/models/")
+    around = replace(storage, root=root)
+    is_inside = root and "/" not in run_id and around.is_folder() and MARKER in around.list()
+    return (ResultsFolder(around), run_id) if is_inside else None
+
+
+def _best_run(folder: ResultsFolder, sweep: str | None, needs_model: bool = True) -> str:
     inventory, location = Inventory.of(folder.storage), folder.storage.location()
     asked, runs = inventory.rows("sweeps").to_pandas(), all_runs(inventory)
     for problem in inventory.problems():
@@ -46,7 +62,7 @@ def _best_run(folder: ResultsFolder, sweep: str | None) -> str:
     if (ranked := best_first(runs).run_id).empty:
         problem = f"{location} holds no finished run{f' of {sweep}' if sweep else ''}"
         raise InputError(f"{problem}{f' ({_statuses(runs)})' if len(runs) else ' yet'}.")
-    usable = ranked[ranked.isin(folder.runs_with_models())]
+    usable = ranked[ranked.isin(folder.runs_with_models())] if needs_model else ranked
     advice = "raybeam train with a run's keys makes its model again."
     if usable.empty:
         raise InputError(f"{location} holds the results of its runs, but no model. {advice}")

@@ -2,10 +2,17 @@
 
 import os
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
+from numbers import Integral
 
 from raybeam.assets.plugins.objects import PluginObject
+from raybeam.data.corpus import Sentence
+from raybeam.data.pairs import pair_of
+from raybeam.data.prose import Splitter
+from raybeam.data.reading import Units
 from raybeam.data.spans import Mention, mentions, require_span_labels
+from raybeam.errors import InputError
 from raybeam.inference.predictor import Hypothesis, Predictor
 from raybeam.inference.stream import Stream
 
@@ -27,6 +34,13 @@ class Model:
     def needs_postags(self) -> bool:
         return self._predictor.needs_postags
 
+    def split(self, text: str) -> list[str]:
+        """Return the words of running text, divided as the training corpus has them."""
+        if self._predictor.card.reading.units or not isinstance(text, str):
+            raise InputError("split takes a string, and is for models that label words.")
+        is_split = self._splitter.is_split([text], if_unclear=False)
+        return text.split() if is_split else self._splitter.split(text)
+
     def tag(
         self,
         words: Sequence[str],
@@ -35,8 +49,10 @@ class Model:
         beam_size: int | None = None,
     ) -> list[str]:
         """Return a label for each word of one sentence, or the target's symbols for a source."""
-        (beam,) = self._beams([words], None if postags is None else [postags], beam_size)
-        return beam[0].labels
+        given = self._read([words], None if postags is None else [postags])
+        (output,) = self._predictor.decoding(beam_size).best(given)
+        self._doubt(given, [output.labels])
+        return output.labels
 
     def spans(
         self,
@@ -45,10 +61,13 @@ class Model:
         *,
         beam_size: int | None = None,
     ) -> list[Mention]:
-        """Return the spans of one sentence, each with `start`, `end`, `type` and `text`."""
+        """Return the spans of one sentence, which is running text or a list of words."""
         require_span_labels(self._predictor.pipeline.vocabulary.labels)
-        (beam,) = self._beams([words], None if postags is None else [postags], beam_size)
-        return mentions(words, beam[0].labels)
+        split = self.split(words) if isinstance(words, str) else words
+        given = self._read([split], None if postags is None else [postags])
+        (output,) = self._predictor.decoding(beam_size).best(given)
+        self._doubt(given, [output.labels])
+        return mentions(split, output.labels, words if isinstance(words, str) else " ".join(words))
 
     def beams(
         self,
@@ -58,25 +77,56 @@ class Model:
         beam_size: int | None = None,
     ) -> list[list[Hypothesis]]:
         """Return each sentence's final beam, best first. Batching many sentences is faster."""
-        return self._beams(sentences, postags, beam_size)
+        predictor, given = self._predictor.decoding(beam_size), self._read(sentences, postags)
+        beams = predictor.beams(given, n=predictor.beam_size)
+        self._doubt(given, (beam[0].labels for beam in beams))
+        return beams
+
+    def score(
+        self,
+        words: Sequence[str],
+        labels: Sequence[str],
+        postags: Sequence[str] | None = None,
+        *,
+        heads: Sequence[int] | None = None,
+        beam_size: int | None = None,
+    ) -> float:
+        """Return what `beams` would score this output, or -inf if the model cannot produce it."""
+        predictor = self._predictor.decoding(beam_size)
+        (sentence,) = self._read([words], None if postags is None else [postags])
+        if isinstance(labels, str) and (units := predictor.card.reading.units):
+            labels = pair_of("", labels, Units.parse(units)).labels
+        if isinstance(labels, str) or not all(isinstance(label, str) for label in labels):
+            raise InputError('Give the labels as a list, such as ["NOUN", "VERB"].')
+        n = len(sentence.words)
+        if predictor.pipeline.task_class.labels_each_word and len(labels) != n:
+            raise InputError("Give one label for each word.")
+        if heads is not None and [isinstance(h, Integral) and 0 <= h <= n for h in heads] != n * [
+            1
+        ]:
+            raise InputError("Give one head for each word, counting from 1, and 0 for the root.")
+        tree = () if heads is None else tuple(map(int, heads))
+        return predictor.score(sentence._replace(labels=tuple(labels), heads=tree))
 
     def stream(self, *, beam_size: int | None = None) -> Stream:
         """Return a Stream, which tags words as they arrive."""
         return Stream(self._predictor.decoding(beam_size), self._check_postags)
 
-    def _beams(
-        self,
-        sentences: Sequence[Sequence[str]],
-        postags: Sequence[Sequence[str]] | None,
-        beam_size: int | None,
-    ) -> list[list[Hypothesis]]:
-        predictor = self._predictor.decoding(beam_size)
-        given = predictor.pipeline.task_class.read(sentences, postags, predictor.card.reading)
-        beams = predictor.beams(given, n=predictor.beam_size)
-        self._check_postags([tag for sentence in given for tag in sentence.postags])
-        for doubt in predictor.doubts(given, [beam[0].labels for beam in beams]).values():
+    @cached_property
+    def _splitter(self) -> Splitter:
+        return Splitter(self._predictor.pipeline.vocabulary.words)
+
+    def _read(
+        self, sentences: Sequence[Sequence[str]], postags: Sequence[Sequence[str]] | None
+    ) -> Sequence[Sentence]:
+        task, reading = self._predictor.pipeline.task_class, self._predictor.card.reading
+        return task.read(sentences, postags, reading)
+
+    def _doubt(self, given: Sequence[Sentence], outputs: Iterable[Sequence[str]]) -> None:
+        if self.needs_postags:
+            self._check_postags([tag for sentence in given for tag in sentence.postags])
+        for doubt in self._predictor.doubts(given, outputs).values():
             warnings.warn(doubt, stacklevel=3)
-        return beams
 
     def _check_postags(self, tags: Sequence[str]) -> None:
         """Only warn, since a short sentence may well have none but rare tags."""

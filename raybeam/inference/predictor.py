@@ -1,10 +1,11 @@
-"""A stored model at work on sentences. It decodes on the CPU, in float32."""
+"""A stored model at work on sentences. It decodes on the CPU, on as many threads as torch has."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from math import exp, inf
 from numbers import Integral
-from typing import Self
-from unicodedata import east_asian_width
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -14,16 +15,21 @@ from raybeam.assets.plugins.files import PluginFile
 from raybeam.config.keys import Precision
 from raybeam.data.batching import Batch, DeviceSplit
 from raybeam.data.corpus import Sentence
-from raybeam.errors import InputError, printable, quoted
+from raybeam.data.encoding import UNSEEN_LABEL
+from raybeam.data.trees import word_off_the_tree
+from raybeam.errors import InputError, printable
 from raybeam.inference.choice import find_model
 from raybeam.inference.code import given_code
+from raybeam.inference.gold import Gold, follow_gold
 from raybeam.models.pipeline import Pipeline
 from raybeam.models.state import from_tensors
 from raybeam.runtime.backend import Backend
+from raybeam.runtime.host import usable_cores
 from raybeam.runtime.limits import check_decoding
 from raybeam.search.decoding import Scoring
 from raybeam.store.model_card import CONFIG, Card
 from raybeam.store.model_files import read_model
+from raybeam.tasks.base import Output
 from raybeam.training.evaluation import Decoder, Evaluation
 
 CPU = torch.device("cpu")
@@ -38,6 +44,12 @@ class Hypothesis:
     heads: list[int] | None = None  # a parser's: counting from 1, and 0 for the root
 
 
+class _Decoders(list[Decoder]):
+    def __reduce__(self) -> tuple[type[Self], tuple[()]]:
+        """A copy of a model starts without any, since the compiled core cannot be copied."""
+        return type(self), ()
+
+
 @dataclass(frozen=True)
 class Predictor:
     location: str
@@ -45,6 +57,7 @@ class Predictor:
     pipeline: Pipeline
     beam_size: int
     scoring: Scoring
+    _idle: _Decoders = field(default_factory=_Decoders)  # shared by all that `decoding` makes
 
     @classmethod
     def load(
@@ -92,12 +105,11 @@ class Predictor:
         self, sentences: Sequence[Sentence], outputs: Iterable[Sequence[str]]
     ) -> dict[str, str]:
         """Say why the task thinks that some of these outputs may be wrong, once for each kind."""
-        task, found = self.pipeline.task_class, dict[str, str]()
+        doubts, found = self.pipeline.task_class.doubts, dict[str, str]()
+        vocabulary, reading = self.pipeline.vocabulary, self.card.reading
         for sentence, labels in zip(sentences, outputs, strict=True):
-            found = {
-                **task.doubts(sentence, labels, self.pipeline.vocabulary, self.card.reading),
-                **found,
-            }
+            if own := doubts(sentence, labels, vocabulary, reading):
+                found = {**own, **found}
         return found
 
     def known_share(self, tags: Sequence[str]) -> float:
@@ -110,7 +122,6 @@ class Predictor:
     def encode(self, sentences: Sequence[Sentence]) -> DeviceSplit:
         if self.needs_postags and sentences and not any(s.has_postags for s in sentences):
             raise InputError(f"The model needs POS tags, and got none. {WITHOUT_POS}")
-        self._check_characters(sentences)
         sentences = self.pipeline.vocabulary.with_placeholder_pos(sentences)
         self.check_memory(max((len(sentence.words) for sentence in sentences), default=0))
         return DeviceSplit(self.pipeline.encode(sentences), CPU)
@@ -118,46 +129,100 @@ class Predictor:
     def batch_of(self, sentence: Sentence) -> Batch:
         return self.encode([sentence]).batch(np.array([0]))
 
+    def best(self, sentences: Sequence[Sentence]) -> list[Output]:
+        """Return each sentence's output, which is quicker than to return its beam."""
+        return [outputs[0] for outputs, _ in self._decoded(sentences, n=1)]
+
     def beams(self, sentences: Sequence[Sentence], n: int) -> list[list[Hypothesis]]:
         """Return the first n of each sentence's final beam, best first."""
-        beams = [[Hypothesis([], 0.0, 1.0)] for _ in sentences]  # for empty sentences
-        filled = [i for i, sentence in enumerate(sentences) if sentence.words]
-        split, decoder = self.encode([sentences[i] for i in filled]), self._decoder("float32")
-        batches = decoder.search(split, self.beam_size, self.scoring, n=self.beam_size)
-        for i, outputs, scores in decoder.outputs(split, batches):
-            beam = zip(outputs, scores.tolist(), scores.double().softmax(0).tolist(), strict=False)
-            found = (Hypothesis(x.labels, score, weight, x.heads) for x, score, weight in beam)
-            beams[filled[i]] = _distinct(found)[:n]
-        return beams
+        has_own_moves = hasattr(self.card.config.component("task").load(), "prediction")
+        beams = (_weighted(*found) for found in self._decoded(sentences, self.beam_size))
+        return [(_distinct(beam) if has_own_moves else beam)[:n] for beam in beams]
 
     def evaluate(self, sentences: Sequence[Sentence]) -> Evaluation:
-        """Evaluate in the run's own precision, which reproduces the accuracy that it stored."""
-        decoder = self._decoder(self.card.precision_used)
-        with decoder.backend.arithmetic():
+        with self._as_trained(sentences) as (decoder, split):
+            return decoder.evaluate(split, self.beam_size, self.scoring)
+
+    def final_beams(self, sentences: Sequence[Sentence]) -> list[list[Output]]:
+        """Return the beams whose first outputs `evaluate` measures."""
+        with self._as_trained(sentences) as (decoder, split):
+            batches = decoder.search(split, self.beam_size, self.scoring, n=self.beam_size)
+            beams = {i: outputs for i, outputs, _ in decoder.outputs(split, batches)}
+        return [beams[i] for i in range(len(beams))]
+
+    def follow_gold(self, sentences: Sequence[Sentence], rows: Iterable[int]) -> dict[int, Gold]:
+        """Follow the oracle in these rows, except where it would meet a label that is unknown."""
+        rows = [i for i in sorted(rows) if self._knows_labels(sentences[i])]
+        if not rows:
+            return {}
+        with self._as_trained([sentences[i] for i in rows]) as (decoder, split):
+            found = follow_gold(decoder, split, self.beam_size, self.scoring)
+            return {rows[i]: gold for i, gold in found}
+
+    def score(self, sentence: Sentence) -> float:
+        """Return the best score of the moves that give the sentence's labels, and its heads."""
+        if not sentence.words:
+            return -inf if sentence.labels else 0.0
+        if not self._knows_labels(sentence) or word_off_the_tree(sentence.heads):
+            return -inf
+        with self._decoder("float32") as decoder:
+            split = self.encode([sentence])
+            ((_, gold),) = follow_gold(decoder, split, self.beam_size, self.scoring)
+        if (gold.output.heads is None) == bool(sentence.heads):
+            raise InputError("Give heads to a parser, and to no other model.")
+        is_given = gold.output == (list(sentence.labels), list(sentence.heads) or None)
+        return gold.score if is_given else -inf
+
+    def _knows_labels(self, sentence: Sentence) -> bool:
+        return UNSEEN_LABEL not in self.pipeline.vocabulary.label_ids(sentence.labels)
+
+    def _decoded(
+        self, sentences: Sequence[Sentence], n: int
+    ) -> list[tuple[list[Output], Iterable[Any]]]:
+        """Return each sentence's n best outputs, and their scores."""
+        found: list[Any] = [None if s.words else ([Output([])], [0.0]) for s in sentences]
+        filled = [i for i, sentence in enumerate(sentences) if sentence.words]
+        split = self.encode([sentences[i] for i in filled])
+        with self._decoder("float32") as decoder:
+            batches = decoder.search(split, self.beam_size, self.scoring, n)
+            for i, outputs, scores in decoder.outputs(split, batches):
+                found[filled[i]] = outputs, scores
+        return found
+
+    @contextmanager
+    def _as_trained(self, sentences: Sequence[Sentence]) -> Iterator[tuple[Decoder, DeviceSplit]]:
+        """Decode in the run's own precision, which reproduces the accuracy that it stored."""
+        with self._decoder(self.card.precision_used) as decoder, decoder.backend.arithmetic():
             split = self.encode(sentences)
             if encoder := self.pipeline.encoder:
                 split = DeviceSplit(encoder.with_encodings(split.encoded), CPU)
-            return decoder.evaluate(split, self.beam_size, self.scoring)
+            yield decoder, split
 
-    def _check_characters(self, sentences: Sequence[Sentence]) -> None:
-        """A model of Chinese characters would take a whole line of them for one unknown word."""
-        known = self.pipeline.vocabulary.words
-        if known and sum(len(word) == 1 and _is_wide(word) for word in known) > 0.9 * len(known):
-            words = [word for sentence in sentences for word in sentence.words]
-            runs = [word for word in words if sum(map(_is_wide, word)) > 1]
-            if len(runs) > len(words) / 2:
-                raise InputError(
-                    f"The model reads one character at a time, but was given {quoted(runs[0])} as "
-                    "a word. Split the text into characters, with spaces between them."
-                )
-
-    def _decoder(self, precision: Precision) -> Decoder:
-        backend = replace(Backend.choose(self.card.config, CPU), precision=precision)
-        return Decoder(backend.path(self.pipeline), backend)
+    @contextmanager
+    def _decoder(self, precision: Precision) -> Iterator[Decoder]:
+        """Lend the last decoder again, if it fits. Threads that call at once each get their own."""
+        threads, decoder = torch.get_num_threads(), None
+        with suppress(IndexError):
+            decoder = self._idle.pop()
+        wanted = precision, threads
+        if not decoder or (decoder.backend.precision, decoder.backend.threads) != wanted:
+            backend = Backend.choose(self.card.config, CPU, threads=threads)
+            backend = replace(backend, precision=precision)
+            decoder = Decoder(backend.path(self.pipeline), backend)
+        yield decoder
+        self._idle.append(decoder)
 
 
-def _is_wide(character: str) -> bool:
-    return east_asian_width(character) in ("W", "F")
+def on_threads(threads: int | None) -> AbstractContextManager[None]:
+    """Let a command decode on so many cores, or else on all that it may use."""
+    return Backend(CPU, threads=threads or usable_cores()).arithmetic()
+
+
+def _weighted(outputs: list[Output], scores: Iterable[Any]) -> list[Hypothesis]:
+    scores = list(map(float, scores))
+    odds = [exp(score - scores[0]) for score in scores]
+    total, beam = sum(odds), zip(outputs, scores, odds, strict=False)
+    return [Hypothesis(x.labels, score, odd / total, x.heads) for x, score, odd in beam]
 
 
 def _distinct(beam: Iterable[Hypothesis]) -> list[Hypothesis]:

@@ -11,7 +11,7 @@ from raybeam.data.corpus import NO_POS, Sentence
 from raybeam.errors import InputError
 from raybeam.inference.predictor import Predictor
 from raybeam.models.base import model_class
-from raybeam.search.decoding import keep_best, require_finite
+from raybeam.search.decoding import require_finite, scored, top
 from raybeam.tasks.plugins import task_class
 
 POSTAGS_CHECKED = 20
@@ -76,7 +76,7 @@ class Stream:
         batch = predictor.batch_of(Sentence(words, postags, ()))
         state = self._model.next_word(self._state, replace(batch, earlier=self._earlier))
         outputs = self._model.score(state, 0)
-        kept = keep_best(self._score, outputs, None, predictor.beam_size, predictor.scoring)
+        kept = top(scored(self._score, outputs, None, predictor.scoring), predictor.beam_size)
         require_finite(kept.score)
         self._score, self._state = kept.score, self._model.advance(state, kept.parent, kept.move)
 

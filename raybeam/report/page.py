@@ -10,6 +10,7 @@ from raybeam import __version__
 from raybeam.errors import printable_lines, warn
 from raybeam.report.across import across_corpora
 from raybeam.report.answer import Answer
+from raybeam.report.decoding import Decode, decoding_chart, decoding_table
 from raybeam.report.effects import effects_table
 from raybeam.report.files import ReportFiles, suffix
 from raybeam.report.labels import duration, short_labels
@@ -26,7 +27,7 @@ from raybeam.store.schema import KEYS, TEXT
 CHARTS_OF_SWEEPS = {"grid": score_by_key, "curves": learning_curves, "time": score_by_time}
 
 
-def write_report(location: str, sweep: str | None = None) -> str:
+def write_report(location: str, sweep: str | None = None, decode: Decode = lambda _: None) -> str:
     """Write the report into a results folder, and return the location of its page."""
     folder, study = ResultsFolder.open_existing(location), read_study(location, sweep, shared=True)
     papers = paper_settings(study)
@@ -36,7 +37,7 @@ def write_report(location: str, sweep: str | None = None) -> str:
     environment.tests["drawn"] = lambda chart: bool(chart and chart.result())
     with ReportFiles() as files:
         page = environment.get_template("page.html").render(
-            sections=_sections(study, papers, folder, files),
+            sections=_sections(study, papers, folder, files, decode),
             paper=paper_section(papers, files),
             **_provenance(pd.concat([study.sweeps, *(paper.runs for paper in papers)])),
         )
@@ -45,7 +46,7 @@ def write_report(location: str, sweep: str | None = None) -> str:
 
 
 def _sections(
-    study: Study, papers: list[Study], folder: ResultsFolder, files: ReportFiles
+    study: Study, papers: list[Study], folder: ResultsFolder, files: ReportFiles, decode: Decode
 ) -> list[dict[str, Any]]:
     """Return what templates/sweep.html shows of each sweep: the latest first, and `train` last.
 
@@ -68,6 +69,7 @@ def _sections(
                 parts[-1] |= _details(
                     ranking, files, ending, across.best[title] if across else None
                 )
+            parts[-1] |= _decoding(parts[-1]["answer"], files, ending, decode)
         section = {"name": name, "detailed": detailed, "across": across, "parts": parts}
         order = name != "train", rows.launched_at.max()
         sections.append(section | {"setting": describe(rows), "order": order})
@@ -113,6 +115,22 @@ def _details(
     if sweep.best is not None and (len(sweep.axes) > 1 or (sweep.axes and sweep.search)):
         details["effects"] = files.table(f"keys{ending}", effects_table(ranking, reference))
     return details
+
+
+def _decoding(
+    answer: Answer | None, files: ReportFiles, ending: str, decode: Decode
+) -> dict[str, Any]:
+    """Return what the best configuration's search loses, if its model and data are at hand."""
+    if not answer or answer.run_with_model is None:
+        return {"decoding": None}
+    if not (decoding := decode(answer.run_with_model.run_id)):
+        return {"decoding": None}
+    sweep, name = answer.ranking.sweep, f"decoding{ending}"
+    return {
+        "decoding": decoding,
+        "decoding_table": files.table(name, decoding_table(sweep, decoding)),
+        "decoding_chart": files.chart(name, decoding_chart, sweep, decoding),
+    }
 
 
 def _statuses(runs: pd.DataFrame) -> str:

@@ -1,5 +1,6 @@
 """Beam search at test time."""
 
+from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
 import torch
@@ -41,6 +42,15 @@ class Ended(NamedTuple):
     move: int
 
 
+class Step(NamedTuple):
+    """What the next beam is chosen from."""
+
+    number: int
+    scores: Tensor  # [batch, width, moves]; the neighbours'
+    task_state: Any
+    ended: Ended | None
+
+
 @torch.no_grad()
 def n_best(
     scorer: Scorer[Inputs, Any],
@@ -52,6 +62,18 @@ def n_best(
     scoring: Scoring = "accumulated",
 ) -> Outputs:
     """Keep top(1..k) at each step, and return the n best complete outputs."""
+    return search(scorer, inputs, task, lambda step: top(step.scores, beam_size), n, scoring)
+
+
+def search(
+    scorer: Scorer[Inputs, Any],
+    inputs: Inputs,
+    task: Task[Any],
+    keep: Callable[[Step], Kept],
+    n: int,
+    scoring: Scoring,
+) -> Outputs:
+    """Move the beam as `keep` says, and return the first n outputs of the last one."""
     scorer_state, task_state = scorer.start(inputs), task.start()
     score = torch.zeros(len(task.lengths), 1, device=task.lengths.device)  # [batch, width]
     lengths, end, ended = task.lengths, end_move(task), None
@@ -59,7 +81,10 @@ def n_best(
 
     for step in range(task.steps):
         outputs, legal = scorer.score(scorer_state, step), task.legal(task_state, step)
-        score, parent, move = kept = keep_best(score, outputs, legal, beam_size, scoring, ended)
+        scores = scored(score, outputs, legal, scoring)
+        if ended is not None:
+            scores = carry_over(scores, ended.slots, ended.move, score, -torch.inf)
+        score, parent, move = kept = keep(Step(step, scores, task_state, ended))
         beams.append(kept)
         if end is not None:
             ended = Ended((move == end) | (score == -torch.inf), end)
@@ -97,20 +122,20 @@ def require_finite(scores: Tensor, who: str = "The model") -> None:
         )
 
 
-def keep_best(
+def scored(
     score: Tensor,  # [batch, width]
     outputs: Tensor,  # [batch, width, moves]
     legal: Tensor | None,
-    beam_size: int,
     scoring: Scoring,
-    ended: Ended | None = None,
-) -> Kept:
+) -> Tensor:  # [batch, width, moves]; the neighbours' scores
     if scoring == "log_softmax":
         outputs = log_probabilities(outputs, legal)
-    scores = neighbour_scores(score, outputs, legal, accumulate=scoring != "last_step")
-    if ended is not None:
-        scores = carry_over(scores, ended.slots, ended.move, score, -torch.inf)
-    index, moves = best(scores, beam_size), outputs.shape[2]
+    return neighbour_scores(score, outputs, legal, accumulate=scoring != "last_step")
+
+
+def top(scores: Tensor, k: int) -> Kept:
+    """The k best of [batch, width, moves]."""
+    index, moves = best(scores, k), scores.shape[2]
     return Kept(scores.flatten(1).gather(1, index), index // moves, index % moves)
 
 

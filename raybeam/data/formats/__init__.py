@@ -9,7 +9,7 @@ from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import chain, zip_longest
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from raybeam.data.corpus import Sentence
 from raybeam.data.formats import columns, conllu, csv, inline, records, roles, shapes
@@ -17,6 +17,7 @@ from raybeam.data.formats.cells import holds_sentences
 from raybeam.data.formats.checks import checked
 from raybeam.data.formats.passages import LineError, Passage
 from raybeam.data.formats.tables import InputFile, Row, Table, naming
+from raybeam.data.prose import Splitter
 from raybeam.data.reading import WITHOUT_PAIRS, Column, Columns, Reading
 from raybeam.data.spans import nearly_mark_spans, stray_labels
 from raybeam.data.splits import with_partner
@@ -34,6 +35,7 @@ READERS: dict[str, Callable[[InputFile], Table]] = {
     "slashed": inline.read_slashed,
     "auto": inline.read_auto,
     "text": inline.read_text,
+    "raw": inline.read_raw,
 }
 BY_SUFFIX = {".conllu": "conllu", ".auto": "auto", ".stagged": "stagged"}
 
@@ -50,10 +52,14 @@ class LabelledFile(NamedTuple):
 
 
 def read_passages(
-    path: Path, reading: Reading, labelled: bool, tags: Container[str] = ()
+    path: Path,
+    reading: Reading,
+    labelled: bool,
+    tags: Container[str] = (),
+    splitter: Splitter | None = None,
 ) -> Iterator[Passage]:
     """Read a file a passage at a time. `tags` are the POS tags and labels that a model knows."""
-    with _opened(path, reading, labelled, tags) as (file, table):
+    with _opened(path, reading, labelled, tags, splitter) as (file, table):
         yield from _read(file, table)[0]
 
 
@@ -67,7 +73,7 @@ def read_sentences(path: Path, reading: Reading) -> list[Sentence]:
 
 
 def read_labelled(path: Path, reading: Reading) -> LabelledFile:
-    with _opened(path, reading, labelled=True) as opened:
+    with _opened(path, reading) as opened:
         return collect(*opened)
 
 
@@ -125,11 +131,10 @@ def name_strays(files: Sequence[LabelledFile]) -> str | None:
 
 
 @contextmanager
-def _opened(
-    path: Path, reading: Reading, labelled: bool, tags: Container[str] = ()
-) -> Iterator[tuple[InputFile, Table]]:
+def _opened(path: Path, *how: Any) -> Iterator[tuple[InputFile, Table]]:
+    """`how` are the later fields of `InputFile`."""
     with open_bytes(path) as stream, naming(path):
-        file = InputFile(path, stream, reading, labelled, tags)
+        file = InputFile(path, stream, *how)
         yield file, READERS[_format_of(file)](file)
 
 
@@ -146,7 +151,21 @@ def _format_of(file: InputFile) -> str:
         return "columns" if name in (None, "csv") else str(name)
     if conllu.recognise(file):
         return "conllu"
-    return inline.format_of(file) or ("columns" if columns.recognise(file) else "text")
+    if name := inline.format_of(file):
+        return name
+    if not _is_prose(file) and columns.recognise(file):
+        return "columns"
+    if not file.splitter or file.splitter.is_split(file.sample, if_unclear=True):
+        return "text"
+    warn("Splitting running text into words. If they are split already, give --format text.")
+    return "raw"
+
+
+def _is_prose(file: InputFile) -> bool:
+    """Lines without spaces, as Chinese has them, would otherwise pass for one word each."""
+    if not (splitter := file.splitter) or file.suffix in columns.NEVER_PLAIN_TEXT:
+        return False
+    return file.most_lines(lambda line: "\t" not in line and splitter.rawness(line) > 0)
 
 
 def _read(file: InputFile, table: Table) -> tuple[Iterator[Passage], Columns, bool]:
@@ -178,5 +197,5 @@ def _as_sentence(passage: Passage, table: Table) -> Passage:
     if len(words) > shapes.MAX_WORDS:
         raise shapes.too_long(table, passage.numbers[0])
     if words != ("-DOCSTART-",):
-        return passage
+        return passage._replace(text=passage.lines[0].text) if table.format == "text" else passage
     return passage._replace(sentence=None, rewrite=lambda _: "\n".join(x for _, x in passage.lines))

@@ -1,14 +1,15 @@
-"""A sentence on a line: as plain words, as `word|POS|label` or `word/TAG`, or as CCGbank's tree.
+"""A sentence on a line: as prose or words, as `word|POS|label` or `word/TAG`, or as CCGbank's tree.
 
 Tokens of two parts are `word|label` in a corpus, and `word|POS` in text that is to be tagged.
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from raybeam.data.formats.passages import LineError, NoLabels, split_at_spaces, unbroken
 from raybeam.data.formats.tables import InputFile, Row, Table, share
+from raybeam.data.prose import Splitter
 from raybeam.text import Line
 
 ALL_PARTS = "word", "pos", "label"
@@ -28,7 +29,7 @@ def format_of(file: InputFile) -> str | None:
     return "slashed" if _slash(file) else None
 
 
-def read_text(file: InputFile) -> Table:
+def read_text(file: InputFile, split: Callable[[str], list[str]] = split_at_spaces) -> Table:
     """Predictions are written as two columns."""
     if file.labelled:
         raise NoLabels(1, "plain text has no labels, so it can only be tagged")
@@ -36,8 +37,12 @@ def read_text(file: InputFile) -> Table:
     def write(row: Row, labels: Sequence[str]) -> str:
         return "".join(f"{w}\t{unbroken(x)}\n" for w, x in zip(row.cells[0], labels, strict=True))
 
-    rows = (Row(line, [split_at_spaces(line.text)]) for line in file.lines() if not line.is_blank)
+    rows = (Row(line, [words]) for line in file.lines() if (words := split(line.text)))
     return Table("text", ["word"], rows, write)
+
+
+def read_raw(file: InputFile) -> Table:
+    return read_text(file, (file.splitter or Splitter()).split)
 
 
 def read_slashed(file: InputFile) -> Table:

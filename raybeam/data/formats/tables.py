@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from raybeam.data.formats.passages import LineError
+from raybeam.data.prose import Splitter
 from raybeam.data.reading import Column, Reading, parts_of
 from raybeam.text import MAX_LINE, Line, decode_lines, name_of, suffix_of
 
@@ -26,6 +27,7 @@ class InputFile:
     reading: Reading
     labelled: bool = True  # whether labels are wanted
     known_tags: Container[str] = ()  # the POS tags and labels of the model that will tag the file
+    splitter: Splitter | None = None  # that model's; without one, no text is taken for raw
 
     @property
     def suffix(self) -> str:

@@ -1,0 +1,116 @@
+"""`raybeam compare`: the difference between two runs on one corpus, with its paired interval."""
+
+import json
+import os
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from raybeam.console.terminal import say
+from raybeam.data.reading import Reading
+from raybeam.errors import InputError, suggest
+from raybeam.inference.choice import find_model, find_run
+from raybeam.report.intervals import difference, has_counts
+from raybeam.store.inventory import Inventory
+from raybeam.store.model_card import read_model_files
+from raybeam.store.ranking import metric_of
+from raybeam.store.schema import Row, metric_label
+
+if TYPE_CHECKING:
+    from raybeam.calls import TrainedRun
+    from raybeam.inference.model import Model
+
+SPLITS = "dev", "test"
+GIVE_DATA = "Give its corpus or a labelled file with --data, or data= in Python."
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Scores are in percent, and the rest in points. The interval is the report's, of 95%."""
+
+    metric: str
+    runs: tuple[str, str]
+    scores: tuple[float, float]
+    difference: float  # the first's score less the second's
+    low: float
+    high: float
+
+
+def compare(
+    a: "str | os.PathLike[str] | Model | TrainedRun",
+    b: "str | os.PathLike[str] | Model | TrainedRun",
+    *,
+    split: str | None = None,
+    data: str | os.PathLike[str] | None = None,
+    sweep: str | None = None,
+    code: Sequence[str] = (),
+) -> Comparison:
+    """Compare two runs by their stored results on a `split`, or their models on labelled `data`."""
+    if split not in (None, *SPLITS):
+        raise InputError(f"Runs are not compared on {split!r}. {suggest(str(split), SPLITS)}")
+    rows = pd.DataFrame(
+        _measured(location, sweep, code, os.fspath(data), split)
+        if data
+        else _stored(location, sweep, split or "dev")
+        for location in map(_location, (a, b))
+    ).assign(seed=0)  # which pairs them
+    if rows.data_fingerprint.nunique() > 1:
+        problem = f"The runs have different data or labels ({' and '.join(rows.dataset)})"
+        advice = "" if data else " To compare their models on one corpus, give --data."
+        raise InputError(f"{problem}, so their scores cannot be paired.{advice}")
+    if rows.accuracy_name.nunique() > 1:
+        raise InputError(f"One run measures {' and the other '.join(rows.accuracy_name)}.")
+    if not has_counts(rows, metric := metric_of(rows)):
+        raise InputError(f"One of the runs has no counts of spans for each sentence. {GIVE_DATA}")
+    name, (first, second) = metric_label(metric, rows.accuracy_name[0]), 100 * rows[metric]
+    interval = difference(rows[:1], rows[1:], metric)
+    return Comparison(name, (rows.run_id[0], rows.run_id[1]), (first, second), *interval)
+
+
+def show_comparison(found: Comparison, names: Sequence[str], as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(asdict(found)))
+        return
+    for name, run_id, score in zip(names, found.runs, found.scores, strict=True):
+        say(f"{found.metric} {score:.2f}%: {name}" + f" (run {run_id})" * (run_id not in name))
+    interval = f"95% interval {found.low:+z.2f} to {found.high:+z.2f}"
+    say(f"The first less the second: {found.difference:+z.2f} points ({interval}).")
+    better = "The first" if found.low > 0 else "The second" if found.high < 0 else "Neither"
+    say(f"{better} is reliably better over these sentences. Other seeds may compare otherwise.")
+
+
+def _location(given: Any) -> str:
+    if isinstance(given, str | os.PathLike):
+        return os.fspath(given)
+    if not hasattr(model := getattr(given, "model", given), "location"):
+        raise InputError("compare takes folders, or what train or load_model returned.")
+    return model.location
+
+
+def _stored(location: str, sweep: str | None, split: str) -> Row:
+    """Return the run's row of `runs/`, joined with that of `evals/` for its best epoch."""
+    folder, run_id = find_run(location, sweep) or (None, "")
+    inventory = folder and Inventory.of(folder.storage, [run_id], brief=False)
+    if not (inventory and (runs := inventory.rows("runs").to_pylist())):
+        read_model_files(find_model(location, sweep))  # which says so if this is no model at all
+        raise InputError(f"{location} is a model without its run's results. {GIVE_DATA}")
+    for row in inventory.rows("evals").to_pylist():
+        if (row["checkpoint"], row["split"]) == ("best", split):
+            return runs[0] | row
+    raise InputError(f"{location} has no results on a {split} split. {GIVE_DATA}")
+
+
+def _measured(
+    location: str, sweep: str | None, code: Sequence[str], data: str, split: str | None
+) -> Row:
+    from raybeam.inference.loaded_model import LoadedModel
+
+    loaded = LoadedModel.of(location, sweep, code, None, None, Reading())
+    card, sentences = loaded.predictor.card, loaded.labelled(data, split)
+    measures = loaded.predictor.evaluate(sentences).measures
+    gold = hash(tuple((s.words, s.labels, s.heads) for s in sentences))
+    row = {"run_id": card.run_id, "dataset": card.dataset, "data_fingerprint": gold}
+    judged = {"select": card.config.select, "accuracy_name": measures.accuracy_name}
+    return row | judged | measures.metrics | measures.counts

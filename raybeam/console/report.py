@@ -1,0 +1,85 @@
+"""`raybeam report`: the page, with what the best models' searches lose if their data is at hand."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import cache, partial
+from importlib.util import find_spec
+from pathlib import Path
+
+from raybeam.assets.cache import cache_folder
+from raybeam.data.corpus import Corpus
+from raybeam.data.reading import DataRequest
+from raybeam.data.sources import BUILT_IN, load_requested
+from raybeam.data.splits import SPLIT_NAMES
+from raybeam.errors import InputError, printable, warn
+from raybeam.report.decoding import Decoding
+from raybeam.report.page import write_report
+from raybeam.store.folder import ResultsFolder
+from raybeam.store.model_card import Card, read_model_files
+from raybeam.text import user_path
+
+BEAM_SIZES = 1, 2, 4, 8  # besides the model's own, and twice that
+SOURCE = re.compile(r"""(?: --|[( ](?=\w+=))(data|train|dev|test)[= ]('[^']*'|[^\s'"]+)""")
+"""A path in a stored command, or in a stored call from Python."""
+
+
+def report(location: str, sweep: str | None, sources: Sequence[str]) -> None:
+    decode = cache(partial(_decoding, ResultsFolder.open_existing(location), sources))
+    print(printable(f"The report is written. Open {write_report(location, sweep, decode)}"))
+
+
+def _decoding(folder: ResultsFolder, sources: Sequence[str], run_id: str) -> Decoding | None:
+    card, _ = read_model_files(folder.model(run_id))
+    if not find_spec("torch"):
+        return None
+    if not (corpus := _corpus(card, _requests(folder, card, sources))):
+        warn(
+            f"The corpus {card.dataset} is not at hand. To see what the search loses, give --data."
+        )
+        return None
+    from raybeam.inference.diagnosis import Diagnosis
+    from raybeam.inference.predictor import Predictor
+
+    dev, k = corpus.splits["dev"], card.config.beam_size
+    try:
+        predictor = Predictor.load(folder.model_location(run_id))
+        found = Diagnosis.of(predictor, dev)
+        metrics = {
+            n: (found if n == k else predictor.decoding(n).evaluate(dev)).measures.metrics
+            for n in sorted({*BEAM_SIZES, k, 2 * k})
+        }
+    except InputError as error:
+        warn(f"The report leaves out what the search loses; raybeam evaluate shows it. {error}")
+        return None
+    return Decoding(card.config.seed, k, [*found.described()], metrics, found.fell_out)
+
+
+def _corpus(card: Card, requests: Iterator[DataRequest]) -> Corpus | None:
+    for request in requests:
+        with suppress(InputError):
+            corpus = load_requested(request._replace(reading=card.reading))
+            if corpus.fingerprint() == card.data_fingerprint:
+                return corpus
+    return None
+
+
+def _requests(folder: ResultsFolder, card: Card, sources: Sequence[str]) -> Iterator[DataRequest]:
+    """Yield where the run's corpus may be: as given, or as its commands named it. None is fetched.
+
+    A command's relative paths are tried from here, and from beside the results folder.
+    """
+    yield from map(DataRequest, sources)
+    has_ewt = len([*cache_folder().glob("ud-ewt/*.conllu")]) == len(SPLIT_NAMES)
+    if card.dataset == "toy" or (card.dataset in BUILT_IN and has_ewt):
+        yield DataRequest(card.dataset)
+    asked = folder.read("sweeps")
+    for command in asked.command[asked.data_fingerprint == card.data_fingerprint].unique():
+        named = [(option, text.strip("'")) for option, text in SOURCE.findall(command)]
+        for base in dict.fromkeys([Path.cwd(), Path(folder.storage.root).parent]):
+            paths = [(option, base / user_path(text)) for option, text in named]
+            exist = [(option, str(p)) for option, p in paths if p.is_dir() or p.is_file()]
+            files = {option: path for option, path in exist if option != "data"}
+            folders = [path for option, path in exist if option == "data"]
+            for source in folders or [None] * ("train" in files):
+                yield DataRequest(source, **files)
