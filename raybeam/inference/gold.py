@@ -12,8 +12,10 @@ from raybeam.search.given import best_gold, track_gold
 from raybeam.tasks.base import Output, Prediction
 from raybeam.training.evaluation import Decoder, without_answers
 
-WAYS = 32
-"""A parser can reach a tree in very many ways. The best is looked for with a beam this wide."""
+WORDS_AT_ONCE = 2048  # with padding, of which a few long sentences would make much
+WAYS_FOR_MANY, WAYS_FOR_ONE = 16, 256
+"""A parser can reach a tree in very many ways. The best is looked for with a beam this wide, for
+many sentences or for one."""
 
 
 class Gold(NamedTuple):
@@ -24,12 +26,12 @@ class Gold(NamedTuple):
 
 
 def follow_gold(
-    decoder: Decoder, split: DeviceSplit, beam_size: int, scoring: Scoring
+    decoder: Decoder, split: DeviceSplit, beam_size: int, scoring: Scoring, ways: int
 ) -> Iterator[tuple[int, Gold]]:
     """Yield each sentence's number and its gold. The task sees the answers, but the model none."""
-    path, widest = decoder.path, max(beam_size, WAYS)
+    path, widest = decoder.path, max(beam_size, ways)
     path.pipeline.model.eval()
-    most = path.max_tokens(widest, int(split.lengths.max()))
+    most = min(path.max_tokens(widest, int(split.lengths.max())), WORDS_AT_ONCE)
     everything = np.arange(len(split.lengths))
     for rows in split.chunks(everything, most, decoder.backend.decoded_at_once(beam_size)):
         task, inputs = path.pipeline.task(batch := split.batch(rows)), without_answers(batch)

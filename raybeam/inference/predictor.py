@@ -20,7 +20,7 @@ from raybeam.data.trees import word_off_the_tree
 from raybeam.errors import InputError, printable
 from raybeam.inference.choice import find_model
 from raybeam.inference.code import given_code
-from raybeam.inference.gold import Gold, follow_gold
+from raybeam.inference.gold import WAYS_FOR_MANY, WAYS_FOR_ONE, Gold, follow_gold
 from raybeam.models.pipeline import Pipeline
 from raybeam.models.state import from_tensors
 from raybeam.runtime.backend import Backend
@@ -156,7 +156,7 @@ class Predictor:
         if not rows:
             return {}
         with self._as_trained([sentences[i] for i in rows]) as (decoder, split):
-            found = follow_gold(decoder, split, self.beam_size, self.scoring)
+            found = follow_gold(decoder, split, self.beam_size, self.scoring, WAYS_FOR_MANY)
             return {rows[i]: gold for i, gold in found}
 
     def score(self, sentence: Sentence) -> float:
@@ -167,7 +167,7 @@ class Predictor:
             return -inf
         with self._decoder("float32") as decoder:
             split = self.encode([sentence])
-            ((_, gold),) = follow_gold(decoder, split, self.beam_size, self.scoring)
+            ((_, gold),) = follow_gold(decoder, split, self.beam_size, self.scoring, WAYS_FOR_ONE)
         if (gold.output.heads is None) == bool(sentence.heads):
             raise InputError("Give heads to a parser, and to no other model.")
         is_given = gold.output == (list(sentence.labels), list(sentence.heads) or None)

@@ -47,9 +47,12 @@ def decoding_chart(sweep: SweepSummary, decoding: Decoding) -> Chart:
     by_k, *by_step = figure.subplots(rows, squeeze=False).flat
     scores = {str(k): 100 * metrics[sweep.metric] for k, metrics in decoding.metrics.items()}
     by_k.plot([*scores], [*scores.values()], **LINE_STYLES[0])
-    by_k.plot(k := str(decoding.beam_size), scores[k], **RING | {"label": "as trained"})
-    by_k.set(xlabel="decoding k", ylabel=f"dev {sweep.name_of()} (%)", ymargin=0.15)
-    by_k.legend()
+    by_k.plot(k := str(decoding.beam_size), scores[k], **RING)
+    by_k.set(
+        xlabel="decoding k (the ring marks that of training)",
+        ylabel=f"dev {sweep.name_of()} (%)",
+        ymargin=0.15,
+    )
     for panel in by_step:
         last = max(decoding.fell_out)
         width = -(-last // MOST_BARS)

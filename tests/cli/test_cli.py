@@ -151,7 +151,7 @@ def test_train_exits_with_1_if_there_is_no_model():
         ("raybeam.cli", {"torch", "ray", "pyarrow"}),
         (
             "raybeam.console.sweep, raybeam.console.train, raybeam.console.status, "
-            "raybeam.report.page",
+            "raybeam.console.report, raybeam.console.compare",
             {"torch", "ray"},
         ),
         ("raybeam.sweeps.ray.preflight", {"torch"}),

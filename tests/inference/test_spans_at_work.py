@@ -51,11 +51,16 @@ def test_training_evaluating_and_predicting():
     trained = in_process(f"{TRAIN} task=spans epochs=6")
     assert (trained.exit_code, "Add task=spans" in trained.stdout) == (0, False)
     model, words = raybeam.load_model("results"), ["Ada", "King", "left", "Rome"]
-    expected = [(0, 2, "PER", "Ada King"), (3, 4, "LOC", "Rome")]
+    expected = [(0, 2, "PER", "Ada King", 0, 8), (3, 4, "LOC", "Rome", 14, 18)]
     assert model.spans(words) == expected
     Path("text").write_text(" ".join(words))
     printed = json.loads(in_process("predict results text --format text --spans").stdout)
     assert [tuple(span.values()) for span in printed["spans"]] == expected
+    prose = " Ada  King left Rome."
+    assert model.split(prose) == [*words, "."]
+    assert (spans := model.spans(prose))[0] == (0, 2, "PER", "Ada  King", 1, 10)
+    printed = json.loads(in_process("predict results --spans", input=prose).stdout)
+    assert (printed["spans"], printed["text"]) == ([span._asdict() for span in spans], prose)
 
     pairs = [list(zip(*(pair.split("/") for pair in s.split()), strict=True)) for s in DEV]
     gold, found = [list(labels) for _, labels in pairs], [model.tag(w) for w, _ in pairs]
@@ -137,13 +142,13 @@ def test_a_model_without_span_labels_gives_no_spans():
         raybeam.load_model("results").spans(["a"])
 
 
-def test_a_model_of_characters_refuses_lines_that_are_not_split():
+def test_a_model_of_characters_splits_lines_into_characters():
     rows = "小\tB-PER\n岚\tI-PER\n住\tO\n在\tO\n青\tB-LOC\n湾\tI-LOC\n。\tO\n\n"
     Path("zh").mkdir()
     Path("zh/train.conll").write_text(rows * 12, encoding="utf-8")
     assert in_process("train hidden_dim=4 word_dim=4 epochs=1 --data zh").exit_code == 0
-    refused = in_process("predict results --spans", input="小岚住在青湾。\n小岚住。\n")
-    assert (refused.exit_code, "Split the text into characters" in refused.stderr) == (2, True)
+    raw = in_process("predict results --spans", input="小岚住在青湾。\n小岚住。\n")
+    assert [len(json.loads(row)["words"]) for row in raw.stdout.splitlines()] == [7, 4]
     split = in_process("predict results --spans", input="小 岚 住 在 青 湾 。\n")
     assert len(json.loads(split.stdout)["words"]) == 7
 

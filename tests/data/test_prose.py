@@ -1,0 +1,84 @@
+"""Splitting running text as a corpus is split."""
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from raybeam.data.formats import read_passages
+from raybeam.data.prose import Splitter
+from raybeam.data.reading import Reading
+from raybeam.data.spans import mentions
+from raybeam.errors import InputError
+
+FILLER = [f"word{n}" for n in range(300)]
+ENGLISH = Splitter([*FILLER, "Mr.", "no.", "e-mail", "n't", "'s", "it's", ":)", "100 000"])
+CHARACTERS = Splitter("阿禾住在青湾。小")
+
+
+@pytest.mark.parametrize(
+    ("splitter", "text", "words"),
+    [
+        (ENGLISH, "In London, (once).", "In|London|,|(|once|)|."),
+        (ENGLISH, "Mr. Li said no.", "Mr.|Li|said|no|."),
+        (
+            ENGLISH,
+            "It's Ada\u2019s, isn't it, O'Neil?!",
+            "It|'s|Ada|\u2019s|,|is|n't|it|,|O'Neil|?!",
+        ),
+        (ENGLISH, "E-mail well-known a.b@c.org :)", "E-mail|well|-|known|a.b@c.org|:)"),
+        (ENGLISH, "See http://a.org/b?c=1, @ada #x", "See|http://a.org/b?c=1|,|@ada|#x"),
+        (ENGLISH, "U.S. $1,000.50 at 10:30", "U.S.|$|1,000.50|at|10:30"),
+        (ENGLISH, "\u200b100 000\xa0cafe\u0301s🇩🇪🇫🇷", "100 000|cafe\u0301s|🇩🇪|🇫🇷"),
+        (Splitter(["so-called", "don't", "'t"]), "A well-known don't.", "A|well-known|don't|."),
+        (Splitter(["l'", "eau"]), "L'objectif", "L'|objectif"),
+        (CHARACTERS, "小岚住在 Rio。", "小|岚|住|在|R|i|o|。"),
+        (Splitter(["北京", "北京大学", "大学生"]), "在北京大学和北京。", "在|北京大学|和|北京|。"),
+        (Splitter(["học sinh", "học"]), "Ho\u0323c sinh học bài.", "Ho\u0323c sinh|học|bài|."),
+    ],
+)
+def test_text_is_split_as_the_vocabulary_shows(splitter, text, words):
+    assert "|".join(splitter.split(text)) == words
+
+
+@settings(max_examples=40, deadline=None)
+@given(st.text() | st.text("an't'.-:) \t10住\u0301\u200d\u0130"))
+def test_words_are_slices_that_lose_nothing(text):
+    for splitter in ENGLISH, CHARACTERS:
+        words = splitter.split(text)
+        found = mentions(words, ["B-X"] * len(words), text)
+        assert [text[x.start_char : x.end_char] for x in found] == words
+        edges = [0, *(at for x in found for at in (x.start_char, x.end_char)), len(text)]
+        between = "".join(text[a:b] for a, b in zip(edges[::2], edges[1::2], strict=True))
+        assert not between.replace("\u200b", "").replace("\ufeff", "").strip()
+
+
+def read(path, content, splitter, file_format=None):
+    path.write_text(content, encoding="utf-8")
+    passages = read_passages(path, Reading(file_format), False, {"NNP"}, splitter)
+    return ["|".join(p.sentence.words) for p in passages if p.sentence]
+
+
+@pytest.mark.parametrize(
+    ("splitter", "content", "file_format", "sentences"),
+    [
+        (ENGLISH, "Yes, sir.\n\xa0\nGo (now)\n", None, ["Yes|,|sir|.", "Go|(|now|)"]),
+        (ENGLISH, "Acme Inc. is well-known , yes .\n", None, ["Acme|Inc.|is|well-known|,|yes|."]),
+        (ENGLISH, "a well-known dog\n", None, ["a|well-known|dog"]),
+        (ENGLISH, "a well-known dog\n", "raw", ["a|well|-|known|dog"]),
+        (ENGLISH, "Yes, sir.\n", "text", ["Yes,|sir."]),
+        (ENGLISH, "Acme\nInc.\nwon\n", None, ["Acme|Inc.|won"]),
+        (ENGLISH, "Acme\tNNP\nInc.\tNNP\nCo.\tNNP\n", None, ["Acme|Inc.|Co."]),
+        (CHARACTERS, "阿禾住。\n小岚住\n", None, ["阿|禾|住|。", "小|岚|住"]),
+        (CHARACTERS, "小\n岚\n住\n", None, ["小|岚|住"]),
+        (Splitter(["北京", "在"]), "在 北京 上海\n", None, ["在|北京|上海"]),
+        (Splitter(["Hà Nội"]), "ở Hà Nội .\n", None, ["ở|Hà Nội|."]),
+        (Splitter(["Hà Nội"]), "ở\nCà Mau\nxa\n", None, ["ở|Cà Mau|xa"]),
+    ],
+)
+def test_words_that_are_split_already_stay(splitter, content, file_format, sentences, tmp_path):
+    assert read(tmp_path / "a.txt", content, splitter, file_format) == sentences
+
+
+def test_a_line_of_too_many_words_is_named(tmp_path):
+    with pytest.raises(InputError, match=r"a\.txt:2: .* over 5,000 words"):
+        read(tmp_path / "a.txt", "住。\n" + "住" * 6000, CHARACTERS)
