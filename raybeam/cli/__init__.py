@@ -178,7 +178,7 @@ def _evaluate(
     from raybeam.inference.predictor import on_threads
 
     with on_threads(threads):
-        evaluate(loaded.predictor, loaded.labelled(file, split), as_json)
+        evaluate(loaded, loaded.labelled(file, split), as_json)
 
 
 @command("compare")

@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
@@ -17,10 +17,6 @@ from raybeam.store.inventory import Inventory
 from raybeam.store.model_card import read_model_files
 from raybeam.store.ranking import metric_of
 from raybeam.store.schema import Row, metric_label
-
-if TYPE_CHECKING:
-    from raybeam.calls import TrainedRun
-    from raybeam.inference.model import Model
 
 SPLITS = "dev", "test"
 GIVE_DATA = "Give its corpus or a labelled file with --data, or data= in Python."
@@ -39,8 +35,8 @@ class Comparison:
 
 
 def compare(
-    a: "str | os.PathLike[str] | Model | TrainedRun",
-    b: "str | os.PathLike[str] | Model | TrainedRun",
+    a: object,  # a folder, a `Model` or a `TrainedRun`
+    b: object,
     *,
     split: str | None = None,
     data: str | os.PathLike[str] | None = None,

@@ -8,14 +8,15 @@ from raybeam.console.terminal import print_table, say
 from raybeam.data.corpus import Sentence
 from raybeam.errors import warn
 from raybeam.inference.diagnosis import Diagnosis
-from raybeam.inference.predictor import Predictor
+from raybeam.inference.loaded_model import LoadedModel
 from raybeam.store.schema import METRICS, metric_label
 
 CONFUSIONS_SHOWN = 10
 
 
-def evaluate(predictor: Predictor, sentences: Sequence[Sentence], as_json: bool) -> None:
-    result, task = Diagnosis.of(predictor, sentences), predictor.pipeline.task_class
+def evaluate(loaded: LoadedModel, sentences: Sequence[Sentence], as_json: bool) -> None:
+    predictor = loaded.predictor
+    result, task = Diagnosis.of(predictor, sentences, loaded.decoder), predictor.pipeline.task_class
     measures, outputs = result.measures, [output.labels for output in result.outputs]
     for doubt in predictor.doubts(sentences, outputs).values():
         warn(doubt)

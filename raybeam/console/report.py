@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cache, partial
 from importlib.util import find_spec
+from itertools import product
 from pathlib import Path
 
 from raybeam.assets.cache import cache_folder
@@ -34,9 +35,7 @@ def _decoding(folder: ResultsFolder, sources: Sequence[str], run_id: str) -> Dec
     if not find_spec("torch"):
         return None
     if not (corpus := _corpus(card, _requests(folder, card, sources))):
-        warn(
-            f"The corpus {card.dataset} is not at hand. To see what the search loses, give --data."
-        )
+        warn(f"The corpus {card.dataset!r} is not at hand. For what the search loses, give --data.")
         return None
     from raybeam.inference.diagnosis import Diagnosis
     from raybeam.inference.predictor import Predictor
@@ -58,7 +57,7 @@ def _decoding(folder: ResultsFolder, sources: Sequence[str], run_id: str) -> Dec
 def _corpus(card: Card, requests: Iterator[DataRequest]) -> Corpus | None:
     for request in requests:
         with suppress(InputError):
-            corpus = load_requested(request._replace(reading=card.reading))
+            corpus = load_requested(request)
             if corpus.fingerprint() == card.data_fingerprint:
                 return corpus
     return None
@@ -69,17 +68,24 @@ def _requests(folder: ResultsFolder, card: Card, sources: Sequence[str]) -> Iter
 
     A command's relative paths are tried from here, and from beside the results folder.
     """
-    yield from map(DataRequest, sources)
+    yield from (DataRequest(source, card.reading) for source in sources)
     has_ewt = len([*cache_folder().glob("ud-ewt/*.conllu")]) == len(SPLIT_NAMES)
     if card.dataset == "toy" or (card.dataset in BUILT_IN and has_ewt):
-        yield DataRequest(card.dataset)
+        yield DataRequest(card.dataset, card.reading)
     asked = folder.read("sweeps")
-    for command in asked.command[asked.data_fingerprint == card.data_fingerprint].unique():
+    commands = asked.command[asked.data_fingerprint == card.data_fingerprint].unique()
+    for command, base in product(commands, {Path.cwd(), Path(folder.storage.root).parent}):
         named = [(option, text.strip("'")) for option, text in SOURCE.findall(command)]
-        for base in dict.fromkeys([Path.cwd(), Path(folder.storage.root).parent]):
-            paths = [(option, base / user_path(text)) for option, text in named]
-            exist = [(option, str(p)) for option, p in paths if p.is_dir() or p.is_file()]
-            files = {option: path for option, path in exist if option != "data"}
-            folders = [path for option, path in exist if option == "data"]
-            for source in folders or [None] * ("train" in files):
-                yield DataRequest(source, **files)
+        for source in [_found(text, base) for option, text in named if option == "data"] or [None]:
+            files = {option: _found(text, base, base / (source or "")) for option, text in named}
+            if source or files.get("train"):
+                yield DataRequest(source, card.reading, *map(files.get, SPLIT_NAMES))
+
+
+def _found(name: str, *folders: Path) -> str | None:
+    """Return a file or folder of that name, but no pipe or device, which reading might wait for."""
+    with suppress(OSError):
+        for path in (folder / user_path(name) for folder in folders):
+            if path.is_dir() or path.is_file():
+                return str(path)
+    return None

@@ -71,7 +71,7 @@ class Splitter:
 
     def _sign(self, chunk: str) -> int:
         if _key(chunk) in self._known or len(words := self.split(chunk)) == 1:
-            return -bool(chunk in STOPS or UNSPACED.match(chunk))
+            return -bool(chunk in STOPS or self._of_characters or UNSPACED.match(chunk))
         is_glued = words[0] in MARKS or words[-1] in MARKS or "'" in _key(words[-1])
         return bool(is_glued or self._of_characters or UNSPACED.search(chunk))
 

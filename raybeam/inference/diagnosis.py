@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from raybeam.data.corpus import Sentence
 from raybeam.inference.predictor import Predictor
+from raybeam.search.decoding import Scoring
 from raybeam.tasks.base import Measures, Output
 from raybeam.text import count
 
@@ -25,6 +26,7 @@ class Diagnosis:
 
     outputs: list[Output]
     measures: Measures
+    compared_by: Scoring
     oracle_accuracy: float  # of the best hypothesis in each final beam
     search_errors: list[int]  # gold outscores the output; those best to look at are first
     model_errors: list[int]  # the other sentences whose output is wrong
@@ -32,7 +34,15 @@ class Diagnosis:
     fell_out: dict[int, int]  # by step, how many sentences' gold left the beam there
 
     @classmethod
-    def of(cls, predictor: Predictor, sentences: Sequence[Sentence]) -> Self:
+    def of(
+        cls, predictor: Predictor, sentences: Sequence[Sentence], asked: Scoring | None = None
+    ) -> Self:
+        """Unless a scoring is `asked` for, a greedy search is judged by that of a wider beam.
+
+        Its outputs are the same under any, and a model trained so has raw scores that mean nothing.
+        """
+        wider = predictor.decoding(2) if predictor.beam_size == 1 else predictor
+        judge = predictor.decoding(scoring=asked or wider.scoring)
         beams = predictor.final_beams(sentences)
         outputs, pipeline = [beam[0] for beam in beams], predictor.pipeline
 
@@ -56,7 +66,7 @@ class Diagnosis:
 
         wrong = np.flatnonzero(is_wrong(measures)).tolist()
         answers = _answers(sentences, wrong, pipeline.task_class.labels_each_word)
-        golds = predictor.follow_gold(sentences, {row for i in wrong for row in answers[i]})
+        golds = judge.follow_gold(sentences, {row for i in wrong for row in answers[i]})
         rows_of = {i: [row for row in answers[i] if row in golds] for i in wrong}
         reached = {i: [golds[row] for row in rows] for i, rows in rows_of.items() if rows}
         best = {i: max(own, key=lambda gold: gold.score) for i, own in reached.items()}
@@ -71,6 +81,7 @@ class Diagnosis:
         return cls(
             outputs,
             measures,
+            judge.scoring,
             oracle_accuracy=int(correct.sum()) / int(tokens.sum()),
             search_errors=[i + 1 for i in wrong if i in lost],
             model_errors=[i + 1 for i in wrong if i not in lost],
@@ -81,6 +92,7 @@ class Diagnosis:
     def figures(self) -> dict[str, Any]:
         kinds = {"search_errors": self.search_errors, "model_errors": self.model_errors}
         return {kind: len(numbers) for kind, numbers in kinds.items()} | {
+            "compared_by": self.compared_by,
             "out_of_reach": self.out_of_reach,
             "oracle_accuracy": self.oracle_accuracy,
             "gold_fell_out": self.fell_out,
@@ -94,7 +106,7 @@ class Diagnosis:
         yield f"Of {total}, {search + model:,} {'is' if search + model == 1 else 'are'} wrong."
         if search + model == 0:
             return
-        yield f"Search errors, where the gold output outscores the answer: {search:,}."
+        yield f"Search errors, where gold outscores the answer ({self.compared_by}): {search:,}."
         beyond = f" (in {self.out_of_reach:,}, the model cannot produce it)" * bool(
             self.out_of_reach
         )

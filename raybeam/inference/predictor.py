@@ -156,6 +156,8 @@ class Predictor:
         if not rows:
             return {}
         with self._as_trained([sentences[i] for i in rows]) as (decoder, split):
+            if encoder := self.pipeline.encoder:
+                split = DeviceSplit(encoder.for_decoding_often(split.encoded), CPU)
             found = follow_gold(decoder, split, self.beam_size, self.scoring, WAYS_FOR_MANY)
             return {rows[i]: gold for i, gold in found}
 

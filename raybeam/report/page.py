@@ -64,12 +64,13 @@ def _sections(
             files.table(f"corpora{suffix(number + 1, str(name))}", across.table)
         for title, ranking in rankings.items():
             ending = suffix(number := number + 1, f"{name} {title}")
-            parts.append(_overview(ranking, folder, files, ending) | {"title": title})
+            overview = _overview(ranking, folder, files, ending)
+            parts.append(overview | {"title": title})
             if detailed:
                 parts[-1] |= _details(
                     ranking, files, ending, across.best[title] if across else None
                 )
-            parts[-1] |= _decoding(parts[-1]["answer"], files, ending, decode)
+            parts[-1] |= _decoding(overview["answer"], files, ending, decode)
         section = {"name": name, "detailed": detailed, "across": across, "parts": parts}
         order = name != "train", rows.launched_at.max()
         sections.append(section | {"setting": describe(rows), "order": order})

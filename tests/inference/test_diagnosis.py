@@ -218,12 +218,14 @@ def test_a_task_that_is_a_plug_in_needs_no_more_code(tmp_path, monkeypatch):
         "        return raybeam.Prediction((self.labels - 1 - moves).clamp(max=self.labels - 1))\n"
     )
     write_toy(Path("corpus"), 20)
-    in_process("train task=mine.py:Reversed model=simplified hidden_dim=4 epochs=1 --data corpus")
+    in_process("train task=mine.py:Reversed hidden_dim=4 epochs=1 beam_size=1 --data corpus")
     figures = json.loads(in_process("evaluate results corpus --json --code mine.py").stdout)
     model, kinds = raybeam.load_model("results", code="mine.py"), Counter()
     for gold in raybeam.load_corpus("corpus").splits["dev"]:
         best = model.beams([gold.words])[0][0]
         assert model.score(gold.words, best.labels) == pytest.approx(best.score, abs=1e-4)
+        wide = [model.score(gold.words, x, beam_size=2) for x in (gold.labels, best.labels)]
         if tuple(best.labels) != gold.labels:
-            kinds[model.score(gold.words, gold.labels) > best.score] += 1
+            kinds[wide[0] > wide[1]] += 1
     assert (figures["search_errors"], figures["model_errors"]) == (kinds[True], kinds[False])
+    assert (figures["decoder"], figures["compared_by"]) == ("accumulated", "log_softmax")

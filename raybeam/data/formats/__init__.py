@@ -163,9 +163,10 @@ def _format_of(file: InputFile) -> str:
 
 def _is_prose(file: InputFile) -> bool:
     """Lines without spaces, as Chinese has them, would otherwise pass for one word each."""
-    if not (splitter := file.splitter) or file.suffix in columns.NEVER_PLAIN_TEXT:
+    splitter, layout = file.splitter, columns.Layout.of(file.sample)
+    if not splitter or layout.width > 1 or layout.tabs or file.suffix in columns.NEVER_PLAIN_TEXT:
         return False
-    return file.most_lines(lambda line: "\t" not in line and splitter.rawness(line) > 0)
+    return file.most_lines(lambda line: splitter.rawness(line) > 0)
 
 
 def _read(file: InputFile, table: Table) -> tuple[Iterator[Passage], Columns, bool]:
