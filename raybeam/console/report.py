@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import cache, partial
+from functools import cache
 from importlib.util import find_spec
 from itertools import product
 from pathlib import Path
@@ -26,41 +26,43 @@ SOURCE = re.compile(r"""(?: --|[( ](?=\w+=))(data|train|dev|test)[= ]('[^']*'|[^
 
 
 def report(location: str, sweep: str | None, sources: Sequence[str]) -> None:
-    decode = cache(partial(_decoding, ResultsFolder.open_existing(location), sources))
+    @cache
+    def decode(run_id: str) -> Decoding | None:
+        try:
+            folder = ResultsFolder.open_existing(location)
+            return _decoding(folder, sources, run_id) if find_spec("torch") else None
+        except InputError as error:
+            warn(f"The report leaves out what the search loses. {error}")
+            return None
+
     print(printable(f"The report is written. Open {write_report(location, sweep, decode)}"))
 
 
-def _decoding(folder: ResultsFolder, sources: Sequence[str], run_id: str) -> Decoding | None:
+def _decoding(folder: ResultsFolder, sources: Sequence[str], run_id: str) -> Decoding:
     card, _ = read_model_files(folder.model(run_id))
-    if not find_spec("torch"):
-        return None
-    if not (corpus := _corpus(card, _requests(folder, card, sources))):
-        warn(f"The corpus {card.dataset!r} is not at hand. For what the search loses, give --data.")
-        return None
-    from raybeam.inference.diagnosis import Diagnosis
+    dev, k = _corpus(card, _requests(folder, card, sources)).splits["dev"], card.config.beam_size
+    from raybeam.inference.diagnosis import Diagnosis  # only now, since torch is slow to load
     from raybeam.inference.predictor import Predictor
 
-    dev, k = corpus.splits["dev"], card.config.beam_size
     try:
         predictor = Predictor.load(folder.model_location(run_id))
-        found = Diagnosis.of(predictor, dev)
-        metrics = {
-            n: (found if n == k else predictor.decoding(n).evaluate(dev)).measures.metrics
-            for n in sorted({*BEAM_SIZES, k, 2 * k})
-        }
     except InputError as error:
-        warn(f"The report leaves out what the search loses; raybeam evaluate shows it. {error}")
-        return None
+        raise InputError(f"raybeam evaluate shows it: {error}") from None
+    found = Diagnosis.of(predictor, dev)
+    metrics = {
+        n: (found if n == k else predictor.decoding(n).evaluate(dev)).measures.metrics
+        for n in sorted({*BEAM_SIZES, k, 2 * k})
+    }
     return Decoding(card.config.seed, k, [*found.described()], metrics, found.fell_out)
 
 
-def _corpus(card: Card, requests: Iterator[DataRequest]) -> Corpus | None:
+def _corpus(card: Card, requests: Iterator[DataRequest]) -> Corpus:
     for request in requests:
         with suppress(InputError):
             corpus = load_requested(request)
             if corpus.fingerprint() == card.data_fingerprint:
                 return corpus
-    return None
+    raise InputError(f"The corpus {card.dataset!r} is not at hand, so give it with --data.")
 
 
 def _requests(folder: ResultsFolder, card: Card, sources: Sequence[str]) -> Iterator[DataRequest]:

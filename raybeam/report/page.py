@@ -8,7 +8,6 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from raybeam import __version__
 from raybeam.errors import printable_lines, warn
-from raybeam.report.across import across_corpora
 from raybeam.report.answer import Answer
 from raybeam.report.decoding import Decode, decoding_chart, decoding_table
 from raybeam.report.effects import effects_table
@@ -17,7 +16,7 @@ from raybeam.report.labels import duration, short_labels
 from raybeam.report.paper.section import paper_section
 from raybeam.report.paper.tables import cell_runs, paper_settings
 from raybeam.report.replacing import replace_report
-from raybeam.report.standings import Ranking
+from raybeam.report.standings import Ranking, across_corpora
 from raybeam.report.study import PAPER_SPACES, Study, describe, read_study
 from raybeam.report.summary import SweepSummary
 from raybeam.report.sweep_charts import learning_curves, score_by_key, score_by_time
