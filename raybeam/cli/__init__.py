@@ -123,11 +123,11 @@ def _status(folder: o.Folder) -> None:
 
 
 @command("report")
-def _report(folder: o.Folder, sweep: o.Sweep = None) -> None:
+def _report(folder: o.Folder, sweep: o.Sweep = None, data: o.ReportedData = None) -> None:
     """Write a page on the best configuration, with tables and figures, to DIR/report/."""
-    from raybeam.report.page import write_report
+    from raybeam.console.report import report
 
-    print(printable(f"The report is written. Open {write_report(folder, sweep)}"))
+    report(folder, sweep, data or [])
 
 
 @command("merge")
@@ -148,26 +148,51 @@ def _predict(
     weights: o.Weights = False,
     spans: o.Spans = False,
     stream: o.Stream = False,
+    threads: o.Cores = None,
 ) -> None:
     """Tag or parse a file, and print it with the labels."""
     from raybeam.console.predict import predict, predict_stream
 
     if bool(n_best) + weights + spans + stream > 1:
         raise InputError("Give only one of --n-best, --weights, --spans and --stream.")
-    if stream:
-        predict_stream(loaded, file)
-    else:
-        predict(loaded, file, n_best, weights, spans)
+    with loaded.on_threads(threads) as loaded:
+        if stream:
+            predict_stream(loaded, file)
+        else:
+            predict(loaded, file, n_best, weights, spans)
 
 
 @command("evaluate")
 def _evaluate(
-    *, loaded: Any = groups.model, file: o.Labelled, split: o.Split = None, as_json: o.Json = False
+    *,
+    loaded: Any = groups.model,
+    file: o.Labelled,
+    split: o.Split = None,
+    as_json: o.Json = False,
+    threads: o.Cores = None,
 ) -> None:
-    """Show a model's accuracy on labelled data, and its most common confusions."""
+    """Show a model's accuracy on labelled data, its search errors and its confusions."""
     from raybeam.console.evaluate import evaluate
 
-    evaluate(loaded.predictor, loaded.labelled(file, split), as_json)
+    with loaded.on_threads(threads) as loaded:
+        evaluate(loaded, loaded.labelled(file, split), as_json)
+
+
+@command("compare")
+def _compare(
+    first: o.Model,
+    second: o.Other,
+    split: o.ComparedSplit = None,
+    data: o.ComparedData = None,
+    sweep: o.Sweep = None,
+    code: o.Code = None,
+    as_json: o.Json = False,
+) -> None:
+    """Show the difference between two runs on one corpus, with its paired interval."""
+    from raybeam.console.compare import compare, show_comparison
+
+    found = compare(first, second, split=split, data=data, sweep=sweep, code=code or ())
+    show_comparison(found, [first, second], as_json)
 
 
 @command("explain")

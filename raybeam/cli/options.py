@@ -113,3 +113,15 @@ Spans = Annotated[bool, option("--spans", None, "Print each sentence's spans as 
 Stream = Annotated[bool, option("--stream", None, "Read one word per line, and answer early.")]
 Sentence = Annotated[int, option("--sentence", "N", "The sentence to draw, from 1.", min=1)]
 Picture = Annotated[str, option("--out", "FILE", "The .html or .svg file to write.")]
+Other = Annotated[str, argument("MODEL", f"The second. {MODEL}")]
+Cores = Annotated[
+    Number, option("--threads", "N", "The cores to use. By default, all.", min=1, max=1024)
+]
+ComparedSplit = Annotated[Text, option("--split", "NAME", "dev (default) or test.")]
+ComparedData = Annotated[
+    Text, option("--data", "DATA", "Decode this labelled file or corpus, and compare on that.")
+]
+ReportedData = Annotated[
+    list[str] | None,
+    option("--data", "DATA", "The corpus, if it has moved. Repeat it for several."),
+]

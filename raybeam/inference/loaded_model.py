@@ -1,6 +1,7 @@
 """The model behind `predict`, `evaluate` and `explain`, and how to read files for it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -9,7 +10,9 @@ from raybeam.data.formats import read_sentences
 from raybeam.data.reading import Reading
 from raybeam.data.sources import BUILT_IN, has_dev_split, load_corpus
 from raybeam.errors import InputError, suggest, warn
-from raybeam.inference.predictor import Predictor
+from raybeam.inference.predictor import CPU, Predictor
+from raybeam.runtime.backend import Backend
+from raybeam.runtime.host import usable_cores
 from raybeam.search.decoding import Scoring
 from raybeam.store.storage import Storage
 from raybeam.text import name_of, user_path
@@ -42,6 +45,13 @@ class LoadedModel:
         if is_upos and not (reading.label or reading.units or predictor.needs_postags):
             reading = replace(reading, label="upos")  # where CoNLL-U keeps such labels
         return cls(predictor.decoding(beam_size, decoder), reading, beam_size, decoder)
+
+    @contextmanager
+    def on_threads(self, threads: int | None) -> Iterator[Self]:
+        """Let a command decode on so many cores, or else on all that it may use."""
+        threads = threads or usable_cores()
+        with Backend.choose(self.predictor.card.config, CPU, threads=threads).arithmetic():
+            yield replace(self, predictor=replace(self.predictor, threads=threads))
 
     def for_n_best(self, n: int) -> Predictor:
         """Widen the beam if it must be, unless its size was given."""

@@ -18,7 +18,7 @@ from raybeam.data.encoding import Vocabulary
 from raybeam.errors import InputError
 from raybeam.models import characters
 from raybeam.models.state import from_tensors
-from raybeam.store.model_card import VECTORS, WEIGHTS
+from raybeam.store.models.card import VECTORS, WEIGHTS
 from raybeam.store.models.inits import Init
 from raybeam.tasks.plugins import move_names
 

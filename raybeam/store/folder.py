@@ -14,7 +14,7 @@ import pandas as pd
 
 from raybeam.errors import InputError, StorageError
 from raybeam.store.inventory import Inventory
-from raybeam.store.model_card import CONFIG, VOCABULARY, WEIGHTS, read_model_files
+from raybeam.store.models.card import CONFIG, VOCABULARY, WEIGHTS, read_model_files
 from raybeam.store.schema import FOLDER_FORMAT, PACKED_FORMAT, TABLES, Row
 from raybeam.store.storage import Storage
 from raybeam.store.tables.table import StoredTable

@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 from raybeam.data.reading import Reading
 from raybeam.errors import InputError
 from raybeam.store.folder import ResultsFolder
-from raybeam.store.model_card import CONFIG
+from raybeam.store.models.card import CONFIG
 
 THREADS = 16  # S3 answers each request slowly
 

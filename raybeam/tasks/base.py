@@ -4,6 +4,7 @@ import operator
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import repeat
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
@@ -124,7 +125,7 @@ class TaskBase:
             raise InputError("Give one POS tag for each word.")
         tags = [[NO_POS] * len(words) for words in given] if postags is None else postags
         for row in *given, *tags:
-            if isinstance(row, str) or not all(isinstance(word, str) for word in row):
+            if isinstance(row, str) or not all(map(isinstance, row, repeat(str))):
                 raise InputError('Give a sentence as a list of words, such as ["Dogs", "bark"].')
         return [Sentence(tuple(w), tuple(p), ()) for w, p in zip(given, tags, strict=True)]
 

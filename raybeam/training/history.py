@@ -17,7 +17,7 @@ from raybeam.runtime.backend import Backend
 from raybeam.store.checkpoints import Checkpoint, latest_checkpoint
 from raybeam.store.curves import Curves
 from raybeam.store.folder import ResultsFolder
-from raybeam.store.model_files import model_files
+from raybeam.store.models.files import model_files
 from raybeam.store.schema import Row, metrics_of
 from raybeam.training.evaluation import Evaluation
 from raybeam.training.events import Ended, EpochStored, Event, Notice, Started
@@ -79,6 +79,8 @@ class History:
                 "weights": to_tensors(saved["model"]),
                 "dev": scores,
             }
+            if saved["model"].keys() == state.best["weights"].keys():  # so they are written once
+                saved = saved | {"model": state.best["weights"]}
         state.ranking = {"accuracy_name": dev.measures.accuracy_name, "tie_break": tie_break}
         state.epochs.append(row)
         state.curves.add_epoch(row)

@@ -19,7 +19,14 @@ from raybeam.data.encoding import Vocabulary
 from raybeam.data.reading import Reading
 from raybeam.errors import InputError, printable
 from raybeam.store.encoders import find_encoder, results_around
-from raybeam.store.model_card import CONFIG, VECTORS, WEIGHTS, Card, read_model_files, vocabulary_in
+from raybeam.store.models.card import (
+    CONFIG,
+    VECTORS,
+    WEIGHTS,
+    Card,
+    read_model_files,
+    vocabulary_in,
+)
 from raybeam.store.models.choice import find_model
 from raybeam.store.storage import Storage
 from raybeam.text import user_path

@@ -13,7 +13,7 @@ from raybeam.config.keys import Precision
 from raybeam.config.run import Run
 from raybeam.data.encoding import Dataset, Vocabulary
 from raybeam.store.encoders import encoder_of_model
-from raybeam.store.model_card import (
+from raybeam.store.models.card import (
     CONFIG,
     ENCODER,
     VECTORS,
