@@ -1,4 +1,4 @@
-// Matrices, and the two containers that own them. Both keep their memory from batch to batch.
+// Matrices, and the containers that own them. These keep their memory from batch to batch.
 #pragma once
 
 #include <algorithm>
@@ -154,11 +154,41 @@ class SparseRows {
   const float* at(Int id) const { return stored_[place_[id]]; }  // a row that it has
   const Ids& ids() const { return ids_; }
   Matrix stored() const { return stored_; }
+  Matrix block(Int first, Int count, Buffer&) const { return stored_.row_range(first, count); }
   Int columns() const { return stored_.columns; }
 
  private:
   Buffer stored_;
   Ids ids_, place_;
+};
+
+// Sums of rows, read like `SparseRows`. Most have one term, which is only pointed to.
+class RowSums {
+ public:
+  void reset(Int columns, Int rows) { sums_.reset(columns), ids_.clear(), first_.assign(rows, {}); }
+
+  void add(Int id, const float* term) {
+    if (!first_[id]) return first_[id] = term, ids_.push_back(id);
+    const bool is_second = !sums_.has(id);
+    float* sum = sums_[id];
+    const float* before = is_second ? first_[id] : sum;
+    for (Int j = 0, n = sums_.columns(); j < n; ++j) sum[j] = before[j] + term[j];
+  }
+
+  const float* at(Int id) const { return sums_.has(id) ? sums_.at(id) : first_[id]; }
+  const Ids& ids() const { return ids_; }
+
+  // Some of the rows, in the order of `ids`.
+  Matrix block(Int first, Int count, Buffer& copy) const {
+    copy.reset(std::min(count, length(ids_) - first), sums_.columns());
+    for (Int i = 0; i < copy.rows; ++i) copy.set_row(i, at(ids_[first + i]));
+    return copy;
+  }
+
+ private:
+  SparseRows sums_;
+  Ids ids_;
+  std::vector<const float*> first_;  // by id
 };
 
 // One number of a matrix that is nearly all zeros.

@@ -5,6 +5,8 @@
 
 namespace raybeam {
 
+constexpr Int kRowBlock = 16 * kTileRows;
+
 // Call `work` with the number format as its argument's type.
 template <class Work>
 auto with_format(bool bfloat16, Work work) {
@@ -42,7 +44,6 @@ Right pack_transposed(Matrix m, Buffer& panels) {
 // y [rows, columns] += x [rows, depth] * w [depth, columns]. No row's bits depend on the others.
 template <class Format>
 void add_product(Matrix x, Right w, Matrix y, Int depth_block = 256 * Format::kDepth) {
-  constexpr Int kRowBlock = 16 * kTileRows;
   const Int column_block = depth_block == kShallow ? y.columns : 128;
   for (Int first = 0; first < x.rows; first += kRowBlock) {
     const Matrix xs = x.row_range(first, kRowBlock), ys = y.row_range(first, kRowBlock);

@@ -20,8 +20,9 @@ class Lstm {
 
   Int hidden() const { return recurrent_.inputs(); }
 
-  void start(bool training, Int roots) {
-    training_ = training;
+  // Training keeps the gates. Where nodes share no inputs, they take the place of those.
+  void start(bool training, Int roots, bool shares_inputs) {
+    in_place_ = training && !shares_inputs, own_gates_ = training && shares_inputs;
     from_input_.reset(0, 4 * hidden());
     gates_.reset(roots, 4 * hidden());
     h.reset(roots, hidden()).fill(0);
@@ -48,13 +49,13 @@ class Lstm {
   // Compute the nodes that were added. Siblings share their parent's recurrent product.
   void finish_level() {
     const Int first = levels_.back(), count = length(nodes_) - first;
-    by_parent_.reset(gates_.columns);
-    for (Int node = first; node < first + count; ++node) by_parent_.place(parent(node));
+    from_parent_.reset(gates_.columns);
+    for (Int node = first; node < first + count; ++node) from_parent_.place(parent(node));
     if (levels_.size() > 2) {
-      recurrent_.forward(parents_h_.gather(h, by_parent_.ids()), by_parent_.stored());
+      recurrent_.forward(parents_h_.gather(h, from_parent_.ids()), from_parent_.stored());
     }
     h.append(count), c_.append(count);
-    if (training_) gates_.append(count);
+    if (own_gates_) gates_.append(count);
     for (Int node = first; node < first + count; ++node) cell_forward(node);
     levels_.push_back(first + count);
   }
@@ -63,14 +64,14 @@ class Lstm {
   // gradient, and their ancestors, are visited.
   void backward(Matrix x, const Ids& sentences, SparseRows& dx) {
     dc_.reset(h.columns);
-    by_parent_.reset(gates_.columns), by_input_.reset(gates_.columns);
+    by_parent_.reset(gates_.columns, h.rows), by_input_.reset(gates_.columns, x.rows);
     for (Int level = length(levels_) - 2; level > 0; --level) {
       const Int done = length(by_parent_.ids());
       for (Int node = levels_[level]; node < levels_[level + 1]; ++node) {
         if (!dh.has(node)) continue;
         const float* d_gates = cell_backward(node);
-        add(by_input_[nodes_[node].input], d_gates, gates_.columns);
-        if (level > 1) add(by_parent_[parent(node)], d_gates, gates_.columns);
+        by_input_.add(nodes_[node].input, d_gates);
+        if (level > 1) by_parent_.add(parent(node), d_gates);
       }
       recurrent_.propagate(by_parent_, done, dh);
     }
@@ -84,10 +85,14 @@ class Lstm {
  private:
   Int parent(Int node) const { return nodes_[node].parent; }
 
+  float* gates_of(Int node) const {
+    return in_place_ ? from_input_[nodes_[node].input] : gates_[own_gates_ ? node : 0];
+  }
+
   void cell_forward(Int node) {
     const Int n = h.columns;
-    const float *a = from_input_[nodes_[node].input], *b = by_parent_[parent(node)];
-    float* gates = gates_[training_ ? node : 0];  // decoding keeps none of them
+    const float *a = from_input_[nodes_[node].input], *b = from_parent_[parent(node)];
+    float* gates = gates_of(node);
     for (Int gate = 0; gate < 4; ++gate) {
       for (Int j = gate * n, left = n; left > 0; j += kLanes, left -= kLanes) {
         const Vector z = load(a + j, left) + load(b + j, left);
@@ -104,15 +109,16 @@ class Lstm {
     }
   }
 
-  // Adds to the gradient of the parent's cell, and returns that of the gates before activation.
+  // Adds to the gradient of the parent's cell, and replaces the gates by their gradient before
+  // activation.
   const float* cell_backward(Int node) {
     const Int n = h.columns;
     dc_.place(node);
-    float *d_parent_c = dc_[parent(node)], *d_gates = d_gates_.reset(1, 4 * n)[0];
-    const float *gates = gates_[node], *c = c_[node], *parent_c = c_[parent(node)];
+    float *d_parent_c = dc_[parent(node)], *d_gates = gates_of(node);
+    const float *c = c_[node], *parent_c = c_[parent(node)];
     const float *d_out = dh[node], *d_later_c = dc_[node];
     for (Int j = 0, left = n; left > 0; j += kLanes, left -= kLanes) {
-      const auto [i, f, g, o] = load_gates(gates + j, n, left);
+      const auto [i, f, g, o] = load_gates(d_gates + j, n, left);
       const Vector tanh_c = tanh(load(c + j, left)), d = load(d_out + j, left);
       const Vector dc = load(d_later_c + j, left) + d * o * (1.0f - tanh_c * tanh_c);
       store(d_gates + j, left, dc * g * i * (1.0f - i));
@@ -140,9 +146,10 @@ class Lstm {
   Ids levels_;         // level t has the nodes from levels_[t] up to levels_[t + 1]
   Buffer from_input_;  // by input
   Buffer gates_, c_;   // by node
-  Buffer biases_, parents_h_, d_gates_;
-  SparseRows by_parent_, by_input_, dc_;
-  bool training_ = false;
+  Buffer biases_, parents_h_;
+  SparseRows from_parent_, dc_;
+  RowSums by_parent_, by_input_;  // the gradient of the gates
+  bool in_place_ = false, own_gates_ = false;
 };
 
 // One direction of a BiLSTM, and a layer over its outputs. Level t holds each sentence's t-th word
@@ -156,7 +163,7 @@ class Direction {
 
   // Add the layer's outputs to y, which has a row for each token.
   void forward(const Inputs& inputs, bool training, Matrix y) {
-    lstm_.start(training, 1);
+    lstm_.start(training, 1, false);
     lstm_.add_inputs(inputs.x);
     node_.resize(y.rows);
     for (Int t = 0, done = 0; done < y.rows; ++t) {

@@ -15,7 +15,7 @@ class Tagger : public Model {
         label_(weights["label.weight"]) {}
 
   void start_history() {
-    history_.start(training_, length(hypotheses));
+    history_.start(training_, length(hypotheses), true);
     labels_.reset(label_.inputs()), label_sentences_.clear();
   }
 

@@ -23,7 +23,7 @@ class Gradient {
   };
   std::vector<Part> parts;
 
-  Gradient(Int rows, Int columns) : rows_(rows), columns_(columns) {
+  Gradient(Int rows, Int columns, bool layer) : rows_(rows), columns_(columns), is_layer_(layer) {
     const Int size = std::max(even_share(rows, kPartRows), divide_up(rows, kMostParts));
     for (Int first = 0; first < rows; first += size) {
       parts.push_back({first, std::min(size, rows - first), {}});
@@ -36,9 +36,9 @@ class Gradient {
     terms_.resize(std::max(length(terms_), sentences));
     for (Terms& terms : terms_) terms.dy.clear(), terms.x.clear(), terms.pieces.clear();
     if (keep_sum) return;
-    sum_.reset(rows_, columns_), is_used_.resize(rows_);
+    sum_.reset(rows_, columns_), place_.resize(rows_, -1);
     for (Part& part : parts) {
-      for (Int row : part.rows) is_used_[row] = false;
+      for (Int row : part.rows) place_[row] = -1;
       part.rows.clear();
     }
   }
@@ -70,23 +70,24 @@ class Gradient {
     add_products(dy, x, 1, sum_.row_range(part.first, part.count));
   }
 
+  // A table's rows are stored in the order of their first use, so that they stay in the cache.
   float* sum(Part& part, Int row) {
-    if (!is_used_[row]) {
-      is_used_[row] = true, part.rows.push_back(row);
-      sum_.row_range(row, 1).fill(0);
+    if (place_[row] < 0) {
+      place_[row] = is_layer_ ? row : part.first + length(part.rows), part.rows.push_back(row);
+      sum_.row_range(place_[row], 1).fill(0);
     }
-    return sum_[row];
+    return sum_[place_[row]];
   }
 
   double squared_norm(const Part& part) const {
     double total = 0;
-    for (Int row : part.rows) total += dot(sum_[row], sum_[row], columns_);
+    for (Int row : part.rows) total += dot(sum_[place_[row]], sum_[place_[row]], columns_);
     return total;
   }
 
   // target += scale * the part's sum
   void add_to(const Part& part, Matrix target, float scale) const {
-    for (Int row : part.rows) add(target[row], sum_[row], columns_, scale);
+    for (Int row : part.rows) add(target[row], sum_[place_[row]], columns_, scale);
   }
 
   // Whether it has only the first sentence's outer products, and few enough to leave them unsummed.
@@ -148,9 +149,10 @@ class Gradient {
     std::vector<Piece> pieces;
   };
   const Int rows_, columns_;
+  const bool is_layer_;
   std::vector<Terms> terms_;  // by sentence
   Buffer sum_;                // of which only the used rows are ever touched
-  std::vector<char> is_used_;
+  Ids place_;                 // by row; where in that it lies, or -1
   bool bfloat16_ = false;
 };
 

@@ -23,12 +23,16 @@ struct BatchMode {
 class Weight {
  public:
   const Int parameter, first_column;
-  const Matrix value;  // PyTorch's memory; a vector is one row
+  const Matrix value;   // PyTorch's memory; a vector is one row
+  const bool is_layer;  // as opposed to a table or a bias
   Gradient gradient;
-  bool is_layer = false;  // as opposed to a table or a bias
 
-  Weight(Int number, Int first, Matrix columns)
-      : parameter(number), first_column(first), value(columns), gradient(outputs(), inputs()) {}
+  Weight(Int number, Int first, Matrix columns, bool layer)
+      : parameter(number),
+        first_column(first),
+        value(columns),
+        is_layer(layer),
+        gradient(outputs(), inputs(), layer) {}
 
   // Begin a batch. The values may have changed since the last.
   void start(BatchMode mode, Int sentences) {
@@ -61,7 +65,8 @@ class Weight {
 
   // Given the gradient of y, add that of x to `dx`, and note the weight's. If `dx` has fewer
   // columns than x, it gets the leading ones.
-  void backward(Matrix x, const Ids& sentences, const SparseRows& dy, SparseRows& dx) {
+  template <class Rows>
+  void backward(Matrix x, const Ids& sentences, const Rows& dy, SparseRows& dx) {
     note_gradient(x, sentences, dy);
     propagate(dy, 0, dx);
   }
@@ -74,24 +79,28 @@ class Weight {
     }
   }
 
-  void note_gradient(Matrix x, const Ids& sentences, const SparseRows& dy) {
+  template <class Rows>
+  void note_gradient(Matrix x, const Ids& sentences, const Rows& dy) {
     for (Int id : dy.ids()) gradient.add_outer_product(sentences[id], dy.at(id), x[id]);
   }
 
   // dx += dy * weight, for the rows that `dy` has stored from `first` on.
-  void propagate(const SparseRows& dy, Int first, SparseRows& dx) {
+  template <class Rows>
+  void propagate(const Rows& dy, Int first, SparseRows& dx) {
     constexpr Int kRowsToRepayPacking = 48;
-    static thread_local Buffer product;
-    const Matrix rows = dy.stored().row_range(first, length(dy.ids()));
+    static thread_local Buffer copy, product;
     const Matrix wanted = value.column_range(0, dx.columns());
-    if (rows.rows == 0 || wanted.columns == 0) return;
-    product.reset(rows.rows, wanted.columns).fill(0);
-    if (!mode_.packed && rows.rows < kRowsToRepayPacking && wanted.columns % kLanes == 0) {
-      add_unpacked_product(rows, wanted, product);
-    } else {
-      multiply(rows, panels(true), product);
+    const bool is_few = !mode_.packed && length(dy.ids()) - first < kRowsToRepayPacking;
+    for (; first < length(dy.ids()) && wanted.columns > 0; first += kRowBlock) {
+      const Matrix rows = dy.block(first, kRowBlock, copy);
+      product.reset(rows.rows, wanted.columns).fill(0);
+      if (is_few && wanted.columns % kLanes == 0) {
+        add_unpacked_product(rows, wanted, product);
+      } else {
+        multiply(rows, panels(true), product);
+      }
+      for (Int i = 0; i < rows.rows; ++i) add(dx[dy.ids()[first + i]], product[i], wanted.columns);
     }
-    for (Int i = 0; i < rows.rows; ++i) add(dx[dy.ids()[first + i]], product[i], wanted.columns);
   }
 
   // For a bias: the forward pass starts every row of y, and the backward pass sums them.
@@ -99,7 +108,8 @@ class Weight {
     for (Int i = 0; i < y.rows; ++i) y.set_row(i, value[0]);
     return y;
   }
-  void backward_as_bias(const Ids& sentences, const SparseRows& dy, const Entries& entries = {}) {
+  template <class Rows>
+  void backward_as_bias(const Ids& sentences, const Rows& dy, const Entries& entries = {}) {
     for (Int id : dy.ids()) gradient.add_row(sentences[id], 0, dy.at(id));
     for (const auto [row, output, d] : entries) gradient.add_number(sentences[row], output, d);
   }
@@ -133,14 +143,12 @@ class Weights {
   bool has(const std::string& name) const { return number(name) < length(names_); }
   Matrix value(const std::string& name) const { return values_.at(number(name)); }
 
-  Weight& operator[](const std::string& name) { return columns(name, 0, value(name).columns); }
+  Weight& operator[](const std::string& name) { return columns(name, 0, INT64_MAX, false); }
   Weight* if_present(const std::string& name) { return has(name) ? &(*this)[name] : nullptr; }
 
   // A layer over joined inputs is a layer for each of them.
   Weight& layer(const std::string& name, Int first = 0, Int count = INT64_MAX) {
-    Weight& weight = columns(name, first, count);
-    weight.is_layer = true;
-    return weight;
+    return columns(name, first, count, true);
   }
 
  private:
@@ -148,11 +156,11 @@ class Weights {
     return std::find(names_.begin(), names_.end(), name) - names_.begin();
   }
 
-  Weight& columns(const std::string& name, Int first, Int count) {
+  Weight& columns(const std::string& name, Int first, Int count, bool layer) {
     for (Weight& weight : all) {
       if (weight.parameter == number(name) && weight.first_column == first) return weight;
     }
-    return all.emplace_back(number(name), first, value(name).column_range(first, count));
+    return all.emplace_back(number(name), first, value(name).column_range(first, count), layer);
   }
 
   std::vector<std::string> names_;
