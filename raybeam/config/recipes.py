@@ -75,7 +75,8 @@ SHORTHANDS = {"preset": list(PRESETS), "recipe": ["auto", *RECIPES]}
 
 BASIS = "recipe", "task"  # the keys that the other defaults follow from
 
-WORDS_ALONE: Keys = {"spelling": True, "word_dim": 256, "hidden_dim": 192}
+WORDS_ALONE: Keys = {"spelling": True, "word_dim": 256, "hidden_dim": 128, "dropout": 0.6}
+FOR_MANY_LABELS: Keys = {"hidden_dim": 192, "dropout": 0.3}
 OVER_FROZEN: Keys = {"word_dim": 512, "hidden_dim": 128, "dropout": 0.7, "epochs": 12}
 BESIDE_POS: Keys = {"spelling": True, "min_count": 3}
 """For a model that cannot see ahead. Rare features would draw its weight away from the POS tag."""
@@ -86,7 +87,7 @@ METHOD = "strategy", "loss", "accumulate_scores", "update_rule", "beam_warmup"
 
 LR_AFTER_INIT, EPOCHS_AFTER_INIT = 0.3, 0.5  # as shares of what a run from scratch gets
 
-MANY_LABELS = 100  # with more, strong dropout leaves a model undertrained
+MANY_LABELS = 100  # with more, a small model with strong dropout stays undertrained
 MIN_UPDATES = 1000
 MIN_BATCHES = 16  # in an epoch; every epoch also decodes the dev split and saves a checkpoint
 MIN_BATCH_SIZE = 8  # with fewer sentences, the updates are too noisy for the learning rate
@@ -168,7 +169,7 @@ def _inputs(given: Keys, model: Component, corpus: Profile) -> Keys:
     if given.get("pos_dim") and not model.traits.sees_all_words:
         return BESIDE_POS
     min_count = 1 if corpus.sentences <= LARGE_CORPUS else 2
-    return WORDS_ALONE | {"min_count": min_count, "dropout": 0.6 if few_labels else 0.3}
+    return WORDS_ALONE | {"min_count": min_count} | ({} if few_labels else FOR_MANY_LABELS)
 
 
 def _method(given: Keys, model: Component, task: Component) -> Keys:

@@ -1,7 +1,8 @@
 """Sentences of similar length, as padded tensors."""
 
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
@@ -42,14 +43,19 @@ class _NoText(Text):
 
 
 class _DeviceRows:
-    def __init__(self, rows: Ragged, device: torch.device) -> None:
-        self._ids = torch.tensor(rows.ids, device=device)
-        self.lengths = torch.tensor(np.append(rows.lengths, 0), device=device)  # [sentences + 1]
-        self._starts = self.lengths.cumsum(0) - self.lengths
+    """The fields whose rows have the same lengths, and so are padded together."""
 
-    def padded(self, rows: Tensor, width: int) -> Tensor:  # [batch, width]
-        place = torch.arange(width, device=rows.device)
-        return self._ids[self._starts[rows, None] + place.minimum(self.lengths[rows, None] - 1)]
+    def __init__(self, fields: Mapping[str, Ragged], device: torch.device) -> None:
+        self.names, self.on_host = list(fields), next(iter(fields.values())).lengths
+        self._ids = torch.tensor(np.stack([ids for ids, _ in fields.values()]), device=device)
+        lengths = np.append(self.on_host, 0)  # [sentences + 1]
+        self.lengths = torch.tensor(lengths, device=device)
+        ends = lengths.cumsum()
+        self._bounds = torch.tensor(np.stack([ends - lengths, ends - 1]), device=device)
+
+    def padded(self, rows: Tensor, width: int) -> Tensor:  # [fields, batch, width]
+        first, last = self._bounds[:, rows, None]
+        return self._ids[:, (first + torch.arange(width, device=rows.device)).minimum(last)]
 
 
 class DeviceSplit:
@@ -60,12 +66,15 @@ class DeviceSplit:
 
     def __init__(self, split: Split, device: torch.device) -> None:
         self.encoded, self.lengths = split, split.lengths
-        self._fields = {name: _DeviceRows(rows, device) for name, rows in split.ids.items()}
+        alike = defaultdict[bytes, dict[str, Ragged]](dict)
+        for name, rows in split.ids.items():
+            alike[rows.lengths.tobytes()][name] = rows
+        self._groups = [_DeviceRows(fields, device) for fields in alike.values()]  # words first
         self._device, self._ends = device, split.lengths.cumsum()
 
     def batch(self, sentences: Ints) -> Batch:
         rows = torch.from_numpy(sentences).to(self._device, non_blocking=True)
-        text = [self.encoded.text[i] for i in sentences]
+        text = list(map(self.encoded.text.__getitem__, sentences.tolist()))
         batch = self._gather(rows, lambda lengths: lengths[sentences].max(), text)
         if (encodings := self.encoded.encodings) is None:
             return batch
@@ -85,11 +94,10 @@ class DeviceSplit:
         return self._gather(rows, width, _NoText())
 
     def _gather(self, rows: Tensor, width: Callable[[Ints], int], text: Text) -> Batch:
-        ids: dict[str, Any] = {
-            name: field.padded(rows, int(width(self.encoded.ids[name].lengths)))
-            for name, field in self._fields.items()
-        }
-        return Batch(**ids, lengths=self._fields["words"].lengths[rows], text=text)
+        ids: dict[str, Any] = {}
+        for group in self._groups:
+            ids.update(zip(group.names, group.padded(rows, int(width(group.on_host))), strict=True))
+        return Batch(**ids, lengths=self._groups[0].lengths[rows], text=text)
 
     def chunks(
         self, sentences: Ints, max_tokens: int, max_sentences: int = sys.maxsize

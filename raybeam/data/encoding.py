@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
 from functools import cached_property
-from itertools import chain, compress
+from itertools import chain, compress, repeat
 from pathlib import Path
 from typing import Any, NamedTuple, Self, TypeVar
 
@@ -36,6 +36,11 @@ class Ragged(NamedTuple):
     def of(cls, rows: Iterable[Sequence[int]]) -> Self:
         rows = list(rows)
         return cls(*(np.fromiter(x, np.int64) for x in (chain.from_iterable(rows), map(len, rows))))
+
+    @classmethod
+    def looked_up(cls, rows: Sequence[Sequence[str]], ids: Mapping[str, int]) -> Self:
+        found = map(ids.get, chain.from_iterable(rows), repeat(UNKNOWN))
+        return cls(*(np.fromiter(x, np.int64) for x in (found, map(len, rows))))
 
 
 @dataclass(frozen=True)
@@ -125,8 +130,8 @@ class Vocabulary:
     def input_ids(self, sentences: Sequence[Sentence]) -> dict[str, Ragged]:
         words, postags, _ = self._ids
         return {
-            "words": Ragged.of([words.get(x, UNKNOWN) for x in s.words] for s in sentences),
-            "postags": Ragged.of([postags.get(x, UNKNOWN) for x in s.postags] for s in sentences),
+            "words": Ragged.looked_up([s.words for s in sentences], words),
+            "postags": Ragged.looked_up([s.postags for s in sentences], postags),
         }
 
     def unknown(self, words: Iterable[str]) -> list[str]:

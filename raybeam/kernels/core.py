@@ -1,7 +1,7 @@
 """Training and decoding in the compiled core."""
 
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Sequence
 from ctypes import c_void_p
 from math import inf
 from typing import Any, NamedTuple
@@ -14,7 +14,7 @@ from raybeam.kernels import library as c
 from raybeam.kernels.build import InstructionSet
 from raybeam.kernels.noise import draw_keys
 from raybeam.search.decoding import Outputs, Scoring
-from raybeam.search.rollout import Rollout, UpdateRule
+from raybeam.search.rollout import UpdateRule
 
 INPUT_LAYER = "word.", "pos.", "features."
 """How the names of the input layer's parameters begin."""
@@ -56,8 +56,8 @@ class Step(NamedTuple):
     eps: float = 0
     row_rate: float = 0
     number: int = 1
-    means: Mapping[Tensor, Tensor] | None = None  # by parameter; a sparse table has none
-    squares: Mapping[Tensor, Tensor] | None = None
+    means: Sequence[Tensor | None] = ()  # for each of `trained`; a sparse table has none
+    squares: Sequence[Tensor] = ()
 
 
 class Core:
@@ -83,8 +83,9 @@ class Core:
         if any(p.requires_grad == ("bias_hh" in name) for name, p in named.items()):
             raise TypeError("The core trains exactly the parameters that the built-in models do.")
         self.x = torch.empty(0)  # the input layer's vectors for the latest batch
-        self._parameters, self._memory = list(named.values()), [p.data for p in named.values()]
-        self.trained = [p for p in self._parameters if p.requires_grad]
+        named = dict(sorted(named.items(), key=lambda item: not item[1].requires_grad))
+        self.trained = [p for p in named.values() if p.requires_grad]  # the core numbers them so
+        self._memory = [p.data for p in named.values()]
         self.moves, self._has_encoder = model.sizes.moves, hasattr(model, "encoder")
         self._bfloat16, self._library = bfloat16, c.load(instructions)
         listed = (c.Parameter * len(named))(*((x.encode(), c.Matrix.of(named[x])) for x in named))
@@ -134,20 +135,23 @@ class Core:
         accumulate_scores: bool = True,
         update_rule: UpdateRule = "always",
         accumulating: bool = False,
-    ) -> Rollout:
-        """`search.rollout` and its backward pass, with a strategy and a loss that it `knows`."""
-        view, totals = self.view(batch, True, accumulating), torch.zeros(len(batch.lengths), 3)
+    ) -> Tensor:
+        """`search.rollout` and its backward pass, with a strategy and a loss that it `knows`.
+
+        Return the fields of its `Rollout`: [batch, 3].
+        """
+        view, totals = self.view(batch, True, accumulating), torch.empty(len(batch.lengths), 3)
         search = self._search(beam_size, "accumulated" if accumulate_scores else "last_step")
         training = c.Training(strategy.encode(), loss.encode(), update_rule == "always")
         self.call("roll_out", view, search, training, c.Matrix.of(totals))
-        return Rollout(totals[:, 0], *totals.T[1:].long())
+        return totals
 
     def add_gradients(self, gradients: list[Tensor], scale: float = 1) -> Tensor | None:
         """Add the gradient of `scale` times the summed loss to a tensor for each of `trained`.
 
         Return that of `x`, if it needs one.
         """
-        targets = self._addresses(dict(zip(self.trained, gradients, strict=True)))
+        targets = _addresses(gradients)
         dx = torch.zeros_like(self.x) if self.x.requires_grad else None
         rows = c.Matrix.of(None if dx is None else dx.flatten(0, 1))
         self.call("add_gradients", targets, rows, scale)
@@ -155,7 +159,7 @@ class Core:
 
     def descend(self, scale: float, step: Step) -> None:
         """With the core's own input layer, clip that gradient and take a step with it."""
-        moments = (self._addresses(moment) if step.squares else None for moment in step[-2:])
+        moments = (_addresses(moment) if step.squares else None for moment in step[-2:])
         self.call("descend", c.Optimizer(*step[:-2], *moments), scale)
 
     def n_best(
@@ -172,9 +176,9 @@ class Core:
         task, rules = self._rules.task.encode(), c.Matrix.of(self._rules.table)
         return c.Search(task, rules, beam_size, scoring != "last_step", scoring == "log_softmax")
 
-    def _addresses(self, tensors: Any) -> Any:
-        found = (c.address(tensors.get(parameter)) for parameter in self._parameters)
-        return (c_void_p * len(self._parameters))(*found)
+
+def _addresses(tensors: Sequence[Tensor | None]) -> Any:
+    return (c_void_p * len(tensors))(*(None if x is None else x.data_ptr() for x in tensors))
 
 
 def knows(instructions: InstructionSet, strategy: str, loss: str) -> bool:

@@ -64,10 +64,6 @@ class Optimizer(Structure):
     )
 
 
-def address(tensor: Tensor | None) -> int | None:
-    return None if tensor is None else tensor.data_ptr()
-
-
 SIGNATURES: dict[str, list[Any]] = {  # each takes a core first, and returns nothing
     "destroy": [],
     "roll_out": [POINTER(Batch), POINTER(Search), POINTER(Training), POINTER(Matrix)],

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from raybeam.data.batching import Batch
 from raybeam.kernels.build import InstructionSet
@@ -87,19 +88,19 @@ class CorePath(PlainPath):
     def backward(self, batch: Batch, arguments: dict[str, Any]) -> Rollout:
         if not self._trains:
             return super().backward(batch, arguments)
-        result = self._rollout(batch, arguments["beam_size"])
+        totals = self._rollout(batch, arguments["beam_size"])
         gradients = [torch.zeros_like(p) if p.grad is None else p.grad for p in self._core.trained]
         if (dx := self._core.add_gradients(gradients, 1 / self.config.batch_size)) is not None:
             torch.autograd.backward([self._core.x], [dx])
         for parameter, gradient in zip(self._core.trained, gradients, strict=True):
             parameter.grad = gradient
-        return result
+        return Rollout(totals[:, 0], *totals.T[1:].long())
 
-    def descend(self, chunks: Iterable[Batch], beam_size: int, step: Step) -> list[Rollout]:
-        """Roll out a whole minibatch. Then clip its gradient, and update the weights."""
+    def descend(self, chunks: Iterable[Batch], beam_size: int, step: Step) -> Tensor:
+        """Roll out a whole minibatch and update the weights. Return the sums of a `Rollout`: [3]."""
         results = [self._rollout(x, beam_size, accumulating=n > 0) for n, x in enumerate(chunks)]
         self._core.descend(1 / self.config.batch_size, step)
-        return results
+        return torch.cat(results).sum(0)
 
     def n_best(
         self, batch: Batch, task: Task[Any], beam_size: int, n: int, scoring: Scoring
@@ -108,7 +109,7 @@ class CorePath(PlainPath):
             return super().n_best(batch, task, beam_size, n, scoring)
         return self._core.n_best(batch, beam_size=beam_size, n=n, scoring=scoring, steps=task.steps)
 
-    def _rollout(self, batch: Batch, beam_size: int, accumulating: bool = False) -> Rollout:
+    def _rollout(self, batch: Batch, beam_size: int, accumulating: bool = False) -> Tensor:
         return self._core.rollout(
             batch,
             beam_size=beam_size,

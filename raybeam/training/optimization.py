@@ -1,11 +1,11 @@
 """The optimizer that a recipe asks for, and the schedules of the learning rate and the beam."""
 
 import math
-from collections.abc import Collection
+from functools import cached_property
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.utils import clip_grads_with_norm_, get_total_norm
 
 from raybeam.config.keys import Config
@@ -24,8 +24,8 @@ class RunOptimizer:
     costs no more as the vocabulary grows. They do not decay, and beside Adam they follow Adagrad.
     """
 
-    def __init__(self, config: Config, groups: list[dict[str, Any]]) -> None:
-        self._optimizer, self._config = make_optimizer(config, groups), config
+    def __init__(self, config: Config, groups: list[dict[str, Any]], model: nn.Module) -> None:
+        self._optimizer, self._config, self._model = make_optimizer(config, groups), config, model
         self._parameters = [parameter for group in groups for parameter in group["params"]]
         self._squares: dict[int, Tensor] = {}  # [rows, 1] for each sparse table, by its place
 
@@ -34,6 +34,7 @@ class RunOptimizer:
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
         self._optimizer.load_state_dict(saved)
+        vars(self).pop("_adam_state", None)
         squares = saved.get("squares", {})
         self._squares = {i: squares[i].to(self._parameters[i], copy=True) for i in squares}
 
@@ -59,23 +60,27 @@ class RunOptimizer:
             clipped = gradient.values() * (self._config.clip_norm / norm).clamp(max=1)
             self._step_rows(i, gradient.indices()[0], clipped, lr)
 
-    def next_step(self, lr: float, sparse: Collection[Tensor]) -> Step:
+    def next_step(self, lr: float) -> Step:
         """Count a step that the compiled core takes in this one's place, with the same state."""
-        c, state = self._config, self._optimizer.state
-        if c.optimizer == "sgd":
+        if (c := self._config).optimizer == "sgd":
             return Step(lr, c.clip_norm)
-        means, squares = {}, {}
-        for i, p in enumerate(self._parameters):
-            if p in sparse:
-                squares[p] = self._squares_of(i)
-                continue
-            if not state[p]:
-                state[p] = {name: torch.zeros_like(p) for name in ("exp_avg", "exp_avg_sq")}
-                state[p]["step"] = torch.zeros(())
-            means[p], squares[p] = state[p]["exp_avg"], state[p]["exp_avg_sq"]
-        torch._foreach_add_(counts := [state[p]["step"] for p in means], 1)
+        counts, means, squares = self._adam_state
+        torch._foreach_add_(counts, 1)
         adam = c.weight_decay, c.adam_beta1, c.adam_beta2, c.adam_eps
         return Step(lr, c.clip_norm, *adam, ROW_RATE, int(counts[0]), means, squares)
+
+    @cached_property
+    def _adam_state(self) -> tuple[list[Tensor], list[Tensor | None], list[Tensor]]:
+        """Make it as torch's first step would."""
+        tables = (x for x in self._model.modules() if isinstance(x, nn.Embedding))
+        sparse, state = {table.weight for table in tables if table.sparse}, self._optimizer.state
+        for p in self._parameters:
+            if p not in sparse and p not in state:
+                moments = {name: torch.zeros_like(p) for name in ("exp_avg", "exp_avg_sq")}
+                state[p] = {"step": torch.zeros(()), **moments}
+        own = [state.get(p) for p in self._parameters]
+        squares = [x["exp_avg_sq"] if x else self._squares_of(i) for i, x in enumerate(own)]
+        return [x["step"] for x in own if x], [x["exp_avg"] if x else None for x in own], squares
 
     def _squares_of(self, i: int) -> Tensor:
         if i not in self._squares:

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-from torch import nn
-
 from raybeam.config.keys import Config
 from raybeam.data.batching import DeviceSplit
 from raybeam.data.encoding import Dataset, Ints
@@ -26,10 +24,7 @@ class Trainer(Updater):
         super().__init__(backend.path(pipeline), dataset, backend)
         groups = pipeline.parameter_groups()
         self.parameters = [parameter for group in groups for parameter in group["params"]]
-        self.optimizer = RunOptimizer(config, groups)
-        self._sparse = {
-            x.weight for x in self.model.modules() if isinstance(x, nn.Embedding) and x.sparse
-        }
+        self.optimizer = RunOptimizer(config, groups, self.model)
         self.decoder = Decoder(self.path, backend)
 
     def update(self, sentences: Ints, lr: float) -> None:
@@ -39,9 +34,8 @@ class Trainer(Updater):
         if not self.model.training:
             self.model.train()
         chunks = map(self.splits["train"].batch, self._chunks(sentences))
-        step = self.optimizer.next_step(lr, self._sparse)
-        for result in self.path.descend(chunks, self._arguments["beam_size"], step):
-            self._count(result)
+        step = self.optimizer.next_step(lr)
+        self.totals += self.path.descend(chunks, self._arguments["beam_size"], step)
 
     def state_dict(self) -> dict[str, Any]:
         return {"model": self.model.state_dict(), "optimizer": self.optimizer.state_dict()}

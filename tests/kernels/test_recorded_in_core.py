@@ -52,7 +52,7 @@ def batch_of(group):
 
 def roll_out(core, group, case):
     """Each sentence's loss and gradient norm for X, and the whole batch's for E."""
-    losses = core.rollout(batch_of(group), **{key: case[key] for key in KEYS}).loss
+    losses = core.rollout(batch_of(group), **{key: case[key] for key in KEYS})[:, 0]
     word, _, label, *_ = gradients = list(map(torch.zeros_like, core.trained))
     core.add_gradients(gradients)
     return losses.tolist(), [word[WORDS[i]].norm().item() for i in group], [label.norm().item()]
