@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from transformers import AutoModelForTokenClassification, AutoTokenizer
 
-from benchmarks.turns import Update, seconds_in_turns
+from benchmarks.measuring import Update, seconds_in_turns
 from raybeam.data.batching import spread_over_lengths
 from raybeam.data.corpus import Sentence
 from raybeam.data.encoding import Dataset, Ints

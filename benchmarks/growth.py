@@ -17,7 +17,7 @@ import numpy as np
 import psutil
 import torch
 
-from benchmarks.processes import in_processes, peak_megabytes
+from benchmarks.measuring import in_processes, peak_megabytes
 from raybeam.config.keys import Config
 from raybeam.config.run import Run
 from raybeam.data.corpus import Corpus, Sentence

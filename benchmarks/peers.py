@@ -3,16 +3,22 @@
 They need `pip install python-crfsuite spacy`.
 """
 
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from raybeam.data.corpus import Corpus, Sentence
 
-Predict = Callable[[Sentence], Sentence]
+Predict = Callable[[Sequence[Sentence]], list[Sentence]]
 
 
-def crfsuite(corpus: Corpus, task: str, scratch: Path) -> Predict:
+class Trained(NamedTuple):
+    load: Callable[[], Predict]  # a fresh copy, which remembers no words
+    curve: Sequence[tuple[float, float]] = ()  # the processor's clock, and the dev score then
+
+
+def crfsuite(corpus: Corpus, task: str, scratch: Path) -> Trained:
     """A linear-chain CRF over each word, its affixes and its case, and its two neighbours."""
     import pycrfsuite
 
@@ -36,12 +42,16 @@ def crfsuite(corpus: Corpus, task: str, scratch: Path) -> Predict:
         trainer.append(features(sentence.words), sentence.labels)
     trainer.train(path := str(scratch / "model.crfsuite"))
     tagger.open(path)
-    return lambda sentence: sentence._replace(labels=tagger.tag(features(sentence.words)))
+
+    def predict(sentences: Sequence[Sentence]) -> list[Sentence]:
+        return [s._replace(labels=tagger.tag(features(s.words))) for s in sentences]
+
+    return Trained(lambda: predict)
 
 
-def spacy(corpus: Corpus, task: str, scratch: Path) -> Predict:
+def spacy(corpus: Corpus, task: str, scratch: Path) -> Trained:
     """The `efficiency` configuration of `spacy init config`, stopped by its own patience."""
-    from spacy import blank, load
+    from spacy import blank, load, registry
     from spacy.cli.init_config import init_config
     from spacy.cli.train import train
     from spacy.tokens import Doc, DocBin
@@ -60,16 +70,36 @@ def spacy(corpus: Corpus, task: str, scratch: Path) -> Predict:
         DocBin(docs=docs).to_disk(path := scratch / f"{split}.spacy")
         overrides |= {f"paths.{split}": str(path), f"corpora.{split}.gold_preproc": True}
     init_config(lang="xx", pipeline=[component]).to_disk(scratch / "config.cfg")
-    train(scratch / "config.cfg", scratch, overrides=overrides)
-    model = load(scratch / "model-best")
+    curve = []
 
-    def predict(sentence: Sentence) -> Sentence:
-        starts = [place == 0 for place in range(len(sentence.words))]
-        doc = model(Doc(model.vocab, list(sentence.words), sent_starts=starts))
+    def log(evaluation: dict[str, Any] | None) -> None:
+        if evaluation:
+            curve.append((time.process_time(), evaluation["score"]))
+
+    @registry.loggers("curve")
+    def logger(progress_bar: bool = False) -> Callable[..., Any]:
+        return lambda *_: (log, lambda: None)
+
+    overrides["training.logger.@loggers"] = "curve"
+    train(scratch / "config.cfg", scratch, overrides=overrides)
+
+    def answer(sentence: Sentence, doc: Any) -> Sentence:
         if task == "parsing":
             heads = [0 if word.head == word else word.head.i + 1 for word in doc]
             return sentence._replace(labels=[word.dep_.lower() for word in doc], heads=heads)
-        entities = [f"{word.ent_iob_}-{word.ent_type_}".rstrip("-") for word in doc]
-        return sentence._replace(labels=entities if task == "spans" else [w.tag_ for w in doc])
+        if task == "spans":
+            return sentence._replace(
+                labels=[f"{w.ent_iob_}-{w.ent_type_}".rstrip("-") for w in doc]
+            )
+        return sentence._replace(labels=[word.tag_ for word in doc])
 
-    return predict
+    def loaded() -> Predict:
+        model = load(scratch / "model-best")
+
+        def docs(sentences: Sequence[Sentence]) -> Iterable[Any]:
+            for words in (list(sentence.words) for sentence in sentences):
+                yield Doc(model.vocab, words, sent_starts=[True] + [False] * (len(words) - 1))
+
+        return lambda sentences: list(map(answer, sentences, model.pipe(docs(sentences))))
+
+    return Trained(loaded, curve)

@@ -9,7 +9,7 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from benchmarks.processes import peak_megabytes
+from benchmarks.measuring import peak_megabytes
 from benchmarks.writers import written
 from raybeam.data.formats import read_sentences
 from raybeam.data.reading import Reading

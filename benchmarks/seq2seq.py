@@ -12,7 +12,7 @@ from functools import partial
 import numpy as np
 import torch
 
-from benchmarks.turns import seconds_in_turns
+from benchmarks.measuring import seconds_in_turns
 from raybeam.config.keys import Config
 from raybeam.data.batching import minibatches, spread_over_lengths
 from raybeam.data.encoding import Dataset

@@ -21,7 +21,7 @@ import numpy as np
 import torch
 
 from benchmarks import arithmetic, baseline
-from benchmarks.processes import CONTEXT, in_processes, peak_megabytes
+from benchmarks.measuring import CONTEXT, in_processes, peak_megabytes
 from raybeam.config.keys import Config
 from raybeam.console.terminal import print_table
 from raybeam.data.batching import minibatches, spread_over_lengths

@@ -5,7 +5,7 @@ often the rarer it is, which teaches the model to read such words.
 """
 
 from array import array
-from functools import lru_cache, partial
+from collections.abc import Iterable
 from itertools import repeat
 
 import numpy as np
@@ -25,14 +25,26 @@ SPREAD = 0.1  # of the first weights
 WORDS_REMEMBERED = 2**17
 
 
+class _FeatureIds(dict[str, bytes]):
+    """The ids of a word's features, as 32-bit integers, which are quick to join."""
+
+    def __init__(self, features: Iterable[str]) -> None:
+        self._ids = {feature: i for i, feature in enumerate(features, 1)}
+
+    def __missing__(self, word: str) -> bytes:
+        ids = array("i", map(self._ids.get, features_of(word), repeat(UNSEEN))).tobytes()
+        if len(self) < WORDS_REMEMBERED:
+            self[word] = ids
+        return ids
+
+
 class Spelling(WordFeatures):
     replaces_words = True
 
     def __init__(self, sizes: Sizes) -> None:
         super().__init__()
         counts = sizes.vocabulary.features
-        ids = {feature: i for i, feature in enumerate(counts, 1)}
-        self._ids_of = lru_cache(WORDS_REMEMBERED)(partial(_packed_ids, ids))
+        self._by_word = _FeatureIds(counts)
         self.kept = torch.tensor([KEPT * n / (n + 1) for n in (0, *counts.values())], device="cpu")
         self.embedding = nn.Embedding(len(counts) + 1, sizes.word_dim, sparse=True)
 
@@ -47,8 +59,9 @@ class Spelling(WordFeatures):
         """Return each word's features, on the CPU: [batch, steps, features]."""
         assert batch.text is not None
         sentences, steps = batch.words.shape
-        size = steps * len(self._ids_of(""))
-        rows = (b"".join(map(self._ids_of, words)).ljust(size, b"\0") for words in batch.text)
+        size = steps * len(self._by_word[""])
+        ids_of = self._by_word.__getitem__
+        rows = (b"".join(map(ids_of, words)).ljust(size, b"\0") for words in batch.text)
         ids = torch.frombuffer(bytearray().join(rows), dtype=torch.int32)
         return ids.view(sentences, steps, -1)
 
@@ -61,7 +74,3 @@ class Spelling(WordFeatures):
         weights = is_kept.flatten(0, 1).to(table.dtype)  # [steps * batch, features]
         sums = embedding_bag(bags.view_as(weights), table, mode="sum", per_sample_weights=weights)
         return sums.unflatten(0, ids.shape[:2])
-
-
-def _packed_ids(ids: dict[str, int], word: str) -> bytes:
-    return array("i", map(ids.get, features_of(word), repeat(UNSEEN))).tobytes()

@@ -97,7 +97,7 @@ class CorePath(PlainPath):
         return Rollout(totals[:, 0], *totals.T[1:].long())
 
     def descend(self, chunks: Iterable[Batch], beam_size: int, step: Step) -> Tensor:
-        """Roll out a whole minibatch and update the weights. Return the sums of a `Rollout`: [3]."""
+        """Roll out a minibatch and update the weights. Return the sums of a `Rollout`: [3]."""
         results = [self._rollout(x, beam_size, accumulating=n > 0) for n, x in enumerate(chunks)]
         self._core.descend(1 / self.config.batch_size, step)
         return torch.cat(results).sum(0)

@@ -24,7 +24,7 @@ from raybeam.search.entry import LOSSES
         ({"beam_size": 64, "recipe": "paper"}, "cpu", "avx512_bf16", "float32"),
         ({"beam_size": 8}, "cuda", "avx512_bf16", "float32"),
         ({"precision": "bfloat16"}, "cpu", "avx2", "bfloat16"),
-        ({"task": "parsing"}, "cpu", "avx512_bf16", "float32"),
+        ({"task": "seq2seq"}, "cpu", "avx512_bf16", "float32"),
         ({"model": "transformer"}, "cpu", "avx512_bf16", "float32"),
         ({"model": "transformer", "precision": "bfloat16"}, "cpu", "avx512_bf16", "float32"),
         ({"model": "transformer", "precision": "bfloat16"}, "cuda", "avx512_bf16", "tf32"),

@@ -99,8 +99,8 @@ def test_what_a_run_leaves(toy, tmp_path):
         row = train(tmp_path, replace(toy, name="../<b>*"), model="simplified")
     runs, epochs, evals = (pd.read_parquet(tmp_path / t) for t in ("runs", "epochs", "evals"))
     assert (len(runs), epochs.epoch.tolist(), list(evals.split)) == (1, [1, 2, 3], ["dev", "test"])
-    empty = "preset patience vectors encoder encoder_lr own_keys dev_f1 test_f1 dev_uas test_uas"
-    empty += " dev_edit_rate test_edit_rate tie_break error traceback plugin_check"
+    empty = "preset patience vectors encoder encoder_lr init own_keys dev_f1 test_f1 dev_uas"
+    empty += " test_uas dev_edit_rate test_edit_rate tie_break error traceback plugin_check"
     assert " ".join(runs.columns[runs.isna().any()]) == empty
     assert list(epochs.columns[epochs.isna().any()]) == ["dev_f1", "dev_uas", "dev_edit_rate"]
     tokens = toy.splits["train"].lengths.sum()
