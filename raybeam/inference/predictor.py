@@ -211,7 +211,8 @@ class Predictor:
             backend = Backend.choose(self.card.config, CPU, threads=threads)
             backend = replace(backend, precision=precision)
             decoder = Decoder(backend.path(self.pipeline), backend)
-        yield decoder
+        with decoder.backend.threads_of_torch():
+            yield decoder
         self._idle.append(decoder)
 
 

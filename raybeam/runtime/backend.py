@@ -83,19 +83,28 @@ class Backend:
         torch splits its sums in ways that depend on its number of threads. Denormal numbers,
         which unlikely labels' gradients fall into, are very slow on some processors.
         """
-        threads = torch.get_num_threads()
-        torch.set_num_threads(self.torch_threads)
         torch.set_flush_denormal(True)
         _keep_freed_memory()
         without_triton: AbstractContextManager[object] = nullcontext()
         if self.device.type == "cuda":  # some bmm would need a C compiler and Python's headers
             without_triton = torch.backends.python_native.operations_disabled("bmm")
         try:
-            with float32_products(self.device, tf32=self.precision != "float32"), without_triton:
+            products = float32_products(self.device, tf32=self.precision != "float32")
+            with self.threads_of_torch(), products, without_triton:
                 yield
         finally:
             torch.set_flush_denormal(False)
-            torch.set_num_threads(threads)
+
+    @contextmanager
+    def threads_of_torch(self) -> Iterator[None]:
+        """Those that it has no work for would spin, on the cores that the compiled core needs."""
+        if (before := torch.get_num_threads()) != self.torch_threads:
+            torch.set_num_threads(self.torch_threads)
+        try:
+            yield
+        finally:
+            if torch.get_num_threads() != before:
+                torch.set_num_threads(before)
 
 
 @cache
