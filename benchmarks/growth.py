@@ -29,27 +29,30 @@ from raybeam.training.run import train_run
 from raybeam.training.trainer import Trainer
 
 CPU = torch.device("cpu")
-USUAL = {"sentences": 160, "length": 16, "labels": 1200, "k": 8}
+USUAL = {"sentences": 160, "length": 16, "labels": 1200, "k": 8, "task": "tagging"}
 CASES = [  # the axis, its two sizes, and what is set otherwise
     ("sentences", 1250, 12_500, {"k": 1}),
     ("length", 100, 1000, {"sentences": 4}),
     ("length", 100, 1000, {"sentences": 16}),  # too many to search at once
+    ("length", 100, 1000, {"sentences": 16, "labels": 40, "task": "parsing"}),
     ("labels", 1200, 12_000, {}),
     ("k", 8, 64, {}),
 ]
 
 
-def one_epoch(sentences: int, length: int, labels: int, k: int) -> tuple[float, float]:
+def one_epoch(sentences: int, length: int, labels: int, k: int, task: str) -> tuple[float, float]:
     """Seconds and peak megabytes for training `main` on generated sentences of one length."""
     rng, shape = np.random.default_rng(0), (sentences, length)
-    columns = [rng.integers(size, size=shape).astype(str) for size in (10_000, 50, labels)]
+    columns = [rng.integers(size, size=shape).astype(str).tolist() for size in (10_000, 50, labels)]
+    if task == "parsing":  # each word depends on the one before
+        columns.append([list(range(length))] * sentences)
     every_label = [Sentence(("0",), ("0",), (str(label),)) for label in range(labels)]
     dataset = Dataset.of(Corpus("generated", {"train": list(map(Sentence, *columns))}))
     dataset.once(
         (MIN_COUNT, False),
         lambda: Vocabulary.of([*dataset.splits["train"].sentences, *every_label], MIN_COUNT, False),
     )
-    config = Config.resolve({"model": "main", "beam_size": k})
+    config = Config.resolve({"model": "main", "beam_size": k, "task": task})
     backend = Backend.choose(config, CPU)
     with backend.arithmetic():
         trainer, started = Trainer(config, dataset, backend), time.perf_counter()
@@ -90,7 +93,7 @@ def help_seconds() -> float:
 
 
 def main() -> None:
-    parts = [*USUAL, "trial", "reuse", "help"]
+    parts = ["sentences", "length", "labels", "k", "trial", "reuse", "help"]
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--data", required=True, help="the corpus of the whole trial")
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
