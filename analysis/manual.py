@@ -6,14 +6,12 @@ A table replaces the one under the comment `<!-- NAME -->`. The page's sentences
 """
 
 import re
-from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
 from raybeam.report import (
     figures,
-    findings,
     load_study,
     paper_cells,
     paper_table,
@@ -44,22 +42,6 @@ def correlations(study: Study) -> Table:
     return table_of(rho.unstack().add_prefix("Table ").reset_index(), labels=1)
 
 
-def recipes(study: Study, before: str) -> Table:
-    """The rows of `recipe=fast` do not ship, so its contrasts are kept from the table `before`.
-
-    Findings 5 to 9 had only k=1 and k=4 with that recipe, so ours are limited to those too.
-    """
-    narrow = replace(study, runs=study.runs.query("beam_size in (1, 4)"))
-    found = pd.concat([findings(study).query("number < 5"), findings(narrow).query("number >= 5")])
-    ours = found.set_index(["number", "model"]).estimate
-    rows = []
-    for number, model, text in re.findall(r"^\| (\d) \| (\w+) \| (\S+) \|", before, re.M):
-        fast, paper = float(text), ours[int(number), model]
-        rows.append((number, model, fast, paper, fast - paper))
-    columns = ["finding", "model", "recipe=fast", "recipe=paper", "difference"]
-    return table_of(pd.DataFrame(rows, columns=columns), labels=2)
-
-
 def headline() -> Table:
     """Runs with k=1 are also decoded with 8, from the last epoch's weights."""
     evals = pd.read_parquet(HERE / "ewt/evals").query("split == 'dev' and decode_beam_size == 8")
@@ -77,8 +59,6 @@ def with_current_tables(page: str, study: Study) -> str:
                 table = findings_table(study)
             case "correlations":
                 table = correlations(study)
-            case "recipes":
-                table = recipes(study, block[2])
             case "headline":
                 table = headline()
             case _:

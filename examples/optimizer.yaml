@@ -1,4 +1,4 @@
-# A random search of the optimizer's keys under ASHA. docs/tune.md describes it.
+# A random search of the optimizer's keys under ASHA. docs/sweeps.md describes it.
 recipe: fast
 model: simplified
 beam_size: 2

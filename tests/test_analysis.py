@@ -37,9 +37,8 @@ def regret():
 
 def run_the_queries():
     names = {}
-    for page in "results.md", "analysis.md":
-        for code in re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S):
-            exec(code, names)
+    for code in re.findall(r"```python\n(.*?)```", (ROOT / "docs/results.md").read_text(), re.S):
+        exec(code, names)
     return names
 
 
@@ -115,7 +114,7 @@ def test_the_manuals_tables_of_the_study_are_those_of_the_shipped_rows():
     manual = SimpleNamespace(**runpy.run_path(str(ROOT / "analysis/manual.py")))
     page, study = manual.PAGE.read_text(), load_study(ROOT / "analysis/ewt-small")
     assert paper_cells(study).seeds.tolist() == [3] * 232
-    assert len(manual.BLOCK.findall(page)) == 10
+    assert len(manual.BLOCK.findall(page)) == 9
     without_last_column = manual.BLOCK.sub(lambda b: re.sub(r"[\d.]+ \|\n", "|\n", b[0]), page)
     assert without_last_column != page
     assert manual.with_current_tables(without_last_column, study) == page

@@ -113,8 +113,10 @@ def test_every_command_has_flags_spaces_and_keys_that_exist(monkeypatch):
 
 
 def test_the_search_spaces_of_the_manual(tmp_path):
+    *grids, search = blocks(ROOT / "docs/sweeps.md", "yaml")
+    assert (ROOT / "examples/optimizer.yaml").read_text().endswith(search)
     sizes = []
-    for text in blocks(ROOT / "docs/sweeps.md", "yaml"):
+    for text in grids:
         (tmp_path / "space.yaml").write_text(text)
         sizes.append(len(load_space(str(tmp_path / "space.yaml")).points()))
     assert sizes == [12, 48 + 3 + 1]
@@ -132,6 +134,36 @@ def test_the_readme_from_a_corpus_to_tags(tmp_path, monkeypatch):
     assert [result.exit_code for result in results] == [0, 0, 0, 0]
     assert results[2].stdout.startswith("the\tDET/")
     assert Path("mine/report/index.html").exists()
+
+
+def test_the_guide(tmp_path, monkeypatch, capsys):
+    """On a few sentences, in one epoch, and without the sweep."""
+    monkeypatch.chdir(tmp_path)
+    words = ["Ada", "did", "n't", "visit", "London", ",", "sadly", "."]
+    tags = ["PROPN", "AUX", "PART", "VERB", "PROPN", "PUNCT", "ADV", "PUNCT"]
+    entities = {"Ada": "B-PER", "London": "B-LOC"}
+    lines = {
+        "tags": lambda i: f"{words[i]} {tags[i]}",
+        "entities": lambda i: f"{words[i]} {entities.get(words[i], 'O')}",
+        "treebank": lambda i: "\t".join(
+            [str(i + 1), words[i], *"____", *(("4", "dep") if i != 3 else ("0", "root")), *"__"]
+        ),
+    }
+    for folder, line in lines.items():
+        sentences = ["".join(f"{line(i)}\n" for i in range(n)) for n in range(5, 9)]
+        Path(folder).mkdir()
+        Path(folder, "train.txt").write_text("\n".join(40 * sentences[1:]))
+        Path(folder, "dev.txt").write_text("\n".join([sentences[0], sentences[0]]))
+    Path("text.txt").write_text("Ada didn't visit London, sadly.\n")
+
+    for call in commands(ROOT / "docs/guide.md"):
+        if "choices" not in call:
+            assert in_process(" ".join(call) + " epochs=1" * (call[0] == "train")).exit_code == 0
+    capsys.readouterr()
+    exec("".join(blocks(ROOT / "docs/guide.md", "python")), {})
+    *spans, tree = capsys.readouterr().out.splitlines()
+    assert spans == ["PER Ada", "LOC London"]
+    assert eval(tree)[2:4] == [("n't", 4, "dep"), ("visit", 0, "root")]
 
 
 def test_the_snippets_for_using_a_model(tmp_path, monkeypatch, capsys):

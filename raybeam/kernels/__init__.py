@@ -8,5 +8,5 @@ definition, and tests/kernels/ holds it to them.
     core.py       training and decoding, with no Python between the steps
     scorer.py     the core as a scorer, for searches that it does not know
     noise.py      dropout's random numbers, which torch and the core compute alike
-    cpp/          docs/core.md says what each file holds
+    cpp/          docs/performance.md says what each file holds
 """

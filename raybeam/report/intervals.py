@@ -1,7 +1,7 @@
 """Confidence intervals for a contrast between cells, over both seeds and dev sentences.
 
 Seeds and sentences are resampled by the jackknife: each is left out in turn, from all cells at
-once. docs/report.md gives the formula.
+once. docs/results.md gives the formula.
 """
 
 from collections.abc import Hashable, Iterable, Mapping

@@ -59,7 +59,7 @@ def test_what_both_sides_share_cancels():
 
 
 def documented_half_width(correct, tokens):
-    """The formula of docs/report.md, term by term and in its letters."""
+    """The formula of docs/results.md, term by term and in its letters."""
     S, N = correct.shape
 
     def d(s, without=None):

@@ -252,6 +252,6 @@ def test_an_end_move_that_is_no_move_is_named(end):
 
 
 def test_the_snippet_of_the_manual(capsys):
-    (code,) = blocks(ROOT / "docs/endings.md", "python")
+    (code,) = blocks(ROOT / "docs/seq2seq.md", "python")
     exec(code, {})
     assert capsys.readouterr().out == code.rpartition("# ")[2]
