@@ -39,6 +39,9 @@ Right pack(Rows m, Buffer& panels) {
   panels.reset(divide_up(m.columns, Width), divide_up(m.rows, Format::kDepth) * Width);
   for (Int d = 0; d < m.rows; d += Format::kDepth) {
     const bool paired = d + Format::kDepth <= m.rows;
+    for (Int ahead = d + 2; ahead < std::min(d + 2 + Format::kDepth, m.rows); ++ahead) {
+      for (Int j = 0; j < m.columns; j += kLine) __builtin_prefetch(m[ahead] + j);
+    }
     for (Int panel = 0; panel < panels.rows; ++panel) {
       const float* __restrict first = m[d] + panel * Width;
       const float* __restrict second = m[paired ? d + Format::kDepth - 1 : d] + panel * Width;
