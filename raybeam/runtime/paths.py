@@ -72,13 +72,12 @@ class CorePath(PlainPath):
         self.can_descend = self._trains and embeds and known_optimizer
         inputs: Embeddings | InputLayer = InputLayer(model.embed, model.trained_dim())
         if config.spelling and self.can_descend:  # torch's optimizer needs autograd's sparse rows
-            inputs = Embeddings(
-                config.dropout, model.features.spelling.ids, model.features.spelling.kept
-            )
+            spelling = model.features.spelling
+            inputs = Embeddings(config.dropout, spelling.ids, spelling.kept)
         elif embeds and not config.spelling:
             inputs = Embeddings(config.dropout)
 
-        rules = Rules(config.task, task.rules(pipeline.vocabulary.labels))
+        rules = Rules(*task.rules(pipeline.vocabulary.labels)) if self._decodes else None
         self._core = Core(model, instructions, bfloat16, inputs, rules, threads)
         super().__init__(pipeline, CoreScorer(self._core), memory.CORE_BUDGET)
 

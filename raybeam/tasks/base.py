@@ -67,9 +67,9 @@ class TaskBase:
         cls.has_fast_path = fast_path
 
     @staticmethod
-    def rules(labels: Sequence[str]) -> Tensor | None:
-        """With a fast path, return what the core must know of the labels: [rows, labels]."""
-        return None
+    def rules(labels: Sequence[str]) -> tuple[str, Tensor | None]:
+        """With a fast path, return the core's name for the task, and its table: [rows, labels]."""
+        return "tagging", None
 
     @staticmethod
     def learn(train: Sentences) -> dict[str, Any]:

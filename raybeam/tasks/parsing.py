@@ -145,8 +145,9 @@ class Parsing(TaskBase, fast_path=True):
         )
 
     @staticmethod
-    def rules(labels: Sequence[str]) -> Tensor:
-        return torch.where(torch.stack(_relations(labels, torch.arange(len(labels)))), 0.0, inf)
+    def rules(labels: Sequence[str]) -> tuple[str, Tensor]:
+        allowed = torch.stack(_relations(labels, torch.arange(len(labels))))
+        return "parsing", torch.where(allowed, 0.0, inf)
 
     @staticmethod
     def move_names(labels: Sequence[str]) -> list[str]:

@@ -80,10 +80,10 @@ class Spans(Labelling, fast_path=True):
         return self._scheme.leads_to[move]
 
     @staticmethod
-    def rules(labels: Sequence[str]) -> Tensor:
+    def rules(labels: Sequence[str]) -> tuple[str, Tensor]:
         allows, leads_to, may_end, as_beginning = scheme_of(tuple(labels), torch.device("cpu"))
         penalties = torch.where(torch.vstack([may_end[leads_to], allows]), 0.0, inf)
-        return torch.vstack([leads_to, as_beginning, penalties])
+        return "spans", torch.vstack([leads_to, as_beginning, penalties])
 
     @cached_property
     def _least(self) -> list[Tensor]:  # steps × [batch, 1, labels]

@@ -19,12 +19,17 @@ EXPORTED Core* raybeam_create(const Parameter* parameters, Int count, Int thread
 
 EXPORTED void raybeam_destroy(Core* core) { delete core; }
 
+// With under four hypotheses, a product only waits for its weights, and so takes no less time.
+static Int most_shares(const Batch& batch, const Search& search) {
+  return divide_up(batch.sentences * search.beam_size, 4);
+}
+
 // A whole search. In training, the backward pass follows at once.
 
 EXPORTED void raybeam_roll_out(Core* core, const Batch* batch, const Search* search,
                                const Training* training, const Matrix* totals) {
   outside_python([&] {
-    core->share_out(*batch, true, [&](Model& model) {
+    core->share_out(*batch, most_shares(*batch, *search), [&](Model& model) {
       rollout(model, *batch, *search, *training, *totals);
       model.backward();
     });
@@ -34,7 +39,7 @@ EXPORTED void raybeam_roll_out(Core* core, const Batch* batch, const Search* sea
 EXPORTED void raybeam_n_best(Core* core, const Batch* batch, const Search* search,
                              const Matrix* scores, Int* moves, Int steps) {
   outside_python([&] {
-    core->share_out(*batch, true,
+    core->share_out(*batch, most_shares(*batch, *search),
                     [&](Model& model) { decode(model, *batch, *search, *scores, moves, steps); });
   });
 }
@@ -42,7 +47,7 @@ EXPORTED void raybeam_n_best(Core* core, const Batch* batch, const Search* searc
 // Or one step at a time, for a search in Python.
 
 EXPORTED void raybeam_start(Core* core, const Batch* batch) {
-  outside_python([&] { core->share_out(*batch, false, [](Model&) {}); });
+  outside_python([&] { core->share_out(*batch, 1, [](Model&) {}); });
 }
 
 EXPORTED void raybeam_score(Core* core, const Matrix* to) {

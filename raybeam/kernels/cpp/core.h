@@ -32,10 +32,10 @@ class Core {
   // Start a model on each share of a batch, and then do the work with it. Products with unpacked
   // weights round differently with the number of rows, so such a batch has only one share.
   template <class Work>
-  void share_out(const Batch& batch, bool may_share, Work work) {
+  void share_out(const Batch& batch, Int most_shares, Work work) {
     if (batch.mode.accumulating) for_each_part(sum_up);
-    batch_ = batch,
-    shares_ = may_share && batch.mode.packed ? std::min(threads_, batch.sentences) : 1;
+    batch_ = batch;
+    shares_ = batch.mode.packed ? std::min({threads_, batch.sentences, most_shares}) : 1;
     while (length(models_) < shares_) add_model();
     for (Weight& weight : weights_.all) weight.start(batch.mode, batch.sentences);
     if (shares_ > 1) pack_weights();
@@ -47,8 +47,7 @@ class Core {
     });
   }
 
-  // After the backward pass, the gradient of `scale` times the summed loss is taken by one of
-  // these.
+  // After the backward pass, the gradient of `scale` times the summed loss goes to one of these.
 
   void add_gradients(float* const* targets, Matrix dx, float scale) {
     for_each_part([&](Part part) {
@@ -73,8 +72,8 @@ class Core {
         square = gradient.squared_norm_of_factors();
       }
     });
-    scale *=
-        optimizer.clipping(scale * std::sqrt(std::accumulate(squares.begin(), squares.end(), 0.0)));
+    const double norm = std::sqrt(std::accumulate(squares.begin(), squares.end(), 0.0));
+    scale *= optimizer.clipping(scale * norm);
     for_each_part([&](Part part) {
       if (!is_factors(part)) {
         optimizer.update(*part.weight, *part.rows, scale);

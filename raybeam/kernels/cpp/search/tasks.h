@@ -1,5 +1,5 @@
 // What each move costs, and which are legal. This mirrors tagging.py, spans.py and parsing.py in
-// tasks/, whose `rules` methods give each task a table with a column for each label.
+// tasks/, whose `rules` methods name a task here, and give it a column for each label.
 #pragma once
 
 #include <map>
