@@ -41,13 +41,13 @@ def compare(
     split: str | None = None,
     data: str | os.PathLike[str] | None = None,
     sweep: str | None = None,
-    code: Sequence[str] = (),
+    code: Any = (),  # as for `load_model`
 ) -> Comparison:
     """Compare two runs by their stored results on a `split`, or their models on labelled `data`."""
     if split not in (None, *SPLITS):
         raise InputError(f"Runs are not compared on {split!r}. {suggest(str(split), SPLITS)}")
     rows = pd.DataFrame(
-        _measured(location, sweep, code, os.fspath(data), split)
+        _measured(location, sweep, code, _location(data), split)
         if data
         else _stored(location, sweep, split or "dev")
         for location in map(_location, (a, b))
@@ -79,7 +79,7 @@ def show_comparison(found: Comparison, names: Sequence[str], as_json: bool) -> N
 
 def _location(given: Any) -> str:
     if not isinstance(given, str | os.PathLike):
-        raise InputError("compare takes folders, or what train or load_model returned.")
+        raise InputError("compare takes paths, or models that train or load_model returned.")
     return os.fspath(given)
 
 
@@ -96,12 +96,11 @@ def _stored(location: str, sweep: str | None, split: str) -> Row:
     raise InputError(f"{location} has no results on a {split} split. {GIVE_DATA}")
 
 
-def _measured(
-    location: str, sweep: str | None, code: Sequence[str], data: str, split: str | None
-) -> Row:
+def _measured(location: str, sweep: str | None, code: Any, data: str, split: str | None) -> Row:
     from raybeam.inference.loaded_model import LoadedModel
+    from raybeam.inference.model import plugins_of
 
-    loaded = LoadedModel.of(location, sweep, code, None, None, Reading())
+    loaded = LoadedModel.of(location, sweep, plugins_of(code), None, None, Reading())
     card, sentences = loaded.predictor.card, loaded.labelled(data, split)
     measures = loaded.predictor.evaluate(sentences).measures
     gold = hash(tuple((s.words, s.labels, s.heads) for s in sentences))

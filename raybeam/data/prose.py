@@ -19,6 +19,7 @@ KEPT_WHOLE = (
 HYPHENATED = r"\w+(?:-\w+)+"
 FLAGS = regex.WORD | regex.DOTALL  # WORD makes \b Unicode's default word boundary (UAX #29)
 UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Line_Break=Complex_Context}]")
+SHORT_UNSPACED = regex.compile(UNSPACED.pattern + "{1,4}")
 CLITICS = [*map(regex.compile, [r"(?i)n['\u2019]t$", r"['\u2019]\w+$", r"^\w+['\u2019]"])]
 MARKS, STOPS = frozenset(',.;:!?()[]"“”«»'), frozenset(",.!?\uff0c。")
 LONGEST_JOINED = 50  # characters
@@ -62,7 +63,11 @@ class Splitter:
 
     def rawness(self, line: str) -> int:
         """Count the signs that a line is running text, less those that it is split already."""
-        return sum(map(self._sign, CHUNK.findall(line[:2000])))
+        chunks = CHUNK.findall(line[:2000])
+        signs = sum(map(self._sign, chunks))
+        are_words = not self._of_characters and all(map(SHORT_UNSPACED.fullmatch, chunks))
+        is_settled = len(chunks) > 1 and (chunks[-1] in (".", "。") or are_words)
+        return min(signs, -1) if is_settled else signs
 
     def is_split(self, lines: Iterable[str], if_unclear: bool) -> bool:
         """Return whether spaces divide the words already. They cannot if many words hold some."""

@@ -129,7 +129,9 @@ class Reading:
         if asked.wants_pairs and not self.units:
             raise InputError("This model labels words, so it takes no pairs, source or target.")
         if asked.columns:
-            return replace(self, format=asked.format, columns=asked.columns, width=None)
+            return replace(
+                self, format=asked.format, columns=asked.columns, width=None, from_model=False
+            )
         return replace(self, format=asked.format, from_model=True)
 
     @property

@@ -3,8 +3,10 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Self
 
+from raybeam.assets.plugins.files import PluginFile
 from raybeam.data.corpus import Corpus, Sentence
 from raybeam.data.formats import read_sentences
 from raybeam.data.reading import Reading
@@ -32,7 +34,7 @@ class LoadedModel:
         cls,
         model: str,
         sweep: str | None,
-        code: Sequence[str] | None,
+        code: Sequence[str | PluginFile] | None,
         beam_size: int | None,
         decoder: Scoring | None,
         asked: Reading,
@@ -98,8 +100,13 @@ class LoadedModel:
         elif not reading.hold_out:
             raise InputError(f"{source} has no dev split. Give one file, without --split.")
         corpus = load_corpus(source, reading)
-        if corpus.name == card.dataset and corpus.fingerprint() != card.data_fingerprint:
-            if reading.hold_out:  # which would now take sentences that the run was trained on
-                raise InputError(f"{source} has changed since the run. Name a file instead.")
+        if corpus.fingerprint() == card.data_fingerprint:
+            return corpus
+        vocabulary, text = self.predictor.pipeline.vocabulary, chain(*corpus.splits.values())
+        if reading.hold_out and (  # which would now take sentences that the run was trained on
+            corpus.name == card.dataset or vocabulary.may_have_seen(text, card.config.min_count)
+        ):
+            raise InputError(f"{source} has changed since the run. Name a file instead.")
+        if corpus.name == card.dataset:
             warn(f"Those of {source} are not the splits that the run used.")
         return corpus

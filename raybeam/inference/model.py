@@ -1,10 +1,12 @@
 """A trained model, as a user's program sees it."""
 
 import os
+import re
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cached_property
 
+from raybeam.assets.plugins.files import PluginFile
 from raybeam.assets.plugins.objects import PluginObject
 from raybeam.data.corpus import Sentence
 from raybeam.data.pairs import pair_of
@@ -42,7 +44,7 @@ class Model:
         if self._predictor.card.reading.units or not isinstance(text, str):
             raise InputError("split takes a string, and is for models that label words.")
         is_split = self._splitter.is_split([text], if_unclear=False)
-        return text.split() if is_split else self._splitter.split(text)
+        return re.findall(r"[^ \t\r\n]+", text) if is_split else self._splitter.split(text)
 
     def tag(
         self,
@@ -99,7 +101,11 @@ class Model:
         (sentence,) = self._read([words], None if postags is None else [postags])
         if isinstance(labels, str) and (units := predictor.card.reading.units):
             labels = pair_of("", labels, Units.parse(units)).labels
-        if isinstance(labels, str) or not all(isinstance(label, str) for label in labels):
+        if (
+            not isinstance(labels, Collection)
+            or isinstance(labels, str)
+            or not all(isinstance(x, str) for x in labels)
+        ):
             raise InputError('Give the labels as a list, such as ["NOUN", "VERB"].')
         n = len(sentence.words)
         if predictor.pipeline.task_class.labels_each_word and len(labels) != n:
@@ -146,6 +152,9 @@ def load_model(
     If the model or its task is a plug-in, pass its file, or the object itself, as `code`. No other
     code is run.
     """
+    return Model(Predictor.load(os.fspath(location), sweep, plugins_of(code)))
+
+
+def plugins_of(code: Code | Sequence[Code]) -> list[str | PluginFile]:
     given = [code] if isinstance(code, str | os.PathLike) or callable(code) else code
-    files = [PluginObject.of(one) if callable(one) else str(one) for one in given]
-    return Model(Predictor.load(os.fspath(location), sweep, files))
+    return [PluginObject.of(one) if callable(one) else str(one) for one in given]

@@ -15,12 +15,14 @@ from raybeam.text import count
 
 
 def inherited_reading(asked: Reading, inits: Collection[Init]) -> Reading:
-    """Take `--label` and `--units` from the models, where they agree and the user is silent."""
-    own = {(init.reading.label, init.reading.units) for init in inits}
+    """Read as the models' corpus was read, where they agree and the user is silent."""
+    own = {(x.label, x.units, x.columns, x.width) for x in (init.reading for init in inits)}
     if len(own) != 1 or asked.label or asked.units:
         return asked
-    label, units = own.pop()
+    label, units, columns, width = own.pop()
     is_conllu = asked.format in (None, "conllu") and not asked.columns
+    if columns and not asked.columns:
+        asked = replace(asked, columns=columns, width=width, from_model=True)
     return replace(asked, label=label if is_conllu or label == "tree" else None, units=units)
 
 
@@ -59,6 +61,13 @@ def _misfit(config: Config, dataset: Dataset, output: str) -> str | None:
         return f"The model needs a corpus that is read with --units {init.reading.units}."
     if config.pos_dim and old.needs_postags and set(old.postags).isdisjoint(own.postags):
         return f"The corpus lacks the POS tags of the model, such as {quoted(old.postags[0])}."
+    text = (sentence for split in dataset.splits.values() for sentence in split.sentences)
+    is_redrawn = dataset.reading.hold_out and dataset.fingerprint != init.data_fingerprint
+    if is_redrawn and old.may_have_seen(text, init.keys["min_count"]):
+        return (
+            "The corpus has no dev split, and the model may have been trained on the sentences "
+            "that would be held out. Give others with --dev FILE."
+        )
     known = set(old.labels)
     if len(new := [label for label in own.labels if label not in known]) == len(own.labels):
         return (

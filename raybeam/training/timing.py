@@ -60,7 +60,7 @@ class TimedBatches:
 
     def seconds_for(self, config: Config, backend: Backend) -> float:
         with backend.arithmetic():
-            trainer = Trainer(from_scratch(config), self.dataset, backend)
+            trainer = Trainer(config, self.dataset, backend)
             return seconds_of(lambda: self.updates(trainer), backend.device)
 
 
@@ -110,11 +110,12 @@ class Probe:
         def pace_of(run: Run) -> float:
             if run.config.encoder:  # a worker may know it only from the folder's copy
                 find_encoder(self.storage, run.config.encoder)
+            run = replace(run, config=from_scratch(run.config))
             check_training([run], self.datasets, capacity(on_gpu))
             sample, backend = self.sample(run), self.compute.backend(run.config, on_gpu)
             if backend.cuda_graphs:
                 with backend.arithmetic():
-                    check_graphs(from_scratch(run.config), sample.dataset, backend)
+                    check_graphs(run.config, sample.dataset, backend)
             return sample.seconds_for(run.config, backend) / sample.work_of(run)
 
         return mean(pace_of(run) for (run,) in self.groups)

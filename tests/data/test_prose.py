@@ -63,6 +63,8 @@ def read(path, content, splitter, file_format=None):
     [
         (ENGLISH, "Yes, sir.\n\xa0\nGo (now)\n", None, ["Yes|,|sir|.", "Go|(|now|)"]),
         (ENGLISH, "Acme Inc. is well-known , yes .\n", None, ["Acme|Inc.|is|well-known|,|yes|."]),
+        (ENGLISH, "The 70's and 80's .\n", None, ["The|70's|and|80's|."]),
+        (Splitter(["喜欢", "北京"]), "张伟 喜欢 李娜\n", None, ["张伟|喜欢|李娜"]),
         (ENGLISH, "a well-known dog\n", None, ["a|well-known|dog"]),
         (ENGLISH, "a well-known dog\n", "raw", ["a|well|-|known|dog"]),
         (ENGLISH, "Yes, sir.\n", "text", ["Yes,|sir."]),

@@ -17,6 +17,9 @@ from raybeam.assets import registry
 from raybeam.data.corpus import Sentence
 from raybeam.errors import InputError
 from raybeam.inference.predictor import Predictor
+from raybeam.runtime.options import ComputeOptions
+from raybeam.spaces.references import read_value
+from raybeam.spaces.syntax import one_run
 from raybeam.stacking.shapes import stack_key
 from raybeam.stacking.stack import stack_backend
 from raybeam.stacking.training import HandedBack, train_stacks
@@ -24,6 +27,8 @@ from raybeam.sweeps.placement import Placement
 from raybeam.sweeps.ray.connection import connect
 from raybeam.sweeps.status import Status
 from raybeam.training import launch
+from raybeam.training.local import request_run
+from raybeam.training.timing import Probe
 
 ROOT = Path(__file__).parents[2]
 FORMAT1 = ROOT / "tests/fixtures/format1"
@@ -283,3 +288,43 @@ def test_the_experiment_on_pretraining_gives_every_way_as_many_updates(monkeypat
     runs = pd.read_parquet("results/runs")
     assert runs.batch_size.nunique() == 1
     assert sorted(runs.epochs + 2 * runs.init.notna()) == [2, 3, 3, 3]
+
+
+def test_a_dev_split_is_not_held_out_from_what_the_model_was_trained_on():
+    def text(name, count):
+        return {
+            "train": corpus_of(*(f"a{name}{n} b{name}{n}" for n in range(count)))["train"][:count]
+        }
+
+    first = train(text("x", 20), out="first", **TINY)
+    with pytest.raises(InputError, match="may have been trained on"):
+        train(text("x", 27), init=first, **STILL)
+    assert train(text("x", 20), init=first, **STILL).dev_accuracy == first.dev_accuracy
+    assert train(text("y", 27), init=first, **STILL).status == "finished"
+
+
+def test_the_models_columns_are_read_again():
+    Path("four").mkdir()
+    for split, word in ("train", "Ada"), ("dev", "Bo"):
+        Path(f"four/{split}.txt").write_text(2 * f"{word} NNP B-NP B-PER\nran VBD O O\n\n")
+    first = train("four", out="first", columns="word=1,label=3", **TINY)
+    second = train("four", init=first, **STILL)
+    assert second.data_fingerprint == first.data_fingerprint
+    assert train("four", init=first, columns="word=1,label=4", **STILL).run_id != second.run_id
+
+
+def test_a_moved_model_is_named_without_the_folders_above_it(tagger):
+    shutil.copytree(tagger.model.location, "alice/models/mine")
+    assert train(init="alice/models/mine", **STILL).init.startswith("mine@")
+
+
+def test_a_process_that_lacks_the_model_can_time_its_run(tagger, monkeypatch):
+    request = request_run(
+        one_run({"init": [read_value("init", tagger.model.location)]}),
+        raybeam.load_corpus(corpus_of(*OLD)),
+        "results",
+        "",
+    )
+    probe = Probe.of(request, [request.runs], ComputeOptions(), "cpu", on_gpu=False)
+    monkeypatch.setattr(registry, "_registered", {})
+    assert isinstance(probe(), float)

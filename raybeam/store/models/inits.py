@@ -19,6 +19,7 @@ from raybeam.data.encoding import Vocabulary
 from raybeam.data.reading import Reading
 from raybeam.errors import InputError, printable
 from raybeam.store.encoders import find_encoder, results_around
+from raybeam.store.folder import MARKER
 from raybeam.store.models.card import (
     CONFIG,
     VECTORS,
@@ -40,6 +41,7 @@ class Init(Ancestor):
 
     folder: Storage
     reading: Reading
+    data_fingerprint: str
     vocabulary: Vocabulary
     given_as: str  # the model's folder, or the results folder of which it is the best run
 
@@ -54,7 +56,8 @@ class Init(Ancestor):
             with suppress(InputError):  # the folder that the run goes to may have it
                 find_encoder(results_around(folder), card.config.encoder)
         keys, vocabulary = card.config.model_dump(), vocabulary_in(files)
-        init = cls(_hash(card), keys, folder, card.reading, vocabulary, given_as.location())
+        data = card.reading, card.data_fingerprint
+        init = cls(_hash(card), keys, folder, *data, vocabulary, given_as.location())
         registry.register(init)
         return init
 
@@ -75,6 +78,7 @@ def stored_name(reference: str, relative_to: Path) -> str:
     init = Init.load(folder := find_model(reference, sweep=None), Storage.at(reference))
     parts = folder.root.split("/")
     in_results = parts[-2:-1] == ["models"] and not folder.on_s3  # a bucket's name stays private
+    in_results = in_results and bool(results_around(folder).read(MARKER))
     return f"{printable('/'.join(parts[-3:] if in_results else parts[-1:]))}@{init.hash}"
 
 
