@@ -54,8 +54,10 @@ class _DeviceRows:
         self._bounds = torch.tensor(np.stack([ends - lengths, ends - 1]), device=device)
 
     def padded(self, rows: Tensor, width: int) -> Tensor:  # [fields, batch, width]
+        """Indexing would wake torch's threads, which then spin on the compiled core's cores."""
         first, last = self._bounds[:, rows, None]
-        return self._ids[:, (first + torch.arange(width, device=rows.device)).minimum(last)]
+        places = (first + torch.arange(width, device=rows.device)).minimum(last)
+        return self._ids.index_select(1, places.flatten()).unflatten(1, places.shape)
 
 
 class DeviceSplit:

@@ -5,6 +5,8 @@ import unicodedata
 from collections.abc import Mapping
 from functools import lru_cache
 
+AFFIXES = [(f"prefix{n} ", slice(n)) for n in (1, 2, 3, 4)]
+AFFIXES += [(f"suffix{n} ", slice(-n, None)) for n in (1, 2, 3, 4, 5)]
 BETWEEN_PARTS = re.compile(r"[\s_-]+")
 
 
@@ -14,19 +16,15 @@ def features_of(word: str) -> list[str]:
     A shape lists the characters' Unicode categories, with runs cut to four or to one.
     """
     word = unicodedata.normalize("NFC", word)
-    x = word.lower()
-    parts = BETWEEN_PARTS.split(x)
+    lower, categories = word.lower(), "".join(map(unicodedata.category, word))
+    parts = BETWEEN_PARTS.split(lower)
+    affixes = [name + lower[affix] for name, affix in AFFIXES]
     return [
-        *(
-            "word " + x,
-            "prefix1 " + x[:1],
-            "prefix2 " + x[:2],
-            "prefix3 " + x[:3],
-            "prefix4 " + x[:4],
-        ),
-        *("suffix1 " + x[-1:], "suffix2 " + x[-2:], "suffix3 " + x[-3:], "suffix4 " + x[-4:]),
-        *("suffix5 " + x[-5:], "part " + parts[0], "part " + parts[-1]),
-        *_shapes("".join(map(unicodedata.category, word))),
+        "word " + lower,
+        *affixes,
+        "part " + parts[0],
+        "part " + parts[-1],
+        *_shapes(categories),
     ]
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from math import exp, inf
 from numbers import Integral
@@ -43,12 +44,6 @@ class Hypothesis:
     heads: list[int] | None = None  # a parser's: counting from 1, and 0 for the root
 
 
-class _Decoders(list[Decoder]):
-    def __reduce__(self) -> tuple[type[Self], tuple[()]]:
-        """A copy of a model starts without any, since the compiled core cannot be copied."""
-        return type(self), ()
-
-
 @dataclass(frozen=True)
 class Predictor:
     location: str
@@ -57,7 +52,11 @@ class Predictor:
     beam_size: int
     scoring: Scoring
     threads: int | None = None  # by default, as many as torch has
-    _idle: _Decoders = field(default_factory=_Decoders)  # shared by all that `decoding` makes
+    _idle: list[Decoder] = field(default_factory=list)  # shared by all that `decoding` makes
+
+    def __getstate__(self) -> dict[str, Any]:
+        """multiprocessing moves the tensors that it sends, and the core keeps their addresses."""
+        return vars(self) | {"pipeline": deepcopy(self.pipeline), "_idle": []}
 
     @classmethod
     def load(
@@ -211,8 +210,7 @@ class Predictor:
             backend = Backend.choose(self.card.config, CPU, threads=threads)
             backend = replace(backend, precision=precision)
             decoder = Decoder(backend.path(self.pipeline), backend)
-        with decoder.backend.threads_of_torch():
-            yield decoder
+        yield decoder
         self._idle.append(decoder)
 
 

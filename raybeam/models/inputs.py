@@ -51,9 +51,8 @@ class Embedder(ModelBase):
     @classmethod
     def input_count(cls, config: Config, sizes: Sizes) -> int:
         features = sum(kind.activation_count(sizes) for kind in feature_kinds(config).values())
-        return features + 4 * input_dim(sizes) * bool(
-            features or config.dropout or config.lookahead
-        )
+        only_embeds = not (features or config.dropout or config.lookahead)
+        return 0 if only_embeds else features + 4 * input_dim(sizes)
 
     def initialize(self, generator: torch.Generator) -> None:
         for module in self.children():

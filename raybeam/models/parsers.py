@@ -9,6 +9,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from raybeam.config.keys import Config
 from raybeam.data.batching import Batch
 from raybeam.models.base import Sizes
 from raybeam.models.inputs import Embedder, input_dim
@@ -38,6 +39,11 @@ class SimplifiedParser(Embedder, fast_path=True):
         self.none_and_root = nn.Embedding(2, features)
         self.hidden = nn.Linear(FEATURES * features, sizes.hidden_dim)
         self.output = nn.Linear(sizes.hidden_dim, sizes.moves)
+
+    @classmethod
+    def decoding_count(cls, config: Config, sizes: Sizes) -> int:
+        """The compiled core keeps every hypothesis's links and the top of its stack."""
+        return 16
 
     def read(self, batch: Batch) -> Tensor:
         """[words, batch, word_features]"""

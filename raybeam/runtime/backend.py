@@ -30,7 +30,7 @@ class Backend:
     notice: str | None = None  # why the core or CUDA graphs are not used, against expectation
     threads: int = 1
     dtype: torch.dtype | None = None  # of the weights, for checks that rounding must not upset
-    torch_threads: int = 1  # beside the core, only an encoder is worth letting its bits vary
+    has_encoder: bool = False
 
     @classmethod
     def choose(
@@ -49,8 +49,9 @@ class Backend:
         cuda_graphs &= device.type == "cuda"
         if cuda_graphs and model_class(config).reads_text(config):
             cuda_graphs, notice = False, "A model that reads the words' text takes no CUDA graphs."
-        own = 1 if core and not config.encoder else threads
-        return cls(device, precision, cuda_graphs, core, notice, threads, torch_threads=own)
+        return cls(
+            device, precision, cuda_graphs, core, notice, threads, None, bool(config.encoder)
+        )
 
     def path(self, pipeline: Pipeline) -> PlainPath:
         low, model = self.precision == "bfloat16", pipeline.model
@@ -60,6 +61,11 @@ class Backend:
             return CorePath(pipeline, self.core, low, self.threads)
         scorer = AutocastScorer(model, self.device.type) if low else model
         return PlainPath(pipeline, scorer, self.budget)
+
+    @property
+    def torch_threads(self) -> int:
+        """They change the bits, so beside the core only an encoder is worth them."""
+        return 1 if self.core and not self.has_encoder else self.threads
 
     @property
     def budget(self) -> int:
@@ -83,28 +89,19 @@ class Backend:
         torch splits its sums in ways that depend on its number of threads. Denormal numbers,
         which unlikely labels' gradients fall into, are very slow on some processors.
         """
+        threads = torch.get_num_threads()
+        torch.set_num_threads(self.torch_threads)
         torch.set_flush_denormal(True)
         _keep_freed_memory()
         without_triton: AbstractContextManager[object] = nullcontext()
         if self.device.type == "cuda":  # some bmm would need a C compiler and Python's headers
             without_triton = torch.backends.python_native.operations_disabled("bmm")
         try:
-            products = float32_products(self.device, tf32=self.precision != "float32")
-            with self.threads_of_torch(), products, without_triton:
+            with float32_products(self.device, tf32=self.precision != "float32"), without_triton:
                 yield
         finally:
             torch.set_flush_denormal(False)
-
-    @contextmanager
-    def threads_of_torch(self) -> Iterator[None]:
-        """Those that it has no work for would spin, on the cores that the compiled core needs."""
-        if (before := torch.get_num_threads()) != self.torch_threads:
-            torch.set_num_threads(self.torch_threads)
-        try:
-            yield
-        finally:
-            if torch.get_num_threads() != before:
-                torch.set_num_threads(before)
+            torch.set_num_threads(threads)
 
 
 @cache

@@ -8,6 +8,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from math import inf
+from multiprocessing.reduction import ForkingPickler
 from pathlib import Path
 
 import pandas as pd
@@ -139,6 +140,8 @@ def test_one_model_serves_several_threads_and_can_be_copied():
     with ThreadPoolExecutor(4) as pool:
         assert [*pool.map(model.beams, inputs)] == due
     assert pickle.loads(pickle.dumps(model)).beams(inputs[0]) == due[0]
+    ForkingPickler.dumps(model)  # must leave the weights where the core reads them
+    assert not any(weight.is_shared() for weight in model._predictor.pipeline.model.parameters())
 
 
 @pytest.fixture(scope="module")
