@@ -153,7 +153,7 @@ def _auto(given: Keys, task: Component, corpus: Profile) -> Keys:
 
 
 def _after_init(keys: Keys) -> Keys:
-    """Return what `init` changes in the keys of a run from scratch. The method stays the same."""
+    """Return what `init` changes in the keys of a run from scratch."""
     lr, epochs = LR_AFTER_INIT * keys["lr"], math.ceil(EPOCHS_AFTER_INIT * keys["epochs"])
     return {"lr": float(f"{lr:.2g}"), "epochs": epochs}
 
@@ -176,6 +176,8 @@ def _method(given: Keys, model: Component, task: Component) -> Keys:
     """Train in the beam, except where teacher forcing does as well and no method is asked for."""
     if task.traits.output == "sequences":
         return {"strategy": "continue"} if given.get("beam_size", 1) > 1 else {}
+    if given.get("init") and given.get("beam_size", 1) > 1:
+        return IN_THE_BEAM
     needs_no_beam = model.traits.sees_all_words and task.location and task.traits.output == "labels"
     return TEACHER_FORCING if needs_no_beam and given.keys().isdisjoint(METHOD) else IN_THE_BEAM
 

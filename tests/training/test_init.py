@@ -328,3 +328,8 @@ def test_a_process_that_lacks_the_model_can_time_its_run(tagger, monkeypatch):
     probe = Probe.of(request, [request.runs], ComputeOptions(), "cpu", on_gpu=False)
     monkeypatch.setattr(registry, "_registered", {})
     assert isinstance(probe(), float)
+
+
+def test_a_beam_after_init_is_trained_by_continue(tagger):
+    runs = (train(init=tagger, **STILL | keys) for keys in ({}, {"beam_size": 3}))
+    assert [(run.strategy, run.beam_size) for run in runs] == [("reset", 1), ("continue", 3)]
