@@ -46,10 +46,12 @@ def headline() -> Table:
     """Runs with k=1 are also decoded with 8, from the last epoch's weights."""
     evals = pd.read_parquet(HERE / "ewt/evals").query("split == 'dev' and decode_beam_size == 8")
     runs = pd.read_parquet(HERE / "ewt/runs").merge(evals[["run_id", "accuracy"]])
-    runs = runs.sort_values(["model", "beam_size", "strategy"], ascending=[False, True, False])
     names = {"dev_accuracy": "dev", "accuracy": "dev, decoded with 8", "test_accuracy": "test"}
-    labels = runs[["model", "strategy", "beam_size"]].rename(columns={"beam_size": "training k"})
-    return table_of(labels.join(100 * runs[list(names)].rename(columns=names)), labels=3)
+    cells = runs.rename(columns=names | {"beam_size": "training k"})
+    cells = cells.groupby(labels := ["model", "strategy", "training k"])
+    means = cells.size().to_frame("seeds").join(100 * cells[list(names.values())].mean())
+    order = {"by": ["model", "training k", "strategy"], "ascending": [False, True, False]}
+    return table_of(means.reset_index().sort_values(**order), labels=len(labels))
 
 
 def with_current_tables(page: str, study: Study) -> str:
