@@ -88,7 +88,8 @@ class Core:
         self._memory = [p.data for p in named.values()]
         self.moves, self._has_encoder = model.sizes.moves, hasattr(model, "encoder")
         self._bfloat16, self._library = bfloat16, c.load(instructions)
-        listed = (c.Parameter * len(named))(*((x.encode(), c.Matrix.of(named[x])) for x in named))
+        each = (c.Parameter(name.encode(), c.Matrix.of(p)) for name, p in named.items())
+        listed = (c.Parameter * len(named))(*each)
         self._core = self._library.raybeam_create(listed, len(named), threads)
         weakref.finalize(self, self._library.raybeam_destroy, self._core).atexit = False
 

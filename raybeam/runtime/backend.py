@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cache
-from typing import Self
+from typing import Any, Self
 
 import torch
 
@@ -95,7 +95,8 @@ class Backend:
         _keep_freed_memory()
         without_triton: AbstractContextManager[object] = nullcontext()
         if self.device.type == "cuda":  # some bmm would need a C compiler and Python's headers
-            without_triton = torch.backends.python_native.operations_disabled("bmm")
+            native: Any = torch.backends.python_native
+            without_triton = native.operations_disabled("bmm")
         try:
             with float32_products(self.device, tf32=self.precision != "float32"), without_triton:
                 yield

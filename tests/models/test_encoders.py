@@ -328,4 +328,4 @@ def test_a_real_encoder_by_its_name():
     keys = {"encoder": "sentence-transformers/all-MiniLM-L6-v2", "freeze_encoder": True}
     run = raybeam.train(data={"train": 20 * train, "dev": dev}, task="spans", epochs=8, **keys)
     assert run.encoder.startswith("sentence-transformers/all-MiniLM-L6-v2@")
-    assert run.model.spans(["we", "saw", "vienna"]) == [(2, 3, "LOC", "vienna")]
+    assert run.model.spans(["we", "saw", "vienna"]) == [(2, 3, "LOC", "vienna", 7, 13)]
