@@ -74,3 +74,7 @@ def dataset_for(task, rng, lengths):
     sentences = [*(sentence(rng.choices(names, k=n)) for n in lengths), sentence(names)]
     splits = {"train": Split(sentences), "dev": Split(sentences[:-1])}
     return Dataset("generated", "0" * 16, splits)
+
+
+def stable_best(scores, n):
+    return scores.flatten(1).argsort(descending=True, stable=True)[:, :n]

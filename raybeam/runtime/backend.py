@@ -49,9 +49,8 @@ class Backend:
         cuda_graphs &= device.type == "cuda"
         if cuda_graphs and model_class(config).reads_text(config):
             cuda_graphs, notice = False, "A model that reads the words' text takes no CUDA graphs."
-        return cls(
-            device, precision, cuda_graphs, core, notice, threads, None, bool(config.encoder)
-        )
+        has_encoder = bool(config.encoder)
+        return cls(device, precision, cuda_graphs, core, notice, threads, has_encoder=has_encoder)
 
     def path(self, pipeline: Pipeline) -> PlainPath:
         low, model = self.precision == "bfloat16", pipeline.model

@@ -21,9 +21,12 @@ def end_move(task: Task[Any]) -> int | None:
 
 def all_over(running: Tensor, step: int) -> bool:
     """Whether no example is known to run after this step. A late answer changes no result."""
-    if running.is_meta or (running.is_cuda and torch.cuda.is_current_stream_capturing()):
-        return False
-    return _asks(running.device, step) and not running.any()
+    return is_readable(running) and _asks(running.device, step) and not running.any()
+
+
+def is_readable(x: Tensor) -> bool:
+    """Whether the host can read its values, as it cannot on `meta` or while a graph is captured."""
+    return not (x.is_meta or (x.is_cuda and torch.cuda.is_current_stream_capturing()))
 
 
 def _asks(device: torch.device, step: int) -> bool:

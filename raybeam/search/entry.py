@@ -51,7 +51,7 @@ def rollout(
     Call `backward` on the sum or mean of the result's `loss`, which is [batch]. With `check`, a
     wrong shape or an illegal move raises an InputError that names the component at fault.
     """
-    defaults = NO_PRESET if preset is None else _named("preset", preset, PRESETS)
+    defaults = NO_PRESET if preset is None else named("preset", preset, PRESETS)
     beam_size = defaults["beam_size"] if beam_size is None else beam_size
     strategy = defaults["strategy"] if strategy is None else strategy
     loss = defaults["loss"] if loss is None else loss
@@ -60,7 +60,7 @@ def rollout(
     _check_arguments(beam_size, "update_rule", update_rule, get_args(UpdateRule))
     if strategy == "mixed":
         raise InputError(NO_EPOCH)
-    strategy, loss = _named("strategy", strategy, STRATEGIES), _named("loss", loss, LOSSES)
+    strategy, loss = named("strategy", strategy, STRATEGIES), named("loss", loss, LOSSES)
     if check:
         guard = Guard(task)
         scorer, task = guard.scorer(scorer), guard.task
@@ -123,7 +123,7 @@ def search_outputs(
     return SearchOutputs(moves, scores, (moves >= 0).sum(2))
 
 
-def _named(kind: str, component: str | T, known: Mapping[str, T]) -> T:
+def named(kind: str, component: str | T, known: Mapping[str, T]) -> T:
     if isinstance(component, str) and component not in known:
         raise InputError(f"Unknown {kind} {component!r}. {suggest(component, known)}")
     return known[component] if isinstance(component, str) else component
@@ -132,4 +132,4 @@ def _named(kind: str, component: str | T, known: Mapping[str, T]) -> T:
 def _check_arguments(beam_size: int, name: str, value: str, choices: tuple[str, ...]) -> None:
     if beam_size < 1:
         raise InputError(f"beam_size must be at least 1, not {beam_size}.")
-    _named(name, value, dict.fromkeys(choices))
+    named(name, value, dict.fromkeys(choices))

@@ -7,10 +7,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from raybeam.errors import InputError, suggest
+from raybeam.errors import InputError
 from raybeam.search.beam import take_parents
 from raybeam.search.decoding import Kept, Outputs, Scoring, Step, search, top
 from raybeam.search.ending import end_move
+from raybeam.search.entry import named
 from raybeam.search.guards import Guard
 from raybeam.search.interfaces import Inputs, Scorer, Task
 
@@ -28,8 +29,7 @@ def score_outputs(
 
     One that the task cannot produce, since it has an illegal move or a wrong length, scores -inf.
     """
-    if scoring not in get_args(Scoring):
-        raise InputError(f"Unknown scoring {scoring!r}. {suggest(scoring, get_args(Scoring))}")
+    named("scoring", scoring, dict.fromkeys(get_args(Scoring)))
     batch, filler = len(task.lengths), end_move(task) or 0
     is_whole = isinstance(moves, Tensor) and not moves.is_floating_point()
     if not (is_whole and moves.dim() in (2, 3) and len(moves) == batch):

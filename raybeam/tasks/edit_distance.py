@@ -12,6 +12,7 @@ from torch.nn.functional import pad
 
 from raybeam.errors import InputError
 from raybeam.search.beam import take_parents
+from raybeam.search.ending import is_readable
 
 
 class EditDistance:
@@ -97,8 +98,7 @@ def _right_padded(gold: Tensor, lengths: Tensor, end_move: int) -> tuple[Tensor,
         could_be_left = ((gold == end_move).cumprod(1).sum(1) >= padding).all()
         goes_on = (gold[:, 1:] != gold[:, -1:]).any(1)  # with more than padding on the right
         suspect = could_be_left & (padding > 0) & goes_on
-    unreadable = gold.is_meta or (gold.is_cuda and torch.cuda.is_current_stream_capturing())
-    if not unreadable and (gold[:, :1] == end_move)[suspect].any():
+    if is_readable(gold) and (gold[:, :1] == end_move)[suspect].any():
         raise InputError(
             "A gold output begins with end_move, so the rest of it would be ignored. Tokenize it "
             "with add_special_tokens=False, and give its attention_mask as gold_lengths."

@@ -8,7 +8,7 @@ from math import inf, nan
 import numpy as np
 import pytest
 import torch
-from cores import INSTRUCTION_SETS, assert_same, dataset_for, outcome, paths
+from cores import INSTRUCTION_SETS, assert_same, dataset_for, outcome, paths, stable_best
 from taggers import CPU, TAGGERS, random_dataset, search_arguments, small_trainer, train_and_record
 from torch.testing import assert_close
 
@@ -69,10 +69,6 @@ def test_losses_and_gradients(model, strategy, loss):
 @losses
 def test_ties(strategy, loss, monkeypatch):
     """Scores are whole numbers here. torch.topk leaves ties open, so it gets the core's rule."""
-
-    def stable_best(scores, n):
-        return scores.flatten(1).argsort(descending=True, stable=True)[:, :n]
-
     monkeypatch.setattr("raybeam.search.beam.best", stable_best)
     rng = random.Random(f"{strategy} {loss}")
     for rules in RULES:

@@ -5,7 +5,7 @@ from math import inf
 
 import pytest
 import torch
-from cores import paths
+from cores import paths, stable_best
 from taggers import TAGGERS, search_arguments
 from test_core import RULES, assert_core_is_plain, random_case
 from torch.testing import assert_close
@@ -19,10 +19,6 @@ tasks = pytest.mark.parametrize("task", ["spans", "parsing"])
 @pytest.fixture(autouse=True)
 def _stable_ties(monkeypatch):
     """A parser's hypotheses can tie. torch.topk leaves that open, so it gets the core's rule."""
-
-    def stable_best(scores, n):
-        return scores.flatten(1).argsort(descending=True, stable=True)[:, :n]
-
     monkeypatch.setattr("raybeam.search.beam.best", stable_best)
 
 

@@ -16,10 +16,7 @@ from raybeam.store.storage import Storage
 
 WEIGHTS, CONFIG, VOCABULARY = "model.safetensors", "config.json", "vocabulary.json"
 ENCODER = "encoder/"  # the folder of a fine-tuned encoder's configuration and tokenizer
-VECTORS = (
-    "features.vectors.words",
-    "features.vectors.table",
-)  # those of `vectors=FILE`
+VECTORS = "features.vectors.words", "features.vectors.table"  # those of `vectors=FILE`
 
 
 class Card(BaseModel):

@@ -19,7 +19,6 @@ from raybeam.data.encoding import Vocabulary
 from raybeam.data.reading import Reading
 from raybeam.errors import InputError, printable
 from raybeam.store.encoders import find_encoder, results_around
-from raybeam.store.folder import MARKER
 from raybeam.store.models.card import (
     CONFIG,
     VECTORS,
@@ -28,7 +27,7 @@ from raybeam.store.models.card import (
     read_model_files,
     vocabulary_in,
 )
-from raybeam.store.models.choice import find_model
+from raybeam.store.models.choice import find_model, find_run
 from raybeam.store.storage import Storage
 from raybeam.text import user_path
 
@@ -77,8 +76,7 @@ def stored_name(reference: str, relative_to: Path) -> str:
         reference = str(path)
     init = Init.load(folder := find_model(reference, sweep=None), Storage.at(reference))
     parts = folder.root.split("/")
-    in_results = parts[-2:-1] == ["models"] and not folder.on_s3  # a bucket's name stays private
-    in_results = in_results and bool(results_around(folder).read(MARKER))
+    in_results = not folder.on_s3 and find_run(folder.root, None)  # a bucket's name stays private
     return f"{printable('/'.join(parts[-3:] if in_results else parts[-1:]))}@{init.hash}"
 
 
