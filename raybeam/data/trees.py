@@ -1,6 +1,7 @@
 """Dependency trees as each word's head. Words count from 1, and the root's head is 0."""
 
 from collections.abc import Iterator, Sequence
+from heapq import heappop, heappush
 
 
 def word_off_the_tree(heads: Sequence[int]) -> int | None:
@@ -16,23 +17,21 @@ def projective(heads: Sequence[int]) -> list[int]:
 
     After Nivre and Nilsson, "Pseudo-Projective Dependency Parsing" (ACL 2005).
     """
-    lifted = list(heads)
-    while crossing := list(_crossing(lifted)):
-        word = min(crossing, key=lambda word: abs(lifted[word - 1] - word))
-        lifted[word - 1] = lifted[lifted[word - 1] - 1]
-    return lifted
-
-
-def _crossing(heads: Sequence[int]) -> Iterator[int]:
-    """The words whose arc passes over a word that does not descend from its head."""
-    order = list(_descendants(heads, 0))
-    place, size = {word: i for i, word in enumerate(order)}, dict.fromkeys([0, *order], 1)
-    for word in reversed(order):
-        size[heads[word - 1]] += size[word]
-    for word, head in enumerate(heads, start=1):
-        between = range(min(word, head) + 1, max(word, head))
-        if head and any(not 0 < place[other] - place[head] < size[head] for other in between):
-            yield word
+    head, words = [0, *heads], range(len(heads) + 1)
+    below = [1 << word for word in words]  # each word's subtree, as a bit for each word
+    for word in reversed(list(_descendants(heads, 0))):
+        below[head[word]] |= below[word]
+    unchecked = sorted((abs(head[word] - word), word) for word in words[1:])  # a heap, by length
+    while unchecked:
+        length, word = heappop(unchecked)
+        low, high = sorted((word, old := head[word]))
+        between = (1 << high) - (2 << low)
+        if length == high - low and between & ~below[old]:
+            changed = [other for other in words if head[other] == old]  # only these may now cross
+            head[word], below[old] = head[old], below[old] & ~below[word]
+            for other in changed:
+                heappush(unchecked, (abs(head[other] - other), other))
+    return head[1:]
 
 
 def _descendants(heads: Sequence[int], top: int) -> Iterator[int]:

@@ -80,6 +80,14 @@ def test_lifting_makes_a_tree_projective_and_leaves_one_that_is():
         assert (lifted == heads) != crosses(heads)
 
 
+def test_a_long_tree_with_crossings_everywhere_is_lifted():
+    rng = random.Random(0)
+    order = rng.sample(range(1, 401), 400)
+    heads = {word: rng.choice(order[:n] or [0]) for n, word in enumerate(order)}
+    lifted = projective([heads[word] for word in sorted(heads)])
+    assert (crosses(lifted), word_off_the_tree(lifted)) == (False, None)
+
+
 def test_any_scores_give_one_tree_with_one_root():
     class Chance:
         start = staticmethod(lambda batch: 1)
