@@ -10,6 +10,7 @@ from pathlib import Path
 
 from raybeam.assets.cache import cache_folder
 from raybeam.data.corpus import Corpus
+from raybeam.data.overlap import Seen
 from raybeam.data.reading import DataRequest
 from raybeam.data.sources import BUILT_IN, load_requested
 from raybeam.data.splits import SPLIT_NAMES
@@ -17,7 +18,7 @@ from raybeam.errors import InputError, printable, warn
 from raybeam.report.decoding import Decoding
 from raybeam.report.page import write_report
 from raybeam.store.folder import ResultsFolder
-from raybeam.store.models.card import Card, read_model_files
+from raybeam.store.models.card import Card, read_model_files, seen_in
 from raybeam.text import user_path
 
 BEAM_SIZES = 1, 2, 4, 8  # besides the model's own, and twice that
@@ -39,8 +40,9 @@ def report(location: str, sweep: str | None, sources: Sequence[str]) -> None:
 
 
 def _decoding(folder: ResultsFolder, sources: Sequence[str], run_id: str) -> Decoding:
-    card, _ = read_model_files(folder.model(run_id))
-    dev, k = _corpus(card, _requests(folder, card, sources)).splits["dev"], card.config.beam_size
+    card, files = read_model_files(folder.model(run_id))
+    corpus = _corpus(card, seen_in(files) or Seen(), _requests(folder, card, sources))
+    dev, k = corpus.splits["dev"], card.config.beam_size
     from raybeam.inference.diagnosis import Diagnosis  # only now, since torch is slow to load
     from raybeam.inference.predictor import Predictor
 
@@ -56,10 +58,10 @@ def _decoding(folder: ResultsFolder, sources: Sequence[str], run_id: str) -> Dec
     return Decoding(card.config.seed, k, [*found.described()], metrics, found.fell_out)
 
 
-def _corpus(card: Card, requests: Iterator[DataRequest]) -> Corpus:
+def _corpus(card: Card, seen: Seen, requests: Iterator[DataRequest]) -> Corpus:
     for request in requests:
         with suppress(InputError):
-            corpus = load_requested(request)
+            corpus = seen.dividing(load_requested(request))
             if corpus.fingerprint() == card.data_fingerprint:
                 return corpus
     raise InputError(f"The corpus {card.dataset!r} is not at hand, so give it with --data.")

@@ -23,7 +23,6 @@ T = TypeVar("T")
 
 MIN_COUNT = 2  # how often training must see a POS tag or a character, and by default a word
 UNKNOWN = 0  # the id of a word or POS tag that it saw less often
-SAME_TEXT = 0.9  # of the smaller of two vocabularies; other texts share less
 UNSEEN_LABEL = -2  # differs from every prediction, and from the -1 that pads predictions
 
 
@@ -134,11 +133,6 @@ class Vocabulary:
             "words": Ragged.looked_up([s.words for s in sentences], words),
             "postags": Ragged.looked_up([s.postags for s in sentences], postags),
         }
-
-    def may_have_seen(self, sentences: Iterable[Sentence], min_count: int) -> bool:
-        """Whether these hold the training text or are a part of it, to judge by their words."""
-        words = set(_frequent((sentence.words for sentence in sentences), min_count))
-        return len(words.intersection(self.words)) >= SAME_TEXT * min(len(words), len(self.words))
 
     def unknown(self, words: Iterable[str]) -> list[str]:
         return [word for word in words if word not in self._ids[0]]

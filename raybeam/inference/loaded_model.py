@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from itertools import chain
 from typing import Self
 
 from raybeam.assets.plugins.files import PluginFile
 from raybeam.data.corpus import Corpus, Sentence
 from raybeam.data.formats import read_sentences
+from raybeam.data.overlap import CHANCE_OVERLAP
 from raybeam.data.reading import Reading
 from raybeam.data.sources import BUILT_IN, has_dev_split, load_corpus
 from raybeam.errors import InputError, suggest, warn
@@ -16,6 +16,7 @@ from raybeam.inference.predictor import CPU, Predictor
 from raybeam.runtime.backend import Backend
 from raybeam.runtime.host import usable_cores
 from raybeam.search.decoding import Scoring
+from raybeam.store.models.card import read_model_files, seen_in
 from raybeam.store.storage import Storage
 from raybeam.text import name_of, user_path
 
@@ -64,8 +65,8 @@ class LoadedModel:
     def labelled(self, source: str, split: str | None) -> list[Sentence]:
         path = user_path(source)
         if split or source in BUILT_IN or path.is_dir():
-            splits = self._corpus(source).splits
-            if (split := split or "dev") not in splits:
+            splits = self._corpus(source, split := split or "dev").splits
+            if split not in splits:
                 raise InputError(f"{source} has no {split} split. {suggest(split, splits)}")
             sentences = splits[split]
         else:
@@ -90,7 +91,7 @@ class LoadedModel:
                 "command on these files with --label, which reuses the run."
             )
 
-    def _corpus(self, source: str) -> Corpus:
+    def _corpus(self, source: str, split: str) -> Corpus:
         """Load a corpus. If it has no dev split, hold one out in the same way as training did."""
         card, reading = self.predictor.card, self.reading
         if source not in BUILT_IN and user_path(source).resolve().name == card.dataset:
@@ -102,11 +103,11 @@ class LoadedModel:
         corpus = load_corpus(source, reading)
         if corpus.fingerprint() == card.data_fingerprint:
             return corpus
-        vocabulary, text = self.predictor.pipeline.vocabulary, chain(*corpus.splits.values())
-        if reading.hold_out and (  # which would now take sentences that the run was trained on
-            corpus.name == card.dataset or vocabulary.may_have_seen(text, card.config.min_count)
-        ):
-            raise InputError(f"{source} has changed since the run. Name a file instead.")
-        if corpus.name == card.dataset:
+        if reading.hold_out and split != "test":  # dev may now take sentences that were trained on
+            seen = seen_in(read_model_files(Storage.at(self.predictor.location))[1])
+            corpus = seen.dividing(corpus) if seen else corpus
+            if not seen or seen.leak(corpus.splits["dev"], corpus.splits["train"]) > CHANCE_OVERLAP:
+                raise InputError(f"{source} has changed since the run. Name a file instead.")
+        if corpus.name == card.dataset and corpus.fingerprint() != card.data_fingerprint:
             warn(f"Those of {source} are not the splits that the run used.")
         return corpus

@@ -14,6 +14,7 @@ from raybeam.store.encoders import copy_encoders
 from raybeam.store.folder import ResultsFolder
 from raybeam.store.inventory import Inventory
 from raybeam.store.leases import delete_leftovers, hold_lease
+from raybeam.store.models.inits import copy_inits
 from raybeam.store.repair import repair, retire
 from raybeam.store.schema import BY_PRECEDENCE, OWNER, RESULTS, RUN_TABLES, SETTLED, TABLES, widened
 from raybeam.store.sharing import shareable
@@ -154,6 +155,7 @@ def _copy(ours: _Contents, theirs: Sequence[_Contents]) -> set[str]:
 
     for source in theirs:  # before the frozen models that need them
         copy_encoders(source.folder.storage, folder.storage)
+        copy_inits(source.folder.storage, folder.storage)
 
     def lacks_only_the_model(run_id: str) -> bool:
         if run_id not in ours.settled:

@@ -13,11 +13,11 @@ from raybeam.config.keys import Config
 from raybeam.config.recipes import Profile
 from raybeam.data.corpus import Corpus
 from raybeam.data.encoding import Dataset
-from raybeam.data.overlap import is_copy
+from raybeam.data.overlap import Seen, is_copy
 from raybeam.data.reading import DataRequest
 from raybeam.data.sources import load_requested
 from raybeam.data.spans import mark_spans, nearly_mark_spans, stray_labels
-from raybeam.errors import InputError, quoted
+from raybeam.errors import InputError, quoted, warn
 from raybeam.tasks.inherited import check_init
 from raybeam.text import user_path
 
@@ -27,13 +27,18 @@ Datasets = Mapping[str, Dataset]
 """By fingerprint, so a run trains on `datasets[run.data_fingerprint]`."""
 
 
-def load_datasets(sources: Sequence[Data], tasks: Collection[str | None]) -> Datasets:
-    """Read each corpus for these tasks, of which None takes any. Equal content counts once."""
+def load_datasets(
+    sources: Sequence[Data], tasks: Collection[str | None], seen: Collection[Seen] = ()
+) -> Datasets:
+    """Read each corpus for these tasks, of which None takes any. Equal content counts once.
+
+    No dev split is held out from what the models that runs start from have `seen` in training.
+    """
     named = (components.find("task", task) for task in tasks if task)
     outputs = {task.name: task.traits.output for task in named if task}
     loaded: dict[str, tuple[Dataset, Data]] = {}
     for source in sources:
-        dataset = source if isinstance(source, Dataset) else _load(source, outputs, len(tasks))
+        dataset = _load(source, outputs, len(tasks), Seen.union(seen))
         _check_pairs(dataset, outputs)
         loaded.setdefault(dataset.fingerprint, (dataset, source))
 
@@ -101,7 +106,9 @@ def _ambiguous(names: Mapping[str, str]) -> list[str]:
     return [fingerprint for fingerprint, name in names.items() if counts[name] > 1]
 
 
-def _load(source: DataRequest | Corpus, outputs: Mapping[str, str], tasks: int) -> Dataset:
+def _load(source: Data, outputs: Mapping[str, str], tasks: int, seen: Seen) -> Dataset:
+    if isinstance(source, Dataset):
+        return source
     tree_task = next((task for task, output in outputs.items() if output == "trees"), None)
     if tree_task and isinstance(source, DataRequest):
         if source.reading.label != "tree" and (tasks > 1 or source.reading.label):
@@ -115,7 +122,9 @@ def _load(source: DataRequest | Corpus, outputs: Mapping[str, str], tasks: int) 
     if tree_task and not corpus.splits["train"][0].heads:
         how = ', and load it with label="tree"' if corpus is source else ""
         raise InputError(f"{corpus.name} has no trees. Use a treebank, such as ud-ewt-small{how}.")
-    return Dataset.of(corpus)
+    if (divided := seen.dividing(corpus)) is not corpus:
+        warn(f"The sentences of {corpus.name} that init has seen stay in the splits that they had.")
+    return Dataset.of(divided)
 
 
 def _refuse_copies(dataset: Dataset) -> None:

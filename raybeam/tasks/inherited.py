@@ -7,11 +7,17 @@ from functools import partial
 from raybeam.assets import registry
 from raybeam.config.keys import Config
 from raybeam.data.encoding import Dataset, Vocabulary
+from raybeam.data.overlap import CHANCE_OVERLAP, LARGE_OVERLAP
 from raybeam.data.reading import Reading
 from raybeam.data.spans import mark_spans, must_end_spans
 from raybeam.errors import InputError, quoted
 from raybeam.store.models.inits import Init
 from raybeam.text import count
+
+UNRECORDED = (
+    "The corpus has no dev split, and the model does not record which sentences it was trained "
+    "on, so none can be held out. Give others with --dev FILE."
+)
 
 
 def inherited_reading(asked: Reading, inits: Collection[Init]) -> Reading:
@@ -61,13 +67,8 @@ def _misfit(config: Config, dataset: Dataset, output: str) -> str | None:
         return f"The model needs a corpus that is read with --units {init.reading.units}."
     if config.pos_dim and old.needs_postags and set(old.postags).isdisjoint(own.postags):
         return f"The corpus lacks the POS tags of the model, such as {quoted(old.postags[0])}."
-    text = (sentence for split in dataset.splits.values() for sentence in split.sentences)
-    is_redrawn = dataset.reading.hold_out and dataset.fingerprint != init.data_fingerprint
-    if is_redrawn and old.may_have_seen(text, init.keys["min_count"]):
-        return (
-            "The corpus has no dev split, and the model may have been trained on the sentences "
-            "that would be held out. Give others with --dev FILE."
-        )
+    if leak := _leak(init, dataset):
+        return leak
     known = set(old.labels)
     if len(new := [label for label in own.labels if label not in known]) == len(own.labels):
         return (
@@ -80,4 +81,18 @@ def _misfit(config: Config, dataset: Dataset, output: str) -> str | None:
     is_alike = mark_spans(every) and must_end_spans(every) == must_end_spans(own.labels)
     if mark_spans(own.labels) and not is_alike:
         return "The corpus marks spans, and the model's labels do not mark them in the same way."
+    return None
+
+
+def _leak(init: Init, dataset: Dataset) -> str | None:
+    held_out, seen = dataset.reading.hold_out, init.seen_of(dataset)
+    if not seen:
+        return UNRECORDED if held_out else None
+    for split in sorted(dataset.splits.keys() - {"train"}):
+        share = seen.leak(*(dataset.splits[name].sentences for name in (split, "train")))
+        if share > (CHANCE_OVERLAP if held_out and split == "dev" else LARGE_OVERLAP):
+            return (
+                f"The model was trained on {share:.0%} of the {split} split, whose score would "
+                f"be too high. Give other sentences with --{split} FILE."
+            )
     return None

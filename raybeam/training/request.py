@@ -37,7 +37,7 @@ def open_inputs(space: Space, data: Sequence[Data], out: str) -> tuple[ResultsFo
         for one in data
     ]
     try:
-        return folder, load_datasets(read, space.tasks())
+        return folder, load_datasets(read, space.tasks(), [x.seen for x in inits if x.seen])
     except InputError as error:
         if read == list(data):
             raise

@@ -158,7 +158,7 @@ def test_train_says_what_it_does_and_its_model_tags_plain_words():
     assert model.tag(["Zson", "left"]) == model.tag(["Zson", "left"], ["X", "Y"]) == ["B-PER", "O"]
     assert pickle.loads(pickle.dumps(model)).tag(["Zson", "left"]) == ["B-PER", "O"]
     assert in_process("evaluate results mine").exit_code == 0
-    write("mine/train.tsv", BIO * 9)
+    write("mine/train.tsv", [f"{name}son/B-PER left/O at/O {n}/O" for n, name in enumerate("ABC")])
     assert "has changed since the run" in in_process("evaluate results mine").stderr
 
 

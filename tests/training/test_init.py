@@ -15,7 +15,9 @@ import raybeam
 from examples.window_scorer import Window
 from raybeam.assets import registry
 from raybeam.data.corpus import Sentence
+from raybeam.data.reading import Reading
 from raybeam.errors import InputError
+from raybeam.inference.loaded_model import LoadedModel
 from raybeam.inference.predictor import Predictor
 from raybeam.runtime.options import ComputeOptions
 from raybeam.spaces.references import read_value
@@ -290,17 +292,70 @@ def test_the_experiment_on_pretraining_gives_every_way_as_many_updates(monkeypat
     assert sorted(runs.epochs + 2 * runs.init.notna()) == [2, 3, 3, 3]
 
 
-def test_a_dev_split_is_not_held_out_from_what_the_model_was_trained_on():
-    def text(name, count):
-        return {
-            "train": corpus_of(*(f"a{name}{n} b{name}{n}" for n in range(count)))["train"][:count]
-        }
+def write_numbered(folder, **splits):
+    """Sentence n is made of two words that no other has."""
+    Path(folder).mkdir()
+    for split, numbers in splits.items():
+        Path(f"{folder}/{split}.txt").write_text("".join(f"a{n} A\nb{n} B\n\n" for n in numbers))
+    return folder
 
-    first = train(text("x", 20), out="first", **TINY)
-    with pytest.raises(InputError, match="may have been trained on"):
-        train(text("x", 27), init=first, **STILL)
-    assert train(text("x", 20), init=first, **STILL).dev_accuracy == first.dev_accuracy
-    assert train(text("y", 27), init=first, **STILL).status == "finished"
+
+def trained_on(run, numbers):
+    """The sentences of a run's own training split or of its ancestors', going by their words."""
+    words = Predictor.load(run.model.location).pipeline.vocabulary.words
+    return {n for n in numbers if f"a{n}" in words}
+
+
+@pytest.mark.parametrize("more", [range(45), range(21, 200), range(3, 38)])
+def test_a_dev_split_is_not_held_out_from_what_the_model_was_trained_on(more):
+    first = train(write_numbered("old", train=range(40)), out="first", **TINY)
+    second = train(write_numbered("new", train=more), init=first, **STILL)
+    dev = LoadedModel.of("results", None, (), None, None, Reading()).labelled("new", "dev")
+    held = {int(sentence.words[0][1:]) for sentence in dev}
+    assert held == {*more} - trained_on(second, more)
+    assert held & {*range(40)} == {9, 19, 29, 39} & {*more}
+    assert len(held) == pytest.approx(len(more) / 10, abs=1.1)
+    assert len(pd.read_parquet("results/evals").tokens[0]) == len(held)
+
+    assert "not at hand" not in in_process("report results --data new").stderr
+    third = train("new", "third", init=second, **STILL)
+    assert third.data_fingerprint == second.data_fingerprint
+
+
+def test_a_corpus_without_the_models_sentences_is_divided_as_usual():
+    first = train(write_numbered("old", train=range(20)), out="first", **TINY)
+    assert train("old", init=first, **STILL).data_fingerprint == first.data_fingerprint
+    usual = raybeam.load_corpus(write_numbered("new", train=range(20, 47))).fingerprint()
+    assert train("new", init=first, **STILL).data_fingerprint == usual
+
+
+@pytest.mark.parametrize(
+    ("splits", "message"),
+    [
+        ({"train": range(9)}, "100% of the dev split"),
+        ({"train": range(50, 60), "dev": [0, 61]}, "50% of the dev split"),
+        ({"train": range(50, 60), "dev": [61], "test": [0, 1]}, "100% of the test split"),
+    ],
+)
+def test_a_split_that_an_ancestor_was_trained_on_is_refused(splits, message):
+    first = train(write_numbered("old", train=range(20)), out="first", **TINY)
+    second = train(write_numbered("other", train=range(70, 90)), "second", init=first, **STILL)
+    with pytest.raises(InputError, match=message):
+        train(write_numbered("new", **splits), init=second)
+
+
+def test_nothing_is_held_out_for_a_model_that_does_not_record_its_sentences():
+    Path("corpus").mkdir()
+    shutil.copy(next((FORMAT1 / "corpus").glob("*train*")), "corpus")
+    with pytest.raises(InputError, match="does not record which sentences"):
+        train("corpus", init=FORMAT1 / "model")
+
+
+def test_a_merge_keeps_the_first_model(tagger):
+    run = train(init=tagger, **STILL)
+    assert in_process("merge results --out merged").exit_code == 0
+    registry._registered.clear()
+    assert train(out="merged", init=run.init, **STILL, seed=1).status == "finished"
 
 
 def test_the_models_columns_are_read_again():

@@ -108,7 +108,7 @@ def test_what_a_run_leaves(toy, tmp_path):
 
     model = tmp_path / "models" / row["run_id"]
     names = sorted(path.name for path in model.iterdir())
-    assert names == ["config.json", "model.safetensors", "vocabulary.json"]
+    assert names == ["config.json", "model.safetensors", "seen.safetensors", "vocabulary.json"]
     assert json.loads((model / "config.json").read_text())["format"] == 1
 
     (curves,) = (tmp_path / "tensorboard").iterdir()

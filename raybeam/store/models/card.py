@@ -8,6 +8,7 @@ from pydantic import BaseModel, ValidationError
 
 from raybeam.config.keys import Config, Precision
 from raybeam.data.encoding import Vocabulary
+from raybeam.data.overlap import Seen
 from raybeam.data.reading import Reading
 from raybeam.errors import InputError
 from raybeam.store.older import without_empty_limit
@@ -15,6 +16,7 @@ from raybeam.store.schema import MODEL_FORMAT
 from raybeam.store.storage import Storage
 
 WEIGHTS, CONFIG, VOCABULARY = "model.safetensors", "config.json", "vocabulary.json"
+SEEN = "seen.safetensors"  # a model lacks it if what it was trained on is unknown
 ENCODER = "encoder/"  # the folder of a fine-tuned encoder's configuration and tokenizer
 VECTORS = "features.vectors.words", "features.vectors.table"  # those of `vectors=FILE`
 
@@ -29,7 +31,7 @@ class Card(BaseModel):
     reading: Reading
     precision_used: Precision
     config: Config
-    sha256: dict[str, str]  # of the weights, the vocabulary and the encoder's files
+    sha256: dict[str, str]  # of each of the model's other files, except for its plug-ins
 
 
 def read_model_files(storage: Storage) -> tuple[Card, dict[str, bytes]]:
@@ -41,8 +43,8 @@ def read_model_files(storage: Storage) -> tuple[Card, dict[str, bytes]]:
         return content
 
     card = _card(read(CONFIG), storage.location(CONFIG))
-    of_encoder = [name for name in card.sha256 if re.fullmatch(rf"{ENCODER}\w[\w.-]*", name)]
-    files = {name: read(name) for name in (WEIGHTS, VOCABULARY, *of_encoder)}
+    others = [name for name in card.sha256 if re.fullmatch(rf"{SEEN}|{ENCODER}\w[\w.-]*", name)]
+    files = {name: read(name) for name in (WEIGHTS, VOCABULARY, *others)}
     for name, content in files.items():
         if sha256(name, content) != card.sha256.get(name):
             raise InputError(f"{storage.location(name)} is damaged, or is another model's.")
@@ -53,9 +55,14 @@ def vocabulary_in(files: dict[str, bytes]) -> Vocabulary:
     return Vocabulary.from_stored(without_empty_limit(json.loads(files[VOCABULARY])))
 
 
+def seen_in(files: dict[str, bytes]) -> Seen | None:
+    return Seen.from_bytes(files[SEEN]) if SEEN in files else None
+
+
 def sha256(name: str, content: bytes) -> str:
     """Ignore the line endings of text files, which Git may change."""
-    return hashlib.sha256(content if name == WEIGHTS else content.replace(b"\r", b"")).hexdigest()
+    is_text = name not in (WEIGHTS, SEEN)
+    return hashlib.sha256(content.replace(b"\r", b"") if is_text else content).hexdigest()
 
 
 def _card(content: bytes, location: str) -> Card:

@@ -12,10 +12,12 @@ from raybeam.assets.vectors import WordVectors
 from raybeam.config.keys import Precision
 from raybeam.config.run import Run
 from raybeam.data.encoding import Dataset, Vocabulary
+from raybeam.data.overlap import Seen
 from raybeam.store.encoders import encoder_of_model
 from raybeam.store.models.card import (
     CONFIG,
     ENCODER,
+    SEEN,
     VECTORS,
     VOCABULARY,
     WEIGHTS,
@@ -24,6 +26,7 @@ from raybeam.store.models.card import (
     sha256,
     vocabulary_in,
 )
+from raybeam.store.models.inits import Init
 from raybeam.store.storage import Storage
 
 
@@ -43,6 +46,9 @@ def model_files(
         WEIGHTS: safetensors.torch.save({name: w.contiguous() for name, w in weights.items()}),
         VOCABULARY: vocabulary.to_json(),
     }
+    earlier = registry.find(run.config.init, Init).seen_of(dataset) if run.config.init else Seen()
+    if earlier is not None:
+        files[SEEN] = Seen.union([earlier, Seen.of(dataset)]).to_bytes()
     if run.config.tunes_encoder:
         settings = encoders.find(str(run.config.encoder)).settings
         files |= {ENCODER + name: content for name, content in settings.items()}

@@ -15,7 +15,8 @@ import safetensors.numpy
 from raybeam.assets import registry
 from raybeam.assets.vectors import WordVectors
 from raybeam.config.inherited import Ancestor
-from raybeam.data.encoding import Vocabulary
+from raybeam.data.encoding import Dataset, Vocabulary
+from raybeam.data.overlap import Seen
 from raybeam.data.reading import Reading
 from raybeam.errors import InputError, printable
 from raybeam.store.encoders import find_encoder, results_around
@@ -25,6 +26,7 @@ from raybeam.store.models.card import (
     WEIGHTS,
     Card,
     read_model_files,
+    seen_in,
     vocabulary_in,
 )
 from raybeam.store.models.choice import find_model, find_run
@@ -41,6 +43,7 @@ class Init(Ancestor):
     folder: Storage
     reading: Reading
     data_fingerprint: str
+    seen: Seen | None
     vocabulary: Vocabulary
     given_as: str  # the model's folder, or the results folder of which it is the best run
 
@@ -55,16 +58,18 @@ class Init(Ancestor):
             with suppress(InputError):  # the folder that the run goes to may have it
                 find_encoder(results_around(folder), card.config.encoder)
         keys, vocabulary = card.config.model_dump(), vocabulary_in(files)
-        data = card.reading, card.data_fingerprint
+        data = card.reading, card.data_fingerprint, seen_in(files)
         init = cls(_hash(card), keys, folder, *data, vocabulary, given_as.location())
         registry.register(init)
         return init
 
+    def seen_of(self, dataset: Dataset) -> Seen | None:
+        """A model that does not record its sentences is still known to have had its own corpus."""
+        is_own = dataset.fingerprint == self.data_fingerprint and not self.keys["init"]
+        return self.seen or (Seen.of(dataset) if is_own else None)
+
     def files(self) -> dict[str, bytes]:
-        card, files = read_model_files(self.folder)
-        if _hash(card) != self.hash:
-            raise InputError(f"{self.folder.location()} has changed since it was read.")
-        return files | {CONFIG: card.model_dump_json(indent=2).encode()}
+        return _files(self.folder, self.hash)
 
 
 def stored_name(reference: str, relative_to: Path) -> str:
@@ -87,23 +92,44 @@ def find_init(results: Storage, stored: str) -> Init:
 
 def load_copy(results: Storage, stored: str) -> Init:
     """From now on, this process reads the model from the results folder."""
-    name = f"{INITS}/{registry.hash_of(stored)}"
-    copy = replace(results, root=results.path(name), required_file=None)
+    copy = _copy_in(results, registry.hash_of(stored))
     with suppress(InputError):
         if (init := Init.load(copy, copy)).hash == registry.hash_of(stored):
             return init
-    where = results.location(name)
+    where = copy.location()
     raise InputError(f"init={stored} has no whole copy in {where}. Give the model's folder.")
 
 
 def keep_init(results: Storage, stored: str) -> None:
     """Copy a model into a results folder, unless a whole copy is there already."""
     init = find_init(results, stored)
+    _keep(results, init.hash, init.folder)
+
+
+def copy_inits(source: Storage, destination: Storage) -> None:
+    """Copy each whole model of which the destination has no whole copy."""
+    for digest in source.list(INITS):
+        with suppress(InputError):
+            _keep(destination, digest, _copy_in(source, digest))
+
+
+def _keep(results: Storage, digest: str, model: Storage) -> None:
     try:
-        load_copy(results, stored)
+        _files(_copy_in(results, digest), digest)
     except InputError:
-        for name, content in init.files().items():
-            results.write(f"{INITS}/{init.hash}/{name}", content)
+        for name, content in _files(model, digest).items():
+            results.write(f"{INITS}/{digest}/{name}", content)
+
+
+def _files(model: Storage, digest: str) -> dict[str, bytes]:
+    card, files = read_model_files(model)
+    if _hash(card) != digest:
+        raise InputError(f"{model.location()} has changed since it was read.")
+    return files | {CONFIG: card.model_dump_json(indent=2).encode()}
+
+
+def _copy_in(results: Storage, digest: str) -> Storage:
+    return replace(results, root=results.path(f"{INITS}/{digest}"), required_file=None)
 
 
 def _hash(card: Card) -> str:
