@@ -29,7 +29,7 @@ def predict(loaded: LoadedModel, file: str, n_best: int | None, weights: bool, s
         require_span_labels(vocabulary.labels)
     if weights and not task.labels_each_word:
         raise InputError("--weights needs a label for each word. For whole outputs, use --n-best.")
-    tags, splitter = {*vocabulary.postags, *vocabulary.labels}, Splitter(vocabulary.words)
+    tags, splitter = {*vocabulary.postags, *vocabulary.labels}, Splitter.of(vocabulary)
     batches = _batches(read_passages(path, loaded.reading, False, tags, splitter))
     doubted: set[str] = set()
 

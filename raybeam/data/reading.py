@@ -8,7 +8,8 @@ from typing import NamedTuple, Self
 from raybeam.errors import InputError, printable, suggest
 
 WITHOUT_PAIRS = "conllu", "stagged", "slashed", "auto", "text", "raw"
-FORMATS = "columns", "csv", "jsonl", "json", "parquet", "pairs", *WITHOUT_PAIRS
+RECORDS = "jsonl", "json", "parquet"
+FORMATS = "columns", "csv", *RECORDS, "pairs", *WITHOUT_PAIRS
 CONLLU_LABELS = "supertag", "upos", "xpos", "relation", "tree"
 UNITS = "characters", "tokens", "auto"
 ROLES_IN_PAIRS = {"source": "word", "target": "label"}

@@ -1,7 +1,6 @@
 """A trained model, as a user's program sees it."""
 
 import os
-import re
 import warnings
 from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cached_property
@@ -10,7 +9,7 @@ from raybeam.assets.plugins.files import PluginFile
 from raybeam.assets.plugins.objects import PluginObject
 from raybeam.data.corpus import Sentence
 from raybeam.data.pairs import pair_of
-from raybeam.data.prose import Splitter
+from raybeam.data.prose import SPACED, Splitter
 from raybeam.data.reading import Units
 from raybeam.data.spans import Mention, mentions, require_span_labels
 from raybeam.errors import InputError
@@ -44,7 +43,7 @@ class Model:
         if self._predictor.card.reading.units or not isinstance(text, str):
             raise InputError("split takes a string, and is for models that label words.")
         is_split = self._splitter.is_split([text], if_unclear=False)
-        return re.findall(r"[^ \t\r\n]+", text) if is_split else self._splitter.split(text)
+        return SPACED.findall(text) if is_split else self._splitter.split(text)
 
     def tag(
         self,
@@ -121,7 +120,7 @@ class Model:
 
     @cached_property
     def _splitter(self) -> Splitter:
-        return Splitter(self._predictor.pipeline.vocabulary.words)
+        return Splitter.of(self._predictor.pipeline.vocabulary)
 
     def _read(
         self, sentences: Sequence[Sequence[str]], postags: Sequence[Sequence[str]] | None

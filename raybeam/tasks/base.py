@@ -2,7 +2,7 @@
 
 import operator
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import repeat
 from typing import Any, ClassVar, NamedTuple, TypeVar
@@ -121,12 +121,13 @@ class TaskBase:
     def read(given: Sequence[Any], postags: Sequence[Any] | None, reading: Reading) -> Sentences:
         """Make sentences of what a program gives to a model."""
         given = list(given)
+        for row in *given, *(() if postags is None else postags):
+            is_list = isinstance(row, Collection) and not isinstance(row, str)
+            if not (is_list and all(map(isinstance, row, repeat(str)))):
+                raise InputError('Give a sentence as a list of words, such as ["Dogs", "bark"].')
         if postags is not None and list(map(len, postags)) != list(map(len, given)):
             raise InputError("Give one POS tag for each word.")
         tags = [[NO_POS] * len(words) for words in given] if postags is None else postags
-        for row in *given, *tags:
-            if isinstance(row, str) or not all(map(isinstance, row, repeat(str))):
-                raise InputError('Give a sentence as a list of words, such as ["Dogs", "bark"].')
         return [Sentence(tuple(w), tuple(p), ()) for w, p in zip(given, tags, strict=True)]
 
     @staticmethod

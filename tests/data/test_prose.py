@@ -1,5 +1,7 @@
 """Splitting running text as a corpus is split."""
 
+import json
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -11,7 +13,9 @@ from raybeam.data.spans import mentions
 from raybeam.errors import InputError
 
 FILLER = [f"word{n}" for n in range(300)]
-ENGLISH = Splitter([*FILLER, "Mr.", "no.", "e-mail", "n't", "'s", "it's", ":)", "100 000"])
+RARE = [*FILLER, "Mr.", "no.", "e-mail", "it's", ":)", "100 000"]
+ENGLISH = Splitter([*RARE, *20 * ["n't", "'s", "no"]])
+TWEETS = Splitter([*RARE, *20 * ["it's", "'s"]])
 CHARACTERS = Splitter("阿禾住在青湾。小")
 
 
@@ -27,6 +31,10 @@ CHARACTERS = Splitter("阿禾住在青湾。小")
         ),
         (ENGLISH, "E-mail well-known a.b@c.org :)", "E-mail|well|-|known|a.b@c.org|:)"),
         (ENGLISH, "See http://a.org/b?c=1, @ada #x", "See|http://a.org/b?c=1|,|@ada|#x"),
+        (ENGLISH, "No. Not me", "No|.|Not|me"),
+        (TWEETS, "It's Ada's No. 1", "It's|Ada|'s|No.|1"),
+        (ENGLISH, "(www.a.de/Köln) www.a.org/b_(c).", "(|www.a.de/Köln|)|www.a.org/b_(c)|."),
+        (ENGLISH, "-LRB- Reuters -RRB-", "-LRB-|Reuters|-RRB-"),
         (ENGLISH, "U.S. $1,000.50 at 10:30", "U.S.|$|1,000.50|at|10:30"),
         (ENGLISH, "\u200b100 000\xa0cafe\u0301s🇩🇪🇫🇷", "100 000|cafe\u0301s|🇩🇪|🇫🇷"),
         (Splitter(["so-called", "don't", "'t"]), "A well-known don't.", "A|well-known|don't|."),
@@ -63,6 +71,11 @@ def read(path, content, splitter, file_format=None):
     [
         (ENGLISH, "Yes, sir.\n\xa0\nGo (now)\n", None, ["Yes|,|sir|.", "Go|(|now|)"]),
         (ENGLISH, "Acme Inc. is well-known , yes .\n", None, ["Acme|Inc.|is|well-known|,|yes|."]),
+        (ENGLISH, "À Paris\xa0?\nÀ Lyon\u202f!\n", None, ["À|Paris|?", "À|Lyon|!"]),
+        (ENGLISH, "राम दिल्ली गया।\n", None, ["राम|दिल्ली|गया|।"]),
+        (ENGLISH, "ثم باريس؟\n", None, ["ثم|باريس|؟"]),
+        (ENGLISH, "Rome, Oslo, and . . .\n", None, ["Rome|,|Oslo|,|and|.|.|."]),
+        (ENGLISH, "Go on.\nSit up.\n\nBe off.\n", None, ["Go|on|.", "Sit|up|.", "Be|off|."]),
         (ENGLISH, "The 70's and 80's .\n", None, ["The|70's|and|80's|."]),
         (Splitter(["喜欢", "北京"]), "张伟 喜欢 李娜\n", None, ["张伟|喜欢|李娜"]),
         (ENGLISH, "a well-known dog\n", None, ["a|well-known|dog"]),
@@ -81,6 +94,36 @@ def read(path, content, splitter, file_format=None):
 )
 def test_words_that_are_split_already_stay(splitter, content, file_format, sentences, tmp_path):
     assert read(tmp_path / "a.txt", content, splitter, file_format) == sentences
+
+
+PROSE, SPLIT = "Ada  went to Rome, sadly.", "Ada|went|to|Rome|,|sadly|."
+PAIRS = [[word, "X"] for word in SPLIT.split("|")]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "columns", "written"),
+    [
+        ("a.jsonl", json.dumps({"text": PROSE, "tags": ["news"]}), None, json.dumps(PAIRS) + "}"),
+        ("a.csv", f'id,text\n7,"{PROSE}"\n8,\n', None, json.dumps(PAIRS).replace('"', '""') + '"'),
+        ("a.tsv", f"s7\t{PROSE}\n", None, json.dumps(PAIRS)),
+        ("a.tsv", f"{PROSE}\tpositive\n", None, json.dumps(PAIRS)),
+        ("a.tsv", f"7\ten\t{PROSE}\n", "word=3", json.dumps(PAIRS)),
+        ("a.tsv", f"s7\t{SPLIT.replace('|', ' ')}\n", None, "\tX X X X X X X"),
+    ],
+)
+def test_a_column_of_text_is_split_too(name, content, columns, written, tmp_path):
+    (tmp_path / name).write_text(content)
+    passages = read_passages(tmp_path / name, Reading(columns=columns), False, (), ENGLISH)
+    first, *others = (passage for passage in passages if passage.sentence)
+    assert "|".join(first.sentence.words) == SPLIT
+    assert first.text in content
+    assert first.rewrite(["X"] * 7).endswith(written)
+    assert not any(passage.sentence.words for passage in others)
+
+
+def test_words_that_have_their_tags_stay(tmp_path):
+    row = json.dumps({"text": "Yes, sir, I do.", "tags": "A B C D"})
+    assert read(tmp_path / "a.jsonl", row, ENGLISH) == ["Yes,|sir,|I|do."]
 
 
 def test_a_line_of_too_many_words_is_named(tmp_path):

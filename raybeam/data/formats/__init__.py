@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from raybeam.data.corpus import Sentence
 from raybeam.data.formats import columns, conllu, csv, inline, records, roles, shapes
-from raybeam.data.formats.cells import holds_sentences
+from raybeam.data.formats.cells import holds_sentences, text_column
 from raybeam.data.formats.checks import checked
 from raybeam.data.formats.passages import LineError, Passage
 from raybeam.data.formats.tables import InputFile, Row, Table, naming
@@ -155,18 +155,14 @@ def _format_of(file: InputFile) -> str:
         return name
     if not _is_prose(file) and columns.recognise(file):
         return "columns"
-    if not file.splitter or file.splitter.is_split(file.sample, if_unclear=True):
-        return "text"
-    warn("Splitting running text into words. If they are split already, give --format text.")
-    return "raw"
+    return "raw" if file.splitter_for(file.sample, "give --format text") else "text"
 
 
 def _is_prose(file: InputFile) -> bool:
     """Lines without spaces, as Chinese has them, would otherwise pass for one word each."""
-    splitter, layout = file.splitter, columns.Layout.of(file.sample)
-    if not splitter or layout.width > 1 or layout.tabs or file.suffix in columns.NEVER_PLAIN_TEXT:
-        return False
-    return file.most_lines(lambda line: splitter.rawness(line) > 0)
+    layout = columns.Layout.of(file.sample)
+    has_columns = layout.width > 1 or layout.tabs or file.suffix in columns.NEVER_PLAIN_TEXT
+    return not has_columns and file.is_mostly_raw()
 
 
 def _read(file: InputFile, table: Table) -> tuple[Iterator[Passage], Columns, bool]:
@@ -185,6 +181,8 @@ def _read(file: InputFile, table: Table) -> tuple[Iterator[Passage], Columns, bo
     else:
         chosen = roles.choose_for_words(file, table)
         shape = shapes.sentence_rows if holds_sentences(table, chosen) else shapes.word_rows
+        if not file.labelled and (texts := text_column(file, table, chosen)):
+            shape, chosen = shapes.text_rows, Columns(texts)
         passages = shape(file, table, chosen)
     passages = (_as_sentence(passage, table) for passage in passages)
     if file.reading.label == "tree" and table.format != "conllu":

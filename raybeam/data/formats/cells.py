@@ -3,11 +3,13 @@
 import ast
 import json
 import re
+from operator import eq
 from typing import Any
 
 from raybeam.data.formats.passages import split_at_spaces
-from raybeam.data.formats.tables import Table, share
-from raybeam.data.reading import Columns
+from raybeam.data.formats.tables import InputFile, Table, share
+from raybeam.data.prose import is_text
+from raybeam.data.reading import Column, Columns
 
 ITEM = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|-?[0-9]++"""
 # As Python, JSON or NumPy print a list. NumPy leaves out the commas.
@@ -39,6 +41,21 @@ def holds_sentences(table: Table, chosen: Columns) -> bool:
 
     columns = [table.values(column) for column in (chosen.word, chosen.label) if column]
     return share(map(holds_sentence, *columns)) > 0.5
+
+
+def text_column(file: InputFile, table: Table, chosen: Columns) -> Column | None:
+    """The column whose cells are sentences without tags. Without a header, it may follow an id."""
+    is_open = not (table.is_named or file.reading.asked_columns) and len(table.blocks()) == 1
+    for column in filter(None, [chosen.word, *(table.names if is_open else ())]):
+        cells = [cell for cell in table.values(column) if cell]
+        if any(isinstance(cell, list) or is_printed_list(cell) for cell in cells):
+            return None
+        if share(map(is_text, cells)) > 0.5 or holds_sentences(table, Columns(column)):
+            tags = {chosen.pos, chosen.label} - {column}
+            lengths = [[len(items_of(x)) for x in table.values(c)] for c in (column, *tags) if c]
+            has_tags = any(share(map(eq, lengths[0], other)) > 0.5 for other in lengths[1:])
+            return None if has_tags else column
+    return None
 
 
 def _literal(item: str) -> str | None:

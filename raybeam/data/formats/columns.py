@@ -147,7 +147,7 @@ def recognise(file: InputFile) -> bool:
         return True
     if len(heights) == 1 < heights[0]:
         warn("Reading a sentence a line. If it is a word a line, give --format columns.")
-    return len(heights) > 1 and max(heights) > 1
+    return len(heights) > 1 and max(heights) > 1 and not file.is_mostly_raw()
 
 
 def _word_rows(sample: Sequence[str]) -> list[str]:

@@ -31,7 +31,7 @@ class Passage(NamedTuple):
     sentence: Sentence | None
     rewrite: Callable[[Sequence[str]], str]  # from predicted labels to the text to print
     numbers: Sequence[int] = ()  # of each word's line
-    text: str | None = None  # what the words are slices of, in a file of plain text
+    text: str | None = None  # what the words are slices of, where the file has it
 
     @classmethod
     def between(cls, line: Line) -> Self:

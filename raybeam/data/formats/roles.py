@@ -7,7 +7,7 @@ from raybeam.data.formats.advice import Profile, hold_pairs, suggest_columns
 from raybeam.data.formats.cells import items_of
 from raybeam.data.formats.passages import LineError, NoLabels
 from raybeam.data.formats.tables import InputFile, Table, is_number, share
-from raybeam.data.reading import WITHOUT_PAIRS, Column, Columns, parts_of
+from raybeam.data.reading import RECORDS, WITHOUT_PAIRS, Column, Columns, parts_of
 
 # In order of preference, and without regard to letter case, spaces or punctuation.
 USUAL_NAMES = {
@@ -143,7 +143,7 @@ def choose_for_pairs(file: InputFile, table: Table) -> Columns:
     if not (others := [column for column in targets or free if column != source]):
         raise NoLabels(line, f"expected a source, a tab and a target. {FOR_TAGGING}")
     chosen = Columns(parts, label=others[0])
-    has_order = sources or targets or table.format not in ("jsonl", "json", "parquet")
+    has_order = sources or targets or table.format not in RECORDS
     are_tags = _distinct(table, others[0]) <= 0.8 * len(table.data) and _has_sentences(table)
     if sources[1:] or others[1:] or not has_order or (free[2:] and not sources):
         problem = f"cannot tell which of {_listed(table.names)} is the source, and which the target"

@@ -10,7 +10,8 @@ from raybeam.data.formats.passages import LineError, NoLabels, Passage, sentence
 from raybeam.data.formats.records import as_json
 from raybeam.data.formats.tables import InputFile, Row, Table, share
 from raybeam.data.pairs import joined, pair_of
-from raybeam.data.reading import Column, Columns, Units
+from raybeam.data.prose import SPACED
+from raybeam.data.reading import RECORDS, Column, Columns, Units
 from raybeam.data.spans import span_type
 
 MAX_WORDS = 5000
@@ -137,6 +138,29 @@ def sentence_rows(file: InputFile, table: Table, chosen: Columns) -> Iterator[Pa
 
         sentence = sentence_of(*(lists[name] if name else [] for name in names))
         return Passage([row.line], sentence, rewrite, [row.line.number] * length)
+
+    return _each_row(table, parse)
+
+
+def text_rows(file: InputFile, table: Table, chosen: Columns) -> Iterator[Passage]:
+    """Where running text is split, each predicted label is written with its word."""
+    assert chosen.word
+    place, sample = table.places(chosen.word)[0], filter(None, table.values(chosen.word))
+    splitter = file.splitter_for(sample, "give them as lists")
+
+    def parse(row: Row) -> Passage:
+        if not isinstance(text := _cells(table, chosen, row)[place] or "", str):
+            raise LineError(row.line, f"expected text in {chosen.word!r}, as in the other rows")
+        words = (splitter.split if splitter else SPACED.findall)(_checked(row, text))
+
+        def rewrite(labels: Sequence[str]) -> str:
+            if not splitter:
+                return table.write(row, " ".join(unbroken(label, " ") for label in labels))
+            pairs = list(zip(words, labels, strict=True))
+            return table.write(row, pairs if table.format in RECORDS else as_json(pairs))
+
+        numbers = [row.line.number] * len(words)
+        return Passage([row.line], sentence_of(words, None, None), rewrite, numbers, text)
 
     return _each_row(table, parse)
 

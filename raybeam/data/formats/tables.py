@@ -12,6 +12,7 @@ from typing import Any, Literal, NamedTuple
 from raybeam.data.formats.passages import LineError
 from raybeam.data.prose import Splitter
 from raybeam.data.reading import Column, Reading, parts_of
+from raybeam.errors import warn
 from raybeam.text import MAX_LINE, Line, decode_lines, name_of, suffix_of
 
 SAMPLE_LINES = 200
@@ -51,6 +52,17 @@ class InputFile:
         """Formats go by the majority, so that one bad line gets the error of the right format."""
         lines = [line.rstrip(" \t") for line in self.sample if not line.startswith("# ")]
         return share(fits(line) for line in lines if line) > 0.5
+
+    def splitter_for(self, texts: Iterable[str], otherwise: str) -> Splitter | None:
+        """Return the splitter, and say so, if these are running text."""
+        if not self.splitter or self.splitter.is_split(texts, if_unclear=True):
+            return None
+        warn(f"Splitting running text into words. If they are split already, {otherwise}.")
+        return self.splitter
+
+    def is_mostly_raw(self) -> bool:
+        splitter = self.splitter
+        return splitter is not None and self.most_lines(lambda line: splitter.rawness(line) > 0)
 
     @cached_property
     def _split_lines(self) -> tuple[list[Line], Iterator[Line]]:
