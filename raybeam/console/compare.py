@@ -2,21 +2,24 @@
 
 import json
 import os
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+from math import inf
 from typing import Any
 
 import pandas as pd
 
 from raybeam.console.terminal import say
+from raybeam.data.overlap import Seen
 from raybeam.data.reading import Reading
-from raybeam.errors import InputError, suggest
+from raybeam.errors import InputError, suggest, warn
 from raybeam.report.intervals import difference, has_counts
 from raybeam.store.inventory import Inventory
 from raybeam.store.models.card import read_model_files
 from raybeam.store.models.choice import find_model, find_run
 from raybeam.store.ranking import metric_of
 from raybeam.store.schema import Row, metric_label
+from raybeam.text import count
 
 SPLITS = "dev", "test"
 GIVE_DATA = "Give its corpus or a labelled file with --data, or data= in Python."
@@ -46,11 +49,11 @@ def compare(
     """Compare two runs by their stored results on a `split`, or their models on labelled `data`."""
     if split not in (None, *SPLITS):
         raise InputError(f"Runs are not compared on {split!r}. {suggest(str(split), SPLITS)}")
+    locations = _location(a), _location(b)
     rows = pd.DataFrame(
-        _measured(location, sweep, code, _location(data), split)
+        _measured(locations, sweep, code, _location(data), split)
         if data
-        else _stored(location, sweep, split or "dev")
-        for location in map(_location, (a, b))
+        else (_stored(location, sweep, split or "dev") for location in locations)
     ).assign(seed=0)  # which pairs them
     if rows.data_fingerprint.nunique() > 1:
         problem = f"The runs have different data or labels ({' and '.join(rows.dataset)})"
@@ -67,7 +70,7 @@ def compare(
 
 def show_comparison(found: Comparison, names: Sequence[str], as_json: bool) -> None:
     if as_json:
-        print(json.dumps(asdict(found)))
+        print(json.dumps({k: None if v in (inf, -inf) else v for k, v in asdict(found).items()}))
         return
     for name, run_id, score in zip(names, found.runs, found.scores, strict=True):
         say(f"{found.metric} {score:.2f}%: {name}" + f" (run {run_id})" * (run_id not in name))
@@ -96,14 +99,31 @@ def _stored(location: str, sweep: str | None, split: str) -> Row:
     raise InputError(f"{location} has no results on a {split} split. {GIVE_DATA}")
 
 
-def _measured(location: str, sweep: str | None, code: Any, data: str, split: str | None) -> Row:
+def _measured(
+    locations: Sequence[str], sweep: str | None, code: Any, data: str, split: str | None
+) -> Iterator[Row]:
+    """Decode the sentences on which neither model has an advantage."""
     from raybeam.inference.loaded_model import LoadedModel
     from raybeam.inference.model import plugins_of
 
-    loaded = LoadedModel.of(location, sweep, plugins_of(code), None, None, Reading())
-    card, sentences = loaded.predictor.card, loaded.labelled(data, split)
-    measures = loaded.predictor.evaluate(sentences).measures
-    gold = hash(tuple((s.words, s.labels, s.heads) for s in sentences))
-    row = {"run_id": card.run_id, "dataset": card.dataset, "data_fingerprint": gold}
-    judged = {"select": card.config.select, "accuracy_name": measures.accuracy_name}
-    return row | judged | measures.metrics | measures.counts
+    models = [LoadedModel.of(x, sweep, plugins_of(code), None, None, Reading()) for x in locations]
+    first, second = seen = [model.predictor.seen or Seen() for model in models]
+    is_known = all(model.predictor.seen for model in models)
+    for loaded in models:
+        alike = replace(  # so that both hold out the same sentences
+            loaded,
+            predictor=replace(loaded.predictor, seen=Seen.union(seen) if is_known else None),
+            reading=replace(loaded.reading, hold_out=models[0].reading.hold_out),
+        )
+        card, every = loaded.predictor.card, alike.labelled(data, split)
+        fair = [s for s in every if first.was_trained_on(s) == second.was_trained_on(s)]
+        if not (sentences := fair if is_known else every):
+            raise InputError(f"One of the models was trained on each sentence of {data}.")
+        if loaded is models[0] and (fewer := len(every) - len(sentences)):
+            warn(f"Leaving out {count(fewer, 'sentence')} that only one model was trained on.")
+        loaded.state_overlap(sentences)
+        measures = loaded.predictor.evaluate(sentences).measures
+        gold = hash(tuple((s.words, s.labels, s.heads) for s in sentences))
+        row = {"run_id": card.run_id, "dataset": card.dataset, "data_fingerprint": gold}
+        judged = {"select": card.config.select, "accuracy_name": measures.accuracy_name}
+        yield row | judged | measures.metrics | measures.counts

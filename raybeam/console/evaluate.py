@@ -16,6 +16,7 @@ CONFUSIONS_SHOWN = 10
 
 def evaluate(loaded: LoadedModel, sentences: Sequence[Sentence], as_json: bool) -> None:
     predictor = loaded.predictor
+    loaded.state_overlap(sentences)
     result, task = Diagnosis.of(predictor, sentences, loaded.decoder), predictor.pipeline.task_class
     measures, outputs = result.measures, [output.labels for output in result.outputs]
     for doubt in predictor.doubts(sentences, outputs).values():

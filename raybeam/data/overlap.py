@@ -38,14 +38,20 @@ class Seen(NamedTuple):
         arrays = {name: np.array(sorted(own), np.uint32) for name, own in self._asdict().items()}
         return safetensors.numpy.save(arrays)
 
-    def leak(self, split: Sequence[Sentence], train: Sequence[Sentence]) -> float:
+    def was_trained_on(self, sentence: Sentence) -> bool:
+        return _checksum(sentence) in self.train
+
+    def leak(self, split: Sequence[Sentence], train: Sequence[Sentence] = ()) -> float:
         """Return the share of a split's words that the model was trained on, and `train` lacks."""
         known = self.train and self.train - _checksums(train)
         leaked = sum(len(s.words) for s in split if known and _checksum(s) in known)
         return leaked / sum(len(s.words) for s in split)
 
     def dividing(self, corpus: Corpus) -> Corpus:
-        """Where a held-out split leaks, let the sentences stay in the splits that they had."""
+        """Where a held-out split leaks, let the sentences stay in the splits that they had.
+
+        The corpus stays as it is if that would leave less than half of dev.
+        """
         train, dev = corpus.splits["train"], corpus.splits["dev"]
         if not corpus.reading.hold_out or self.leak(dev, train) <= CHANCE_OVERLAP:
             return corpus
@@ -53,7 +59,8 @@ class Seen(NamedTuple):
         splits: dict[str, list[Sentence]] = {"train": [], "dev": []}
         for sentence in *train, *dev:
             splits["dev" if _checksum(sentence) in held else "train"].append(sentence)
-        return replace(corpus, splits=corpus.splits | splits) if splits["dev"] else corpus
+        is_enough = 2 * len(splits["dev"]) >= len(dev)
+        return replace(corpus, splits=corpus.splits | splits) if is_enough else corpus
 
 
 def overlaps(dataset: Dataset) -> dict[str, float]:

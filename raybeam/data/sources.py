@@ -32,8 +32,7 @@ def load_requested(request: DataRequest) -> Corpus:
 
     `--train`, `--dev` and `--test` override the folder's files, or stand in for a folder.
     """
-    named = {split: file for split in SPLIT_NAMES if (file := getattr(request, split))}
-    source, reading = request.source or (None if named else "toy"), request.reading
+    (source, named), reading = _parts(request), request.reading
     fitting = (None,) if source == "toy" else (None, "conllu")
     if source in BUILT_IN and (named or reading.hold_out or reading.format not in fitting):
         raise InputError(f"{source} has its own files and splits. For yours, give --data FOLDER.")
@@ -56,8 +55,15 @@ def load_requested(request: DataRequest) -> Corpus:
     return read_splits(name, files, reading)
 
 
-def has_dev_split(source: str) -> bool:
-    return source in BUILT_IN or "dev" in _locate(source, {})
+def has_dev_split(request: DataRequest) -> bool:
+    source, named = _parts(request)
+    return source in BUILT_IN or "dev" in _locate(source, named)
+
+
+def _parts(request: DataRequest) -> tuple[str | None, dict[str, str]]:
+    """Return the corpus, and the files that are named for single splits."""
+    named = {split: file for split in SPLIT_NAMES if (file := getattr(request, split))}
+    return request.source or (None if named else "toy"), named
 
 
 def _locate(source: str | None, named: Mapping[str, str]) -> dict[str, list[Path]]:

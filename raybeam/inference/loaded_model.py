@@ -8,15 +8,14 @@ from typing import Self
 from raybeam.assets.plugins.files import PluginFile
 from raybeam.data.corpus import Corpus, Sentence
 from raybeam.data.formats import read_sentences
-from raybeam.data.overlap import CHANCE_OVERLAP
-from raybeam.data.reading import Reading
+from raybeam.data.overlap import CHANCE_OVERLAP, LARGE_OVERLAP
+from raybeam.data.reading import DataRequest, Reading
 from raybeam.data.sources import BUILT_IN, has_dev_split, load_corpus
 from raybeam.errors import InputError, suggest, warn
 from raybeam.inference.predictor import CPU, Predictor
 from raybeam.runtime.backend import Backend
 from raybeam.runtime.host import usable_cores
 from raybeam.search.decoding import Scoring
-from raybeam.store.models.card import read_model_files, seen_in
 from raybeam.store.storage import Storage
 from raybeam.text import name_of, user_path
 
@@ -75,6 +74,10 @@ class LoadedModel:
         self._check_labels({label for s in sentences for label in s.labels}, name_of(path))
         return sentences
 
+    def state_overlap(self, sentences: Sequence[Sentence]) -> None:
+        if (seen := self.predictor.seen) and (share := seen.leak(sentences)) >= LARGE_OVERLAP:
+            warn(f"Run {self.predictor.card.run_id} was trained on {share:.0%} of this text.")
+
     def check_postags(self, tags: Sequence[str], source: str) -> None:
         """Refuse POS tags of which the model knows none, and warn if it knows few."""
         if doubt := self.predictor.doubt_postags(tags, source):
@@ -96,18 +99,19 @@ class LoadedModel:
         card, reading = self.predictor.card, self.reading
         if source not in BUILT_IN and user_path(source).resolve().name == card.dataset:
             reading = replace(reading, format=reading.format or card.reading.format)
-        if has_dev_split(source):
+        if has_dev_split(DataRequest(source)):
             reading = replace(reading, hold_out=None)
-        elif not reading.hold_out:
-            raise InputError(f"{source} has no dev split. Give one file, without --split.")
-        corpus = load_corpus(source, reading)
-        if corpus.fingerprint() == card.data_fingerprint:
-            return corpus
-        if reading.hold_out and split != "test":  # dev may now take sentences that were trained on
-            seen = seen_in(read_model_files(Storage.at(self.predictor.location))[1])
-            corpus = seen.dividing(corpus) if seen else corpus
+        corpus, seen = load_corpus(source, reading), self.predictor.seen
+        corpus = seen.dividing(corpus) if seen else corpus
+        is_own = corpus.fingerprint() == card.data_fingerprint
+        if (share := corpus.reading.hold_out) and split != "test" and (seen or not is_own):
             if not seen or seen.leak(corpus.splits["dev"], corpus.splits["train"]) > CHANCE_OVERLAP:
-                raise InputError(f"{source} has changed since the run. Name a file instead.")
-        if corpus.name == card.dataset and corpus.fingerprint() != card.data_fingerprint:
+                raise InputError(
+                    f"{source} has no dev split, and the sentences that would be held out may have "
+                    "been trained on. Name a file instead."
+                )
+            if not is_own:
+                warn(f"{source} has no dev split, so {100 * share:g}% of train is held out.")
+        if corpus.name == card.dataset and not is_own:
             warn(f"Those of {source} are not the splits that the run used.")
         return corpus

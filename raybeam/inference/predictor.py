@@ -17,6 +17,7 @@ from raybeam.config.keys import Precision
 from raybeam.data.batching import Batch, DeviceSplit
 from raybeam.data.corpus import Sentence
 from raybeam.data.encoding import UNSEEN_LABEL
+from raybeam.data.overlap import Seen
 from raybeam.data.trees import word_off_the_tree
 from raybeam.errors import InputError, printable
 from raybeam.inference.code import given_code
@@ -48,6 +49,7 @@ class Hypothesis:
 class Predictor:
     location: str
     card: Card
+    seen: Seen | None
     pipeline: Pipeline
     beam_size: int
     scoring: Scoring
@@ -64,7 +66,7 @@ class Predictor:
     ) -> Self:
         """Load a model that decodes as in training. Only the plug-ins in `code` may be run."""
         storage = find_model(location, sweep)
-        card, vocabulary, weights, encoder = read_model(storage)
+        card, vocabulary, seen, weights, encoder = read_model(storage)
         try:
             with (
                 registry.using([encoder] if encoder else []),
@@ -74,7 +76,8 @@ class Predictor:
             pipeline.model.load_state_dict(from_tensors(weights))
         except RuntimeError:
             raise InputError(f"{storage.location(CONFIG)} does not fit the weights.") from None
-        return cls(storage.location(), card, pipeline, card.config.beam_size, card.config.scoring)
+        search = card.config.beam_size, card.config.scoring
+        return cls(storage.location(), card, seen, pipeline, *search)
 
     def decoding(self, beam_size: int | None = None, scoring: Scoring | None = None) -> Self:
         if beam_size is not None and not (isinstance(beam_size, Integral) and beam_size >= 1):

@@ -17,7 +17,7 @@ from raybeam.store.inventory import Inventory
 from raybeam.store.models.inits import find_init
 from raybeam.store.schema import SETTLED, Row
 from raybeam.tasks.corpora import Data, Datasets, coverages, load_datasets
-from raybeam.tasks.inherited import describe_init, inherited_reading
+from raybeam.tasks.inherited import describe_init, inherited_request
 
 
 def open_inputs(space: Space, data: Sequence[Data], out: str) -> tuple[ResultsFolder, Datasets]:
@@ -31,9 +31,7 @@ def open_inputs(space: Space, data: Sequence[Data], out: str) -> tuple[ResultsFo
                 f"at each repeat. Give the model's own folder: init={init.folder.location()}"
             )
     read = [
-        one._replace(reading=inherited_reading(one.reading, inits))
-        if isinstance(one, DataRequest) and None not in names
-        else one
+        inherited_request(one, inits) if isinstance(one, DataRequest) and None not in names else one
         for one in data
     ]
     try:

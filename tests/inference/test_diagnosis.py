@@ -52,7 +52,7 @@ def untrained(task, scoring):
     reading = Reading(units="characters,characters" if notes else None)
     names = dict.fromkeys(["run_id", "dataset", "data_fingerprint"], "")
     card = Card(**names, reading=reading, precision_used="float32", config=config, sha256={})
-    return Predictor("", card, pipeline, 2, scoring)
+    return Predictor("", card, None, pipeline, 2, scoring)
 
 
 def sentence(words, labels=(), heads=()):

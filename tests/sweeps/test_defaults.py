@@ -159,7 +159,7 @@ def test_train_says_what_it_does_and_its_model_tags_plain_words():
     assert pickle.loads(pickle.dumps(model)).tag(["Zson", "left"]) == ["B-PER", "O"]
     assert in_process("evaluate results mine").exit_code == 0
     write("mine/train.tsv", [f"{name}son/B-PER left/O at/O {n}/O" for n, name in enumerate("ABC")])
-    assert "has changed since the run" in in_process("evaluate results mine").stderr
+    assert "may have been trained on" in in_process("evaluate results mine").stderr
 
 
 def test_the_lookup_table():

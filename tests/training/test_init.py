@@ -142,7 +142,8 @@ def test_the_id_follows_the_weights_and_not_the_path(tagger):
         ({"model": "simplified"}, "model=main, so it cannot take model=simplified"),
         ({"spelling": True}, "spelling=false"),
         ({"data": corpus_of(*OLD, trees=True), "task": "parsing"}, "task=tagging"),
-        ({"data": corpus_of("px qy", "qx py")}, "has only others, such as 'p'"),
+        ({"data": corpus_of("px qy", "qx py")}, "has mostly others, such as 'p'"),
+        ({"data": corpus_of("ax" + 10 * " px")}, "has mostly others, such as 'p'"),
         ({"data": corpus_of("aq br", "bq ar")}, "lacks the POS tags"),
     ],
 )
@@ -323,16 +324,17 @@ def test_a_dev_split_is_not_held_out_from_what_the_model_was_trained_on(more):
 
 
 def test_a_corpus_without_the_models_sentences_is_divided_as_usual():
-    first = train(write_numbered("old", train=range(20)), out="first", **TINY)
+    first = train(write_numbered("old", train=range(20)), "first", hold_out=0.2, **TINY)
     assert train("old", init=first, **STILL).data_fingerprint == first.data_fingerprint
-    usual = raybeam.load_corpus(write_numbered("new", train=range(20, 47))).fingerprint()
-    assert train("new", init=first, **STILL).data_fingerprint == usual
+    usual = raybeam.load_corpus(write_numbered("new", train=range(20, 47)), hold_out=0.2)
+    assert train("new", init=first, **STILL).data_fingerprint == usual.fingerprint()
 
 
 @pytest.mark.parametrize(
     ("splits", "message"),
     [
         ({"train": range(9)}, "100% of the dev split"),
+        ({"train": [*range(9), *range(10, 19), *range(70, 79), *range(80, 89), 60]}, "dev split"),
         ({"train": range(50, 60), "dev": [0, 61]}, "50% of the dev split"),
         ({"train": range(50, 60), "dev": [61], "test": [0, 1]}, "100% of the test split"),
     ],
@@ -342,6 +344,36 @@ def test_a_split_that_an_ancestor_was_trained_on_is_refused(splits, message):
     second = train(write_numbered("other", train=range(70, 90)), "second", init=first, **STILL)
     with pytest.raises(InputError, match=message):
         train(write_numbered("new", **splits), init=second)
+
+
+def test_a_small_leak_into_a_given_split_is_stated(capsys):
+    first = train(write_numbered("old", train=range(20)), out="first", **TINY)
+    new = write_numbered("new", train=range(50, 60), dev=[0, *range(100, 119)])
+    raybeam.train(data=new, init=first, **STILL)
+    assert "It was trained on 5% of the dev split." in " ".join(capsys.readouterr().out.split())
+
+
+def test_two_models_are_compared_on_what_neither_has_an_advantage_in():
+    first = train(write_numbered("old", train=range(20), dev=[20]), out="first", **TINY)
+    train(write_numbered("new", train=range(30, 60), test=[61]), init=first, **STILL)
+    assert " of 6 words" in in_process("evaluate first new").stdout
+    assert in_process("evaluate first new --split test").exit_code == 0
+    assert "trained on 100% of this text" in in_process("evaluate first old/train.txt").stderr
+
+    held_out, whole = (
+        in_process(f"compare results first --data new{x}") for x in ("", "/train.txt")
+    )
+    assert held_out.stdout == whole.stdout != ""
+    assert "Leaving out 27 sentences that only one model was trained on." in whole.stderr
+    write_numbered("known", train=[30, 31], dev=[61])
+    with pytest.raises(InputError, match="trained on each sentence"):
+        raybeam.compare("results", "first", data="known/train.txt")
+    alone = in_process("compare results first --data known --json").stdout
+    assert alone.endswith('"low": null, "high": null}\n')
+
+
+def test_a_model_of_another_corpus_is_not_trained_on_the_toy_one(tagger):
+    assert "name a corpus with --data" in in_process(f"train init={tagger.model.location}").output
 
 
 def test_nothing_is_held_out_for_a_model_that_does_not_record_its_sentences():

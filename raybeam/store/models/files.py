@@ -23,6 +23,7 @@ from raybeam.store.models.card import (
     WEIGHTS,
     Card,
     read_model_files,
+    seen_in,
     sha256,
     vocabulary_in,
 )
@@ -66,11 +67,13 @@ def model_files(
     return files | {CONFIG: json.dumps(card.model_dump(), indent=2).encode()}
 
 
-def read_model(storage: Storage) -> tuple[Card, Vocabulary, dict[str, Tensor], EncoderFiles | None]:
+def read_model(
+    storage: Storage,
+) -> tuple[Card, Vocabulary, Seen | None, dict[str, Tensor], EncoderFiles | None]:
     """Read a model, and register its word vectors if it has any."""
     card, files = read_model_files(storage)
     encoder = encoder_of_model(storage, card.config, files)
     weights = safetensors.torch.load(files[WEIGHTS])
     if card.config.vectors and weights.keys() >= set(VECTORS):
         registry.register(WordVectors.of(*(weights.pop(name).numpy() for name in VECTORS)))
-    return card, vocabulary_in(files), weights, encoder
+    return card, vocabulary_in(files), seen_in(files), weights, encoder

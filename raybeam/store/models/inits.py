@@ -17,7 +17,6 @@ from raybeam.assets.vectors import WordVectors
 from raybeam.config.inherited import Ancestor
 from raybeam.data.encoding import Dataset, Vocabulary
 from raybeam.data.overlap import Seen
-from raybeam.data.reading import Reading
 from raybeam.errors import InputError, printable
 from raybeam.store.encoders import find_encoder, results_around
 from raybeam.store.models.card import (
@@ -41,8 +40,7 @@ class Init(Ancestor):
     """A model without its weights, which are read only when a run begins."""
 
     folder: Storage
-    reading: Reading
-    data_fingerprint: str
+    card: Card
     seen: Seen | None
     vocabulary: Vocabulary
     given_as: str  # the model's folder, or the results folder of which it is the best run
@@ -58,14 +56,13 @@ class Init(Ancestor):
             with suppress(InputError):  # the folder that the run goes to may have it
                 find_encoder(results_around(folder), card.config.encoder)
         keys, vocabulary = card.config.model_dump(), vocabulary_in(files)
-        data = card.reading, card.data_fingerprint, seen_in(files)
-        init = cls(_hash(card), keys, folder, *data, vocabulary, given_as.location())
+        init = cls(_hash(card), keys, folder, card, seen_in(files), vocabulary, given_as.location())
         registry.register(init)
         return init
 
     def seen_of(self, dataset: Dataset) -> Seen | None:
         """A model that does not record its sentences is still known to have had its own corpus."""
-        is_own = dataset.fingerprint == self.data_fingerprint and not self.keys["init"]
+        is_own = dataset.fingerprint == self.card.data_fingerprint and not self.card.config.init
         return self.seen or (Seen.of(dataset) if is_own else None)
 
     def files(self) -> dict[str, bytes]:
@@ -133,5 +130,5 @@ def _copy_in(results: Storage, digest: str) -> Storage:
 
 
 def _hash(card: Card) -> str:
-    """Cover the weights, the vocabulary and any tokenizer. The sizes are keys of the run."""
+    """Cover all files but the card. The sizes are keys of the run."""
     return hashlib.sha256(json.dumps(card.sha256, sort_keys=True).encode()).hexdigest()[:16]
