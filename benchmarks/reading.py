@@ -1,8 +1,9 @@
 """How the time and memory of reading grow with a file, in each format.
 
-python -m benchmarks.reading
+python -m benchmarks.reading [--data TREEBANK]
 """
 
+import argparse
 import multiprocessing
 import tempfile
 import time
@@ -24,10 +25,12 @@ def read(path: Path) -> tuple[float, float]:
 
 
 def main() -> None:
-    ewt = load_corpus("ud-ewt")
-    contents = {"conllu": ewt.files["train"][0].read_text()}
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--data", default="ud-ewt", help="a corpus in CoNLL-U")
+    corpus = load_corpus(parser.parse_args().data)
+    contents = {"conllu": corpus.files["train"][0].read_text()}
     contents |= {
-        end: written(ewt.splits["train"], end) for end in ("tsv", "auto", "stagged", "jsonl")
+        end: written(corpus.splits["train"], end) for end in ("tsv", "auto", "stagged", "jsonl")
     }
     fresh = ProcessPoolExecutor(1, multiprocessing.get_context("forkserver"), max_tasks_per_child=1)
     with tempfile.TemporaryDirectory() as scratch, fresh:

@@ -30,8 +30,8 @@ RAYBEAM = [sys.executable, "-m", "raybeam"]
 
 def near_empty_corpus(scratch: Path) -> str:
     (scratch / "tiny").mkdir(exist_ok=True)
-    line = json.dumps({"words": ["a", "b"], "postags": ["X", "Y"], "supertags": ["p", "q"]})
-    for split in "train", "dev":
+    for split, words in ("train", ["a", "b"]), ("dev", ["b", "a"]):
+        line = json.dumps({"words": words, "postags": ["X", "Y"], "supertags": ["p", "q"]})
         (scratch / f"tiny/{split}.jsonl").write_text(f"{line}\n{line}\n")
     return str(scratch / "tiny")
 

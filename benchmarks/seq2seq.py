@@ -13,7 +13,7 @@ import numpy as np
 import torch
 
 from benchmarks.measuring import seconds_in_turns
-from raybeam.config.keys import Config
+from raybeam.config import recipes
 from raybeam.data.batching import minibatches, spread_over_lengths
 from raybeam.data.encoding import Dataset
 from raybeam.data.sources import load_corpus
@@ -35,9 +35,8 @@ def main() -> None:
     dataset = Dataset.of(load_corpus(options.pairs, trained.card.reading))
     trainers = {}
     for preset in PRESETS:
-        trainers[preset] = Trainer(
-            Config.resolve({"task": "seq2seq", "preset": preset}), dataset, backend
-        )
+        config = trained.card.config.model_copy(update=recipes.PRESETS[preset] | {"init": None})
+        trainers[preset] = Trainer(config, dataset, backend)
         trainers[preset].model.load_state_dict(trained.pipeline.model.state_dict())
 
     lengths = dataset.splits["train"].lengths

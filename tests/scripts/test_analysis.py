@@ -12,7 +12,7 @@ from studies import simulate
 
 from raybeam.report import load_study, paper_cells
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 
 
 @pytest.fixture
