@@ -115,7 +115,8 @@ class Diagnosis:
         yield f"The best output in each final beam would give {self.oracle_accuracy:.2%} {name}."
         if steps := list(Counter(self.fell_out).elements()):
             times, half = count(len(steps), "time"), median_low(steps)
-            yield f"Gold fell out of the beam {times}, at least half of them by step {half}."
+            when = "at least half of them by" if steps[1:] else "at"
+            yield f"Gold fell out of the beam {times}, {when} step {half}."
         named = (
             f"{kind.replace('_', ' ')} {', '.join(map(str, numbers))}"
             for kind, numbers in self.figures()["explain"].items()

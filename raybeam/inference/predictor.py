@@ -19,7 +19,7 @@ from raybeam.data.corpus import Sentence
 from raybeam.data.encoding import UNSEEN_LABEL
 from raybeam.data.overlap import Seen
 from raybeam.data.trees import word_off_the_tree
-from raybeam.errors import InputError, printable
+from raybeam.errors import InputError, printable, warn
 from raybeam.inference.code import given_code
 from raybeam.inference.gold import WAYS_FOR_MANY, WAYS_FOR_ONE, Gold, follow_gold
 from raybeam.models.pipeline import Pipeline
@@ -211,6 +211,8 @@ class Predictor:
         wanted = precision, threads
         if not decoder or (decoder.backend.precision, decoder.backend.threads) != wanted:
             backend = Backend.choose(self.card.config, CPU, threads=threads)
+            if backend.notice:
+                warn(backend.notice)
             backend = replace(backend, precision=precision)
             decoder = Decoder(backend.path(self.pipeline), backend)
         yield decoder

@@ -95,6 +95,7 @@ def test_without_the_core_a_run_is_plain_and_says_so(script, reason, compiler, w
     (line,) = [line for line in result.stdout.splitlines() if "plain path" in line]
     assert (result.exit_code, reason in line) == (0, True)
     assert pd.read_parquet("results/runs").compute_path.tolist() == ["plain"]
+    assert in_process("evaluate results toy").stderr.count(reason) == 1
 
 
 def test_a_core_that_computes_wrongly_is_not_used(monkeypatch):
