@@ -121,6 +121,11 @@ def test_a_column_of_text_is_split_too(name, content, columns, written, tmp_path
     assert not any(passage.sentence.words for passage in others)
 
 
+def test_one_text_that_looks_like_a_list_is_text(tmp_path):
+    content = "id,text\n1,Go on now.\n2,[1]\n3,Be off now.\n"
+    assert read(tmp_path / "a.csv", content, ENGLISH) == ["Go|on|now|.", "[|1|]", "Be|off|now|."]
+
+
 def test_words_that_have_their_tags_stay(tmp_path):
     row = json.dumps({"text": "Yes, sir, I do.", "tags": "A B C D"})
     assert read(tmp_path / "a.jsonl", row, ENGLISH) == ["Yes,|sir,|I|do."]

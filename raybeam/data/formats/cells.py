@@ -48,7 +48,7 @@ def text_column(file: InputFile, table: Table, chosen: Columns) -> Column | None
     is_open = not (table.is_named or file.reading.asked_columns) and len(table.blocks()) == 1
     for column in filter(None, [chosen.word, *(table.names if is_open else ())]):
         cells = [cell for cell in table.values(column) if cell]
-        if any(isinstance(cell, list) or is_printed_list(cell) for cell in cells):
+        if list in map(type, cells) or share(map(is_printed_list, cells)) >= 0.5:
             return None
         if share(map(is_text, cells)) > 0.5 or holds_sentences(table, Columns(column)):
             tags = {chosen.pos, chosen.label} - {column}
