@@ -45,7 +45,8 @@ class HuggingFaceScorer:
         self._name, self._takes = type(inner).__name__, set(signature(inner.forward).parameters)
         # Without positions, a causal model may count the padding. A recurrent layer may read it,
         # and overwrites its cache, which autograd cannot follow. Such models get neither.
-        layers = getattr(model.config.get_text_config(), "layer_types", None) or ()
+        config = model.config.get_text_config()
+        layers = getattr(config, "layer_types", None) or getattr(config, "layers_block_type", ())
         self._regular = model.config.is_encoder_decoder or (
             "position_ids" in self._takes and ATTENTION.issuperset(layers)
         )

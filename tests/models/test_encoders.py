@@ -140,7 +140,7 @@ def test_a_stored_model_works_without_its_original(train, corpus, tmp_path, froz
 def test_fine_tuning_changes_the_encoder_at_its_own_rate(train, tmp_path):
     def change(encoder_lr):
         run, name = train(encoder_lr=encoder_lr), "encoder.layer.0.output.dense.weight"
-        (weights,) = (tmp_path / "results/models" / run.run_id).glob("*.safetensors")
+        weights = tmp_path / "results/models" / run.run_id / "model.safetensors"
         (tuned,) = (value for key, value in load_file(weights).items() if key.endswith(name))
         return (tuned - load_file("bert/model.safetensors")[name]).abs().max()
 
