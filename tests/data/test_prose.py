@@ -121,6 +121,17 @@ def test_a_column_of_text_is_split_too(name, content, columns, written, tmp_path
     assert not any(passage.sentence.words for passage in others)
 
 
+def test_blank_lines_do_not_hide_a_column_of_text(tmp_path):
+    texts = "a\tGo on, I say.\nb\tBe off, I say.\n\nc\tSit.\n"
+    assert read(tmp_path / "a.tsv", texts, ENGLISH) == [
+        "Go|on|,|I|say|.",
+        "Be|off|,|I|say|.",
+        "Sit|.",
+    ]
+    words = "".join(f"{word}\tGo on I say\n" for word in ("Go", "on", "I", "say"))
+    assert read(tmp_path / "a.tsv", words, ENGLISH) == ["Go|on|I|say"]
+
+
 def test_one_text_that_looks_like_a_list_is_text(tmp_path):
     content = "id,text\n1,Go on now.\n2,[1]\n3,Be off now.\n"
     assert read(tmp_path / "a.csv", content, ENGLISH) == ["Go|on|now|.", "[|1|]", "Be|off|now|."]

@@ -45,12 +45,14 @@ def holds_sentences(table: Table, chosen: Columns) -> bool:
 
 def text_column(file: InputFile, table: Table, chosen: Columns) -> Column | None:
     """The column whose cells are sentences without tags. Without a header, it may follow an id."""
-    is_open = not (table.is_named or file.reading.asked_columns) and len(table.blocks()) == 1
+    is_open = not (table.is_named or file.reading.asked_columns)
     for column in filter(None, [chosen.word, *(table.names if is_open else ())]):
         cells = [cell for cell in table.values(column) if cell]
+        if column != chosen.word and 2 * len(set(cells)) <= len(cells):
+            continue  # each word's row may repeat its sentence
         if list in map(type, cells) or share(map(is_printed_list, cells)) >= 0.5:
             return None
-        if share(map(is_text, cells)) > 0.5 or holds_sentences(table, Columns(column)):
+        if share(map(is_text, cells)) >= 0.5 or holds_sentences(table, Columns(column)):
             tags = {chosen.pos, chosen.label} - {column}
             lengths = [[len(items_of(x)) for x in table.values(c)] for c in (column, *tags) if c]
             has_tags = any(share(map(eq, lengths[0], other)) > 0.5 for other in lengths[1:])
