@@ -23,7 +23,8 @@ class Seen(NamedTuple):
 
     @classmethod
     def of(cls, dataset: Dataset) -> Self:
-        return cls(*(_checksums(dataset.splits[name].sentences) for name in cls._fields))
+        splits = [dataset.splits[name].sentences for name in cls._fields]
+        return dataset.once(("seen",), lambda: cls(*map(_checksums, splits)))
 
     @classmethod
     def union(cls, parts: Iterable[Self]) -> Self:

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 
 from raybeam.assets.plugins.files import PluginFile
@@ -15,6 +15,7 @@ from raybeam.data.spans import Mention, mentions, require_span_labels
 from raybeam.errors import InputError
 from raybeam.inference.predictor import Hypothesis, Predictor
 from raybeam.inference.stream import Stream
+from raybeam.tasks.base import are_strings
 
 Code = str | os.PathLike[str] | Callable[..., object]
 
@@ -100,11 +101,7 @@ class Model:
         (sentence,) = self._read([words], None if postags is None else [postags])
         if isinstance(labels, str) and (units := predictor.card.reading.units):
             labels = pair_of("", labels, Units.parse(units)).labels
-        if (
-            not isinstance(labels, Collection)
-            or isinstance(labels, str)
-            or not all(isinstance(x, str) for x in labels)
-        ):
+        if not are_strings(labels):
             raise InputError('Give the labels as a list, such as ["NOUN", "VERB"].')
         n = len(sentence.words)
         if predictor.pipeline.task_class.labels_each_word and len(labels) != n:

@@ -121,10 +121,8 @@ class TaskBase:
     def read(given: Sequence[Any], postags: Sequence[Any] | None, reading: Reading) -> Sentences:
         """Make sentences of what a program gives to a model."""
         given = list(given)
-        for row in *given, *(() if postags is None else postags):
-            is_list = isinstance(row, Collection) and not isinstance(row, str)
-            if not (is_list and all(map(isinstance, row, repeat(str)))):
-                raise InputError('Give a sentence as a list of words, such as ["Dogs", "bark"].')
+        if not all(map(are_strings, [*given, *(() if postags is None else postags)])):
+            raise InputError('Give a sentence as a list of words, such as ["Dogs", "bark"].')
         if postags is not None and list(map(len, postags)) != list(map(len, given)):
             raise InputError("Give one POS tag for each word.")
         tags = [[NO_POS] * len(words) for words in given] if postags is None else postags
@@ -151,6 +149,11 @@ class TaskBase:
         if steps == len(sentence.words):
             return "", list(zip(sentence.words, sentence.labels, strict=True))
         return " ".join(sentence.words), [(f"step {n + 1}", "") for n in range(steps)]
+
+
+def are_strings(given: Any) -> bool:
+    is_list = isinstance(given, Collection) and not isinstance(given, str)
+    return is_list and all(map(isinstance, given, repeat(str)))
 
 
 def matches(gold: Iterable[Iterable[Any]], found: Iterable[Iterable[Any]]) -> dict[str, Ints]:
