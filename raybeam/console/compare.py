@@ -106,18 +106,19 @@ def _measured(
     from raybeam.inference.loaded_model import LoadedModel
     from raybeam.inference.model import plugins_of
 
-    models = [LoadedModel.of(x, sweep, plugins_of(code), None, None, Reading()) for x in locations]
+    plugins = plugins_of(code)
+    models = [LoadedModel.of(x, sweep, plugins, None, None, Reading()) for x in locations]
     first, second = seen = [model.predictor.seen or Seen() for model in models]
-    is_known = all(model.predictor.seen for model in models)
+    by_either = Seen.union(seen) if all(model.predictor.seen for model in models) else None
     for loaded in models:
         alike = replace(  # so that both hold out the same sentences
             loaded,
-            predictor=replace(loaded.predictor, seen=Seen.union(seen) if is_known else None),
+            predictor=replace(loaded.predictor, seen=by_either),
             reading=replace(loaded.reading, hold_out=models[0].reading.hold_out),
         )
         card, every = loaded.predictor.card, alike.labelled(data, split)
-        fair = [s for s in every if first.was_trained_on(s) == second.was_trained_on(s)]
-        if not (sentences := fair if is_known else every):
+        sentences = [s for s in every if first.was_trained_on(s) == second.was_trained_on(s)]
+        if not sentences:
             raise InputError(f"One of the models was trained on each sentence of {data}.")
         if loaded is models[0] and (fewer := len(every) - len(sentences)):
             warn(f"Leaving out {count(fewer, 'sentence')} that only one model was trained on.")

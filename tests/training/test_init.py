@@ -1,5 +1,6 @@
 """`init=MODEL`: starting a run from a stored model."""
 
+import json
 import runpy
 import shutil
 import sys
@@ -370,6 +371,16 @@ def test_two_models_are_compared_on_what_neither_has_an_advantage_in():
         raybeam.compare("results", "first", data="known/train.txt")
     alone = in_process("compare results first --data known --json").stdout
     assert alone.endswith('"low": null, "high": null}\n')
+
+
+def test_a_model_has_no_advantage_over_one_that_does_not_record_its_sentences():
+    first = train(write_numbered("old", train=range(20), dev=[20]), out="first", **TINY)
+    second = train(write_numbered("new", train=range(30, 60), dev=[60]), **TINY)
+    card = json.loads(Path(first, "config.json").read_text())
+    del card["sha256"]["seen.safetensors"]
+    Path(first, "config.json").write_text(json.dumps(card))
+    with pytest.raises(InputError, match="trained on each sentence"):
+        raybeam.compare(second, first, data="new/train.txt")
 
 
 def test_a_model_of_another_corpus_is_not_trained_on_the_toy_one(tagger):
